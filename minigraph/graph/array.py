@@ -1,0 +1,35 @@
+"""The array that CPU results and users' ops get."""
+
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.device import Device, cpu
+from minigraph.graph.dtypes import Array
+
+
+class NDArray(np.ndarray[Any, Any]):
+    """A NumPy array that also answers to the calls that a GPU result needs."""
+
+    @property
+    def ctx(self) -> Device:
+        return cpu()
+
+    def asnumpy(self) -> Array:
+        return np.array(self)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.ndim == 0 and isinstance(key, slice):  # lets `output_val[:] = ...` fill a scalar too
+            self.reshape(1)[key] = value
+        else:
+            super().__setitem__(key, value)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Arithmetic on a result gives what it would on a plain array."""
+        if array is self:
+            return self
+        plain = np.asarray(array)
+        return plain[()] if plain.ndim == 0 else plain
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)  # type: ignore[no-any-return]

@@ -1,0 +1,72 @@
+"""The six dtypes, and the conversion of outside data to them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from minigraph.graph.errors import DtypeError
+
+Array: TypeAlias = npt.NDArray[Any]
+Dtype: TypeAlias = np.dtype[Any]
+
+FLOAT16: Dtype = np.dtype("float16")
+FLOAT32: Dtype = np.dtype("float32")
+FLOAT64: Dtype = np.dtype("float64")
+INT32: Dtype = np.dtype("int32")
+INT64: Dtype = np.dtype("int64")
+BOOL: Dtype = np.dtype("bool")
+ALL = (FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL)
+
+
+def as_dtype(dtype: Any) -> Dtype:
+    try:
+        if dtype is not None and np.dtype(dtype) in ALL:
+            return ALL[ALL.index(np.dtype(dtype))]
+    except TypeError:
+        pass
+    raise DtypeError(f"dtype must be one of {', '.join(map(str, ALL))}, but got {dtype!r}")
+
+
+def is_float(dtype: Dtype) -> bool:
+    return dtype.kind == "f"
+
+
+def working_dtype(dtype: Dtype) -> Dtype:
+    """The float dtype in which formulas on `dtype` are computed."""
+    return FLOAT64 if dtype == FLOAT64 else FLOAT32
+
+
+def as_numbers(value: Any) -> Array:
+    """Read anything array-like as a NumPy array of real numbers, without a copy where possible."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+        raise DtypeError("a masked array would lose its mask: pass array.filled(...) and a mask of its own")
+    try:
+        if getattr(value, "requires_grad", False):  # PyTorch will not share such a tensor
+            value = value.detach()
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+        if array.dtype == object and array.size:  # as from a data frame with columns of several dtypes
+            array = np.array(array.tolist())
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise DtypeError(f"cannot read a {type(value).__name__} as an array: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise DtypeError(f"expected real numbers, but got a {type(value).__name__} of {array.dtype}")
+    return array
+
+
+def convert(value: Any, dtype: Dtype) -> Array:
+    """Return `value` as an aligned C-order array of `dtype`. Floats may round; integers may not change."""
+    array = as_numbers(value)
+    with np.errstate(all="ignore"):
+        result: Array = np.require(array, dtype, ["C", "A", "E"])
+    if not is_float(dtype) and not np.can_cast(array.dtype, dtype):
+        changed = result != array
+        if changed.any():
+            at = first_position(changed)
+            raise DtypeError(f"the value {array[at]} at position {at} is not a value of {dtype}")
+    return result
+
+
+def first_position(flags: Array) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))

@@ -1,0 +1,77 @@
+"""The errors that minigraph raises. Each is also the built-in that a caller would try to catch."""
+
+import numbers
+from collections.abc import Sequence
+from math import inf
+
+
+class MinigraphError(Exception):
+    """The base of every error below."""
+
+
+class ShapeError(MinigraphError, ValueError):
+    """Shapes that do not fit together."""
+
+
+class DtypeError(MinigraphError, TypeError):
+    """A dtype, or a kind of object, that an operation cannot take."""
+
+
+class OptionError(MinigraphError, ValueError):
+    """An argument that has no meaning, such as a negative gamma."""
+
+
+class FeedError(MinigraphError, ValueError):
+    """A feed that is missing, unknown, or not convertible to its placeholder's dtype."""
+
+
+class FeedShapeError(FeedError, ShapeError):
+    """A feed of the wrong shape, which is both kinds of error."""
+
+
+class LabelError(MinigraphError, ValueError, IndexError):
+    """A label or index that is out of range or not whole."""
+
+
+class GradientError(MinigraphError, ValueError):
+    """A gradient that cannot be built, or that fails its check."""
+
+
+class NumericsError(MinigraphError, FloatingPointError, ValueError):
+    """A NaN, an infinity, or a value outside a function's domain."""
+
+
+class DeviceError(MinigraphError, RuntimeError):
+    """A compiler, driver or device that is missing or has failed."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """Arrays that are too large for the machine or the GPU."""
+
+
+class CheckpointError(MinigraphError, ValueError):
+    """Saved state that cannot be read, or that does not fit the graph."""
+
+
+def check_number(name: str, value: object, low: float = -inf, high: float = inf, *, ends: str = "[]") -> float:
+    """Return an option as a finite float within an interval; `ends` says which ends are open."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        above = number > low if ends[0] == "(" else number >= low
+        below = number < high if ends[1] == ")" else number <= high
+        if above and below and abs(number) < inf:
+            return number
+    raise OptionError(f"{name} must be a finite number in {ends[0]}{low}, {high}{ends[1]}, but got {value!r}")
+
+
+def check_integer(name: str, value: object, low: float = -inf) -> int:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= low:
+        return value if isinstance(value, int) else int(value)
+    wanted = "an integer" if low == -inf else f"an integer of at least {low}"
+    raise OptionError(f"{name} must be {wanted}, but got {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")

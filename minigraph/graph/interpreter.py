@@ -1,0 +1,74 @@
+"""Evaluating a graph with NumPy, one `compute` after another. This is what every backend must agree with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from minigraph.graph.array import NDArray
+from minigraph.graph.dtypes import Array
+from minigraph.graph.leaves import Constant
+from minigraph.graph.node import Builtin, Node, Op, describe, is_ours, users_node
+from minigraph.graph.traversal import operands, topological_order
+from minigraph.graph.variable import Variable
+
+
+class Interpreter:
+    """Computes the outputs of a graph in which every shape is known."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self.outputs = list(outputs)
+        self.order = topological_order(outputs, operands)
+        self.last_user = {source: node for node in self.order for source in node._operands}
+        for output in outputs:
+            self.last_user.pop(output, None)
+
+    def __call__(
+        self, given: Mapping[Node, Array], run: Callable[[Op, list[Array]], Array] | None = None
+    ) -> list[Array]:
+        """`run` takes the place of `compute`, for a caller that wants to watch."""
+        values: dict[Node, Array] = {}
+        for node in self.order:
+            if node in given:
+                values[node] = given[node]
+            elif isinstance(node, Constant):
+                values[node] = node._array
+            elif isinstance(node, Variable):
+                values[node] = node._read()
+            else:
+                values[node] = (run or compute)(cast(Op, node), [values[source] for source in node._operands])
+            for source in node._operands:
+                if self.last_user.get(source) is node:
+                    values.pop(source, None)
+        return [values[output] for output in self.outputs]
+
+
+def compute(op: Op, values: list[Array], output: Array | None = None) -> Array:
+    """Run one op on the values of its operands."""
+    if output is None:
+        output = np.empty(op._sizes, op.dtype)
+    if is_ours(op):
+        shape_only = [np.broadcast_to(np.zeros((), x.dtype), x._sizes) for x in op.inputs[len(values) :]]
+        with np.errstate(all="ignore"):  # NaN and infinity are values here; check_numerics finds them
+            op.compute(values + shape_only, output)
+    else:
+        output[...] = 0
+        call_users_op(op, [_read_only(value) for value in values], output.view(NDArray))
+    return output
+
+
+def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) -> None:
+    """Call `compute` on the object that the user made, since it may keep state, and name it if it fails."""
+    original = op if isinstance(op, Builtin) else cast(Op, users_node(op))
+    original.on_cpu, original.on_gpu = stream is None, stream is not None
+    try:
+        original.compute(inputs, output, stream)
+    except Exception as error:
+        error.__notes__ = [*getattr(error, "__notes__", []), f"while computing {describe(op)}"]
+        raise
+
+
+def _read_only(value: Array) -> Array:
+    view = value.view(NDArray)
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,97 @@
+"""Nodes without inputs whose values come from outside: placeholders and constants."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph import dtypes
+from minigraph.graph.dtypes import Array, Dtype, as_dtype
+from minigraph.graph.errors import OptionError
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Varying, as_shape
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise OptionError(f"a name must be a string, but got a {type(name).__name__}")
+    return name
+
+
+class Placeholder(Node):
+    """An input, fed at each run."""
+
+
+def placeholder(name: str, shape: Any = None, dtype: Any = "float32") -> Node:
+    """An input. None in a shape is any size, and `shape=None` is any rank."""
+    return Placeholder(check_name(name), None if shape is None else as_shape(shape), as_dtype(dtype))
+
+
+class Source(Placeholder):
+    """An input that feeds itself, such as a learning rate or a data loader."""
+
+    _advances = False  # whether it has a position that moves with each step
+
+    def _read(self, group: str) -> Array:
+        """The value for this step of a group: a C-order array of the node's dtype."""
+        raise NotImplementedError
+
+    def _advance(self, group: str) -> None:
+        """Called once the step has succeeded."""
+
+
+class Constant(Node):
+    """A fixed array.
+
+    One that was given no dtype keeps the numbers as they came in `_exact`, and adapts to the node it meets.
+    One that was computed from a varying size has a `_symbol`, and is never written into generated code.
+    """
+
+    def __init__(self, array: Array, exact: Array | None = None, symbol: object = None) -> None:
+        super().__init__(f"{array.item():.6g}" if array.ndim == 0 else "constant", array.shape, array.dtype)
+        array.flags.writeable = False
+        self._array, self._exact, self._symbol = array, exact, symbol
+
+    @property
+    def value(self) -> Array:
+        return self._array.copy()
+
+
+def constant(value: Any, dtype: Any = None) -> Node:
+    """A copy of a number or an array as a node. Without a dtype it takes that of the node that it meets."""
+    symbol = value.symbol if isinstance(value, Varying) else None
+    exact = dtypes.as_numbers(value).copy()
+    if dtype is not None:
+        return Constant(dtypes.convert(exact, as_dtype(dtype)), None, symbol)
+    return Constant(dtypes.convert(exact, _natural_dtype(value, exact)), exact, symbol)
+
+
+def _natural_dtype(value: Any, array: Array) -> Dtype:
+    if array.dtype == bool or (isinstance(value, (np.ndarray, np.generic)) and array.dtype in dtypes.ALL):
+        return as_dtype(array.dtype)
+    if array.dtype.kind == "f":
+        return dtypes.FLOAT32
+    return dtypes.INT32 if fits_int32(array) else dtypes.INT64
+
+
+def fits_int32(array: Array) -> bool:
+    return array.size == 0 or (int(array.min()) >= -(2**31) and int(array.max()) < 2**31)
+
+
+def as_node(value: Any) -> Node:
+    return value if isinstance(value, Node) else constant(value)
+
+
+def literal(node: Node) -> float | None:
+    """The number that a node holds on every run, if it is such a node."""
+    if isinstance(node, Constant) and node._array.size == 1 and node._symbol is None:
+        return node._array.item()  # type: ignore[no-any-return]
+    return None
+
+
+class Training(Node):
+    """True in training mode. Each step replaces it with a constant."""
+
+    def __init__(self) -> None:
+        super().__init__("training", (), dtypes.BOOL)

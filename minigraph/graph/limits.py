@@ -1,0 +1,33 @@
+"""Refusing what cannot fit in memory, before any of it is allocated."""
+
+import math
+import os
+from collections.abc import Iterable
+
+from minigraph.graph.errors import OutOfMemoryError
+from minigraph.graph.node import Node, describe
+
+
+def byte_count(node: Node) -> int:
+    return int(math.prod(node._sizes)) * node.dtype.itemsize
+
+
+def physical_memory() -> float:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return math.inf
+
+
+def check_fits(
+    nodes: Iterable[Node], total: int = 0, capacity: float | None = None, place: str = "this machine"
+) -> None:
+    """`nodes` will each be stored whole, and `total` bytes will be needed at once."""
+    capacity = physical_memory() if capacity is None else capacity
+    largest = max(nodes, key=byte_count, default=None)
+    if largest is not None and max(total, byte_count(largest)) > capacity:
+        raise OutOfMemoryError(
+            f"out of memory: {max(total, byte_count(largest)) / 2**30:.3g} GiB are needed, and {place} has "
+            f"{capacity / 2**30:.3g} GiB. The largest array is {describe(largest)}, of shape {largest.shape} and "
+            f"{byte_count(largest) / 2**30:.3g} GiB. Use a smaller batch or model"
+        )

@@ -1,0 +1,94 @@
+"""Python's and NumPy's operators on nodes. Each one calls the op that is registered under NumPy's name."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+
+from minigraph.graph.errors import DtypeError
+
+if TYPE_CHECKING:
+    from minigraph.graph.node import Node
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The ops fill this table, so that the graph need not import them.
+_FUNCTIONS: dict[str, Callable[..., Node]] = {}
+
+
+def answers(**functions: Callable[..., Node]) -> None:
+    """Let each function answer for the operator, method and NumPy function of that name."""
+    _FUNCTIONS.update(functions)
+
+
+def numpy_function(function: Function) -> Function:
+    """As `answers`, for a function that already has NumPy's name."""
+    answers(**{function.__name__: function})
+    return function
+
+
+def _method(name: str) -> Callable[..., Node]:
+    return lambda *args, **options: _FUNCTIONS[name](*args, **options)
+
+
+def _reflected(name: str) -> Callable[..., Node]:
+    return lambda self, other: _FUNCTIONS[name](other, self)
+
+
+def _call_as_numpy(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Node:
+    name = {"absolute": "abs", "amax": "max", "amin": "min"}.get(name, name)
+    if name not in _FUNCTIONS:
+        raise DtypeError(f"numpy.{name} cannot take a node, which has no value until it is run")
+    if "out" in options:
+        raise DtypeError("a node cannot be written into an array: use `a = a + node`, not `a += node`")
+    return _FUNCTIONS[name](*args, **options)
+
+
+class Operators:
+    __add__, __radd__ = _method("add"), _reflected("add")
+    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _method("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _method("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _method("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _method("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
+    __and__, __rand__ = _method("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _method("bitwise_or"), _reflected("bitwise_or")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
+    __getitem__ = _method("index")
+    astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
+    max, min = _method("max"), _method("min")
+
+    @property
+    def T(self) -> Node:
+        return _FUNCTIONS["transpose"](self)
+
+    def reshape(self, *shape: Any) -> Node:
+        return _FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Node:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return _call_as_numpy(name, args, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Node:
+        return _call_as_numpy(function.__name__, args, options)
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        """Identity, because nodes are dictionary keys. Against data that could only be a mistake."""
+        if isinstance(other, (numbers.Number, np.ndarray, np.generic, list)):
+            raise DtypeError("== and != on a node test identity: compare values with equal or not_equal")
+        return self is other
+
+    def __bool__(self) -> NoReturn:
+        raise DtypeError("a node has no truth value until it is run: choose with where(condition, a, b)")
+
+    def __iter__(self) -> NoReturn:
+        raise DtypeError("a node cannot be iterated: index it, or use split")

@@ -1,0 +1,74 @@
+"""Where a node comes from: its scope, the user's line, and the node it was derived from."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import TYPE_CHECKING, NamedTuple
+
+from minigraph.graph.errors import OptionError
+
+if TYPE_CHECKING:
+    from minigraph.graph.node import Node
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Origin(NamedTuple):
+    scope: tuple[str, ...] = ()
+    location: Location | None = None
+    forward: Node | None = None  # for a backward node: the node whose gradient rule built it
+    source: Node | None = None  # for a node that a rewrite made: the user's node that it stands for
+
+
+_current: ContextVar[Origin] = ContextVar("origin", default=Origin())  # noqa: B039 (immutable)
+
+
+def current_origin() -> Origin:
+    origin = _current.get()
+    return origin if origin.location else origin._replace(location=users_line())
+
+
+def users_line() -> Location:
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextmanager
+def building(origin: Origin) -> Iterator[None]:
+    """Give this origin to every node that is made inside the block."""
+    token = _current.set(origin)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def scope(name: str) -> Iterator[None]:
+    """Group the nodes made inside the block, for names, errors and pictures. Scopes nest."""
+    if not isinstance(name, str) or not name:
+        raise OptionError(f"a scope's name must be a non-empty string, but got {name!r}")
+    origin = _current.get()
+    with building(origin._replace(scope=(*origin.scope, name))):
+        yield
+
+
+def warn(message: str) -> None:
+    """A warning that points to the user's line."""
+    warnings.warn_explicit(message, RuntimeWarning, *users_line())

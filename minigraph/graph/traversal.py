@@ -1,0 +1,64 @@
+"""Walking and rewriting graphs. Nothing recurses along edges, so a graph may be of any depth."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from minigraph.graph.node import Node, Op, standing_for
+from minigraph.graph.origin import building
+
+Edges = Callable[[Node], Sequence[Node]]
+
+
+def all_inputs(node: Node) -> list[Node]:
+    return node.inputs
+
+
+def operands(node: Node) -> list[Node]:
+    """Only the inputs whose values are needed."""
+    return node._operands
+
+
+def topological_order(outputs: Iterable[Node], edges: Edges = all_inputs, known: Container[Node] = ()) -> list[Node]:
+    """The outputs and all that they depend on, each after its inputs. The walk stops at `known` nodes."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, inputs_done = stack.pop()
+        if inputs_done:
+            order.append(node)
+        elif node not in seen and node not in known:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((source, False) for source in reversed(edges(node)))
+    return order
+
+
+def rewrite(
+    outputs: Sequence[Node],
+    rule: Callable[[Node], Node | None],
+    done: dict[Node, Node] | None = None,
+    edges: Edges = all_inputs,
+) -> list[Node]:
+    """Rebuild a graph from its leaves up, with `rule(node)` in place of each node for which it gives one.
+
+    The rule sees a node after its inputs have been rewritten, and then also sees the nodes that it returned.
+    `done` maps old nodes to new ones: entries given beforehand are substitutions, and the rest is filled in.
+    """
+    done = {} if done is None else done
+    for replacement in list(done.values()):
+        done.setdefault(replacement, replacement)
+
+    def visit(roots: Sequence[Node]) -> list[Node]:
+        for old in topological_order(roots, edges, done):
+            node = old
+            inputs = [done.get(source, source) for source in old.inputs]
+            if isinstance(old, Op) and any(a is not b for a, b in zip(inputs, old.inputs)):
+                node = old._with_inputs(inputs)
+            with building(standing_for(node)):
+                better = rule(node)
+            done[old] = done[node] = node
+            if better is not None:  # this nests only as deep as rules lead to further rules
+                done[old] = done[node] = visit([better])[0]
+        return [done[root] for root in roots]
+
+    return visit(outputs)

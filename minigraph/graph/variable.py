@@ -1,0 +1,146 @@
+"""Variable, the node that keeps a value from step to step."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from minigraph.graph import dtypes, seeds
+from minigraph.graph.device import Device
+from minigraph.graph.dtypes import Array, Dtype, as_dtype
+from minigraph.graph.errors import DtypeError, OptionError, ShapeError
+from minigraph.graph.leaves import Placeholder, check_name
+from minigraph.graph.limits import check_fits
+from minigraph.graph.node import Node, describe
+from minigraph.graph.shapes import Sizes
+
+# Held for each step and each access to state, so that no thread, and no forked child, sees half a step.
+STATE_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=STATE_LOCK.acquire,
+        after_in_parent=STATE_LOCK.release,
+        after_in_child=STATE_LOCK._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+@dataclass(frozen=True)
+class Initializer:
+    """A recipe for a first value: `draw(generator, shape)` returns it, or a number to fill it with."""
+
+    shape: Sizes
+    draw: Callable[[np.random.Generator, Sizes], Any]
+    is_random: bool = True
+
+
+class Mirror(Protocol):
+    """A variable's buffer on a device."""
+
+    def download(self, into: Array) -> None: ...
+
+
+class Variable(Node):
+    """State that every executor shares. With neither value nor initializer it is a placeholder of any rank."""
+
+    _any_mirrored: ClassVar[bool] = False  # until a GPU is used, CPU steps need not track who is current
+
+    def __new__(cls, name: str, value: Any = None, initializer: Any = None, *args: Any, **options: Any) -> Any:
+        if value is None and initializer is None:
+            return _hetu_placeholder(name, *args, **options)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        name: str,
+        value: Any = None,
+        initializer: Initializer | None = None,
+        trainable: bool = True,
+        dtype: Any = np.float32,
+        ctx: Device | None = None,
+    ) -> None:
+        super().__init__(check_name(name), None, as_dtype(dtype), ctx)
+        self.trainable = bool(trainable)
+        self._initializer = initializer
+        self._only_for_training = False  # such as an optimizer's slot
+        self._host: Array | None = None  # allocated once: compiled steps hold its address
+        self._drawn_from: object = None  # the seed that gave the first value
+        self._mirrors: dict[Device, Mirror] = {}
+        self._current: set[Mirror | None] = {None}  # the copies that are up to date; None is the host's
+        if initializer is None:
+            value = self._converted(value)
+            self.shape = value.shape
+            self.assign(value)
+        elif value is None and isinstance(initializer, Initializer):
+            self.shape = initializer.shape
+        else:
+            raise OptionError(f"{describe(self)} takes either a value or an init.Initializer")
+
+    @property
+    def value(self) -> Array:
+        """A copy of the current value."""
+        with STATE_LOCK:
+            return self._read().copy()
+
+    def assign(self, array: Any) -> None:
+        """Set the value, for every executor."""
+        array = self._converted(array)
+        if array.shape != self.shape:
+            raise ShapeError(f"{describe(self)} has shape {self.shape}, but got {array.shape}")
+        with STATE_LOCK:
+            if self._host is None:
+                self._host = aligned_empty(self._sizes, self.dtype)
+            self._host[...] = array
+            self._current = {None}
+
+    def _converted(self, value: Any) -> Array:
+        try:
+            return dtypes.convert(value, self.dtype)
+        except DtypeError as error:
+            raise DtypeError(f"{describe(self)}: {error}") from None
+
+    def _initialize(self, seed: int | None = None, repeat: int = 0) -> None:
+        """Draw the first value, unless there is one."""
+        if self._host is None and self._initializer is not None:
+            check_fits([self])
+            generator = seeds.generator(seed, self.full_name, repeat, self._initializer.is_random)
+            value = np.asarray(self._initializer.draw(generator, self._sizes))
+            self.assign(np.broadcast_to(value, self._sizes) if value.ndim == 0 else value)
+            self._drawn_from = ("seed", seed) if self._initializer.is_random else None
+
+    def _read(self) -> Array:
+        """The host's buffer itself, brought up to date."""
+        self._initialize()
+        assert self._host is not None
+        if None not in self._current:
+            newest = next(iter(self._current))
+            assert newest is not None
+            newest.download(self._host)
+            self._current.add(None)
+        return self._host
+
+    def _write(self) -> Array:
+        """The host's buffer, for a caller that will change it."""
+        buffer = self._read()
+        self._current = {None}
+        return buffer
+
+
+def _hetu_placeholder(
+    name: str,
+    trainable: bool = False,
+    dtype: Any = np.float32,
+    ctx: Device | None = None,
+) -> Placeholder:
+    return Placeholder(check_name(name), None, as_dtype(dtype), ctx)
+
+
+def aligned_empty(sizes: Sizes, dtype: Dtype) -> Array:
+    """An array that starts on a cache line, so that vector loads do not straddle two."""
+    count = int(np.prod(sizes, dtype=object))
+    memory = np.empty(count * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(sizes, dtype, memory.data, -memory.ctypes.data % 64)
