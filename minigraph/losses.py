@@ -1,0 +1,24 @@
+"""The losses. All but `sigmoid_focal` and `center` take `mask`, `reduction` and `divisor`."""
+
+from minigraph.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
+from minigraph.ops.losses.center import center
+from minigraph.ops.losses.classes import nll, sparse_softmax_cross_entropy
+from minigraph.ops.losses.distributions import kl_div, softmax_cross_entropy
+from minigraph.ops.losses.focal import binary_focal, sigmoid_focal, softmax_focal
+from minigraph.ops.losses.regression import huber, l1, mse
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "binary_focal",
+    "center",
+    "huber",
+    "kl_div",
+    "l1",
+    "mse",
+    "nll",
+    "sigmoid_focal",
+    "softmax_cross_entropy",
+    "softmax_focal",
+    "sparse_softmax_cross_entropy",
+]

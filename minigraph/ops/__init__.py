@@ -1,0 +1,1 @@
+"""The ops, one family to a file."""

@@ -1,0 +1,98 @@
+"""The nonlinearities of neural networks."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import check_number
+from minigraph.graph.node import Node
+from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.elementwise import Elementwise, promote
+from minigraph.ops.logic import where
+from minigraph.ops.transcendental import exp, on_each
+
+
+class Sigmoid(Elementwise):
+    """y = 1/(1 + exp(−x))."""
+
+    kernel = "mg_sigmoid(x)"
+
+    @staticmethod
+    def numpy(x: Array) -> Array:
+        small = np.exp(-np.abs(x))  # cannot overflow
+        return np.asarray(np.where(x >= 0, 1, small) / (1 + small))
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        # sigmoid(−x) is 1 − y, without rounding to 0 for large x.
+        return [output_grad * (self * sigmoid(-self.inputs[0]))]
+
+
+class Softplus(Elementwise):
+    """y = log(1 + exp(x))."""
+
+    numpy = staticmethod(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+    kernel = "mg_softplus(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * sigmoid(self.inputs[0])]
+
+
+class Relu(Elementwise):
+    """y = max(x, 0), with gradient 0 at 0."""
+
+    numpy = staticmethod(lambda x: np.maximum(x, 0))
+    kernel = "x < 0 ? 0 : x"
+    _keeps_integers = True
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [where(self > 0, output_grad, 0)]  # asks y and not x, so that x need not be kept
+
+
+class NormalCdf(Elementwise):
+    """y = Φ(x) = (1 + erf(x/√2))/2, without cancellation for negative x."""
+
+    numpy = staticmethod(lambda x: on_each(lambda value: math.erfc(-value / math.sqrt(2)) / 2, x))
+    kernel = "mg_normal_cdf(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * _normal_density(self.inputs[0])]
+
+
+class Gelu(Elementwise):
+    """y = x·Φ(x)."""
+
+    numpy = staticmethod(lambda x: Weigh.numpy(NormalCdf.numpy(x), x))
+    kernel = "x < -40 ? 0 : x * mg_normal_cdf(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x = self.inputs[0]
+        return [output_grad * (NormalCdf(x) + Weigh(_normal_density(x), x))]
+
+
+def _normal_density(x: Node) -> Node:
+    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+def sigmoid(x: Any) -> Node:
+    return Sigmoid(x)
+
+
+def softplus(x: Any) -> Node:
+    return Softplus(x)
+
+
+def relu(x: Any) -> Node:
+    return Relu(x)
+
+
+def leaky_relu(x: Any, alpha: float = 0.01) -> Node:
+    """x where it is positive, and alpha·x elsewhere."""
+    (x,) = promote(x)
+    return where(x > 0, x, Weigh(check_number("alpha", alpha), x))
+
+
+def gelu(x: Any) -> Node:
+    """x·Φ(x), in the erf form."""
+    return Gelu(x)

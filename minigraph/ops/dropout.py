@@ -1,0 +1,74 @@
+"""Dropout, from a generator that is a pure function of a position and a counter."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import INT32, INT64, Array, Dtype
+from minigraph.graph.errors import check_number
+from minigraph.graph.leaves import Training
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Shape
+from minigraph.graph.variable import Initializer, Variable
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import Elementwise, promote, widen
+from minigraph.ops.logic import where
+from minigraph.ops.size import Iota
+from minigraph.ops.state import Assign, Stateful, Update
+
+
+def _mix(bits: Array) -> Array:
+    bits = (bits ^ (bits >> np.uint32(16))) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35)
+    return np.asarray(bits ^ (bits >> np.uint32(16)))
+
+
+class RandomBits(Elementwise):
+    """24 bits for each position x and counter y, the same on every backend."""
+
+    kernel = "mg_random_bits(x, y)"
+    _keeps_integers = True
+
+    @staticmethod
+    def numpy(position: Array, counter: Array) -> Array:
+        low, high = counter.astype(np.uint32), (counter >> 32).astype(np.uint32)
+        key = _mix(low ^ _mix(high))
+        bits = _mix(position.astype(np.uint32) ^ key) + _mix(key + high)
+        return _mix(bits + (position >> 32).astype(np.uint32)) >> np.uint32(8)
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return INT32
+
+
+class Dropout(Composite, Stateful):
+    """Its counter starts at a number drawn from the seed, and goes up by one in each training step."""
+
+    def __init__(self, x: Any, rate: float) -> None:
+        first = Initializer((), lambda generator, sizes: generator.integers(2**62))
+        self.counter = Variable("dropout_counter", None, first, False, INT64)
+        self.counter._only_for_training = True
+        super().__init__(*promote(x), self.counter, Training())
+        self.rate = check_number("rate", rate, 0, 1)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def _expand(self, x: Node, counter: Node, training: Node) -> Node:
+        kept = RandomBits(Iota(x._sizes, INT64), counter) >= math.ceil(self.rate * 2**24)
+        dropped = where(kept, widen(x) * (1 / (1 - self.rate) if self.rate < 1 else 0), 0)
+        return where(training, dropped.astype(x.dtype), x)
+
+    @property
+    def _state(self) -> tuple[Variable, ...]:
+        return (self.counter,)
+
+    @classmethod
+    def _updates(cls, ops: Sequence["Dropout"]) -> list[Update]:
+        return [Assign(ops[0].counter + 1, ops[0].counter)]
+
+
+def dropout(x: Any, rate: float) -> Node:
+    """In training, zeroes each element with probability `rate`, and scales the others by 1/(1 − rate)."""
+    return Dropout(x, rate)

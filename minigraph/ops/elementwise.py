@@ -1,0 +1,117 @@
+"""The base of ops that work on each element alone, and the rules for mixing dtypes."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigraph.graph import dtypes
+from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
+from minigraph.graph.leaves import Constant, as_node, fits_int32
+from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Shape, broadcast
+
+
+class Elementwise(Builtin):
+    """An op on broadcast elements. A subclass gives its arithmetic twice, and its `gradient`.
+
+    `numpy` is a function of arrays. `kernel` is an expression in x, y and z that is valid in C and CUDA C.
+    """
+
+    numpy: ClassVar[Callable[..., Any]]
+    kernel: str = ""
+    _keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
+    _is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
+
+    def __init__(self, *inputs: Any) -> None:
+        if inputs and isinstance(inputs[0], type):  # called as Op's constructor is: (op_type, inputs, ctx)
+            inputs = tuple(inputs[1])
+        super().__init__(*self._promote(inputs))
+
+    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+        return promote(*inputs, keep_integers=self._keeps_integers)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return broadcast(*input_shapes)
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        if not hasattr(self, "numpy"):
+            raise NotImplementedError(f"{describe(self)} defines neither `numpy` nor compute")
+        values = [x.astype(np.float32) if x.dtype == np.float16 else x for x in input_vals]
+        output_val[...] = type(self).numpy(*values)
+
+
+class Identity(Elementwise):
+    """y = x, as a node of its own."""
+
+    numpy = np.asarray
+    kernel = "x"
+
+    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+        return [as_node(inputs[0])]
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad]
+
+
+class StopGradient(Identity):
+    """y = x, treated as a constant."""
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+class Cast(Identity):
+    """y = x in another dtype."""
+
+    _is_cheap = True
+
+    def __init__(self, x: Node, dtype: Dtype) -> None:
+        super().__init__(x)
+        self.target = dtype
+        self.kernel = "x != 0" if dtype == dtypes.BOOL else "x"  # the assignment converts
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return self.target
+
+
+def stop_gradient(x: Any) -> Node:
+    return StopGradient(x)
+
+
+@numpy_function
+def astype(x: Any, dtype: Any) -> Node:
+    node, dtype = as_node(x), as_dtype(dtype)
+    if node.dtype == dtype:
+        return node
+    if isinstance(node, Constant) and node._exact is not None and is_float(dtype):
+        # A bare number needs no cast node, and 0.1 must not reach float64 by way of float32.
+        was_rounded = dtype == dtypes.FLOAT64 and not np.array_equal(node._array, node._exact)
+        if node is not x or was_rounded:
+            return Constant(dtypes.convert(node._exact, dtype), None, node._symbol)
+    return Cast(node, dtype)
+
+
+def promote(*values: Any, keep_integers: bool = False) -> list[Node]:
+    """Turn values into nodes of one dtype. Constants and integers never widen a float node."""
+    nodes = [as_node(value) for value in values]
+    dtype = _common_dtype(nodes, keep_integers)
+    return [node if node.dtype == dtype else astype(value, dtype) for value, node in zip(values, nodes)]
+
+
+def _common_dtype(nodes: list[Node], keep_integers: bool) -> Dtype:
+    loose = [node for node in nodes if isinstance(node, Constant) and node._exact is not None]
+    firm = [node.dtype for node in nodes if node not in loose] or [node.dtype for node in nodes]
+    floats = [dtype for dtype in firm if is_float(dtype)]
+    if floats:
+        return max(floats, key=lambda dtype: dtype.itemsize)
+    if not keep_integers or any(is_float(node.dtype) for node in loose):
+        return dtypes.FLOAT32
+    narrow = dtypes.INT64 not in firm and all(fits_int32(node._array) for node in loose)
+    return dtypes.INT32 if narrow else dtypes.INT64
+
+
+def widen(x: Node) -> Node:
+    """x in the dtype that formulas are computed in: float32, or float64 if it is that."""
+    return astype(x, dtypes.working_dtype(x.dtype))

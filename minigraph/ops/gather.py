@@ -1,0 +1,226 @@
+"""Reading elements by indices that are nodes, and adding them back."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import FLOAT16, FLOAT32, INT64, Array, Dtype, as_dtype
+from minigraph.graph.errors import DtypeError, ShapeError, check_integer
+from minigraph.graph.leaves import as_node
+from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Shape, broadcast, c_strides, check_rank, normal_axis, product, replaced
+from minigraph.ops.broadcast import broadcast_to
+from minigraph.ops.checks import checked_indices
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import widen
+from minigraph.ops.logic import equal, where
+from minigraph.ops.size import count_along
+from minigraph.ops.views import expand_dims, move_axis
+
+
+class Gather(Builtin):
+    """NumPy's take_along_axis, for indices that are known to be in range."""
+
+    def __init__(self, x: Node, indices: Node, axis: int) -> None:
+        super().__init__(x, indices)
+        self.axis = normal_axis(axis, len(x._sizes))
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return broadcast(replaced(input_shapes[0], self.axis, 1), input_shapes[1])
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        if output_val.size:
+            output_val[...] = np.take_along_axis(input_vals[0], input_vals[1], self.axis)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x, indices = self.inputs
+        rank = len(x._sizes)
+        flat: Any = 0  # where in x each output element came from
+        for axis, (size, stride) in enumerate(zip(x._sizes, c_strides(x._sizes))):
+            flat = (
+                flat + (indices.astype(INT64) if axis == self.axis else count_along(size, axis, rank, INT64)) * stride
+            )
+        count = math.prod(self._sizes)
+        rows = broadcast_to(flat, self.shape).reshape(count)
+        return [ScatterAdd(output_grad.reshape(count, 1), rows, math.prod(x._sizes)).reshape(x.shape), None]
+
+
+class ScatterAdd(Builtin):
+    """Adds values[i] to row rows[i] of `count` rows of zeros, in the order of i."""
+
+    def __init__(self, values: Node, rows: Node, count: int) -> None:
+        super().__init__(values, rows.astype(INT64))
+        self.count = count
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (self.count, input_shapes[0][1])
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        values, rows = input_vals
+        sums = np.zeros(output_val.shape, FLOAT32 if values.dtype == FLOAT16 else values.dtype)
+        if sums.size:
+            np.add.at(sums, rows, values)
+        output_val[...] = sums
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [take_rows(output_grad, self.inputs[1]), None]
+
+    def _expand(self, values: Node, rows: Node) -> Node | None:
+        return ScatterAdd(widen(values), rows, self.count).astype(FLOAT16) if self.dtype == FLOAT16 else None
+
+
+class FirstEqual(Builtin):
+    """For each of a vector of non-negative integers, the position at which its value first appears."""
+
+    def __init__(self, x: Node) -> None:
+        super().__init__(x.astype(INT64))
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        _, first, group = np.unique(input_vals[0], return_index=True, return_inverse=True)
+        output_val[...] = first[group]
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+def take_rows(table: Node, rows: Node) -> Node:
+    """table[rows], for a matrix and a vector of indices that are known to be in range."""
+    return Gather(table, expand_dims(rows, 1), 0)
+
+
+def as_indices(value: Any) -> Node:
+    node = as_node(value)
+    if node.dtype == bool:
+        raise DtypeError(f"{describe(node)} is boolean, and cannot index: choose with where, or weigh by a mask")
+    return node
+
+
+def from_start(indices: Node, size: int) -> Node:
+    """Check indices as NumPy does, and count the negative ones from the end."""
+    checked = checked_indices(indices, -size, size, "index")
+    return where(checked < 0, checked + size, checked)
+
+
+def _check_not_empty(shape: Shape, axis: int, indices: Shape) -> None:
+    if shape[normal_axis(axis, len(shape))] == 0 and product(indices):
+        raise ShapeError(f"cannot take elements from axis {axis}, which is empty")
+
+
+class Take(Composite):
+    def __init__(self, x: Node, indices: Any, axis: int) -> None:
+        super().__init__(x, as_indices(indices))
+        self.axis = check_integer("axis", axis)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        _check_not_empty(input_shapes[0], self.axis, input_shapes[1])
+        return replaced(input_shapes[0], self.axis, *input_shapes[1])
+
+    def _checked(self, indices: Node, size: int) -> Node:
+        return from_start(indices, size)
+
+    def _expand(self, x: Node, indices: Node) -> Node:
+        indices = self._checked(indices, x._sizes[self.axis])
+        spread = indices._sizes or (1,)  # the indices' axes take the place of one axis of x
+        table = x.reshape(replaced(x._sizes, self.axis, x._sizes[self.axis], *(1,) * (len(spread) - 1)))
+        placed = indices.reshape(replaced((1,) * len(x._sizes), self.axis, *spread))
+        taken = Gather(table, placed, normal_axis(self.axis, len(x._sizes)))
+        return taken.reshape(replaced(x._sizes, self.axis, *indices._sizes))
+
+    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+        x, indices = inputs
+        size, count = x._sizes[self.axis], math.prod(indices._sizes)
+        rest = replaced(x._sizes, self.axis)
+        rows = move_axis(output_grad.reshape(replaced(x._sizes, self.axis, count)), self.axis, 0)
+        sums = ScatterAdd(rows.reshape(count, math.prod(rest)), self._checked(indices, size).reshape(count), size)
+        return move_axis(sums.reshape(size, *rest), 0, self.axis)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [super().gradient(output_grad)[0], None]  # indices may be floats, but are not differentiable
+
+
+class Embedding(Take):
+    """table[ids], where a negative id is an error. If `sparse`, optimizers touch only those rows."""
+
+    def __init__(self, table: Node, ids: Any, sparse: bool) -> None:
+        super().__init__(table, ids, 0)
+        self.sparse = sparse
+
+    def _checked(self, indices: Node, size: int) -> Node:
+        return checked_indices(indices, 0, size, "id")
+
+
+class CheckedRows(Composite):
+    """Ids as int64, checked against the number of rows of a table."""
+
+    _value_count = 1
+
+    def __init__(self, ids: Node, table: Node, noun: str) -> None:
+        super().__init__(ids, table)
+        self.noun = noun
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return INT64
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def _expand(self, ids: Node, table: Node) -> Node:
+        return checked_indices(ids, 0, table._sizes[0], self.noun).astype(INT64)
+
+
+class TakeAlongAxis(Composite):
+    def __init__(self, x: Node, indices: Any, axis: int) -> None:
+        super().__init__(x, as_indices(indices))
+        self.axis = check_integer("axis", axis)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        shape, indices = input_shapes
+        check_rank(indices, len(shape), "the indices")
+        _check_not_empty(shape, self.axis, indices)
+        return broadcast(replaced(shape, self.axis, 1), indices)
+
+    def _expand(self, x: Node, indices: Node) -> Node:
+        return Gather(x, from_start(indices, x._sizes[self.axis]), self.axis)
+
+
+class OneHot(Composite):
+    def __init__(self, ids: Any, count: int, dtype: Dtype) -> None:
+        super().__init__(as_indices(ids))
+        self.count, self.target = check_integer("the number of classes", count, 1), dtype
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return self.target
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (*input_shapes[0], self.count)
+
+    def _expand(self, ids: Node) -> Node:
+        labels = checked_indices(ids, 0, self.count, "id")
+        return equal(expand_dims(labels, -1), count_along(self.count)).astype(self.dtype)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+@numpy_function
+def take(a: Any, indices: Any, axis: int | None = None) -> Node:
+    return Take(as_node(a).reshape(-1), indices, 0) if axis is None else Take(as_node(a), indices, axis)
+
+
+@numpy_function
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Node:
+    return take(arr, indices) if axis is None else TakeAlongAxis(as_node(arr), indices, axis)
+
+
+def embedding(table: Any, ids: Any, sparse: bool = False) -> Node:
+    """The rows `ids` of `table`. With `sparse`, an optimizer updates only the rows that were looked up."""
+    return Embedding(as_node(table), ids, bool(sparse))
+
+
+def one_hot(ids: Any, n: int, dtype: Any = "float32") -> Node:
+    return OneHot(ids, n, as_dtype(dtype))

@@ -1,0 +1,132 @@
+"""Joining, splitting and padding arrays."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph import dtypes
+from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_integer
+from minigraph.graph.leaves import as_node
+from minigraph.graph.node import Node
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import promote
+from minigraph.ops.gather import take
+from minigraph.ops.regions import Assemble, Region, Slice
+from minigraph.ops.views import expand_dims
+
+
+class Concatenate(Composite):
+    def __init__(self, pieces: Sequence[Node], axis: int) -> None:
+        super().__init__(*pieces)
+        self.axis = check_integer("axis", axis)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        shape = replaced(input_shapes[0], self.axis, None)
+        for other in input_shapes[1:]:
+            shape = same_shape(shape, replaced(other, self.axis, None), f"but for axis {self.axis}, the pieces")
+        lengths = [piece[self.axis] for piece in input_shapes]
+        return replaced(shape, self.axis, None if None in lengths else sum(n or 0 for n in lengths))
+
+    def _expand(self, *pieces: Node) -> Node:
+        starts = list(itertools.accumulate((piece._sizes[self.axis] for piece in pieces), initial=0))
+        regions = [self._region(piece, start) for piece, start in zip(pieces, starts)]
+        return Assemble(replaced(pieces[0]._sizes, self.axis, starts[-1]), pieces, regions)
+
+    def _expand_gradient(self, index: int, output_grad: Node, *pieces: Node) -> Node:
+        start = sum(piece._sizes[self.axis] for piece in pieces[:index])
+        return Slice(output_grad, self._region(pieces[index], start))
+
+    def _region(self, piece: Node, start: int) -> Region:
+        return Region.along(piece._sizes, self.axis, start, piece._sizes[self.axis])
+
+
+class Section(Composite):
+    """One of `count` equal parts along an axis."""
+
+    def __init__(self, x: Node, index: int, count: int, axis: int) -> None:
+        super().__init__(x)
+        self.index, self.count, self.axis = index, count, axis
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        size = input_shapes[0][normal_axis(self.axis, len(input_shapes[0]))]
+        if size is not None and size % self.count:
+            raise ShapeError(f"cannot split {size} elements into {self.count} equal parts")
+        return replaced(input_shapes[0], self.axis, None if size is None else size // self.count)
+
+    def _expand(self, x: Node) -> Node:
+        length = x._sizes[self.axis] // self.count
+        return Slice(x, Region.along(x._sizes, self.axis, self.index * length, length))
+
+
+class Pad(Composite):
+    def __init__(self, x: Node, pad_width: Any, mode: str, fill: Any) -> None:
+        super().__init__(x)
+        self.mode = check_choice("mode", mode, ["constant", "edge", "reflect", "symmetric", "wrap"])
+        self.widths = dtypes.as_numbers(pad_width)
+        if self.widths.dtype.kind not in "iu" or (self.widths < 0).any():
+            raise OptionError(f"pad_width must hold non-negative integers, but got {pad_width!r}")
+        if np.ndim(fill):
+            raise OptionError(f"constant_values must be one number, but got {fill!r}")
+        self.fill = dtypes.convert(fill, x.dtype).item()
+
+    def _pairs(self, rank: int) -> list[list[int]]:
+        try:
+            return np.broadcast_to(self.widths, (rank, 2)).tolist()  # type: ignore[no-any-return]
+        except ValueError:
+            raise ShapeError(f"pad_width {self.widths.tolist()} does not fit {rank} axes") from None
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        sizes = list(zip(input_shapes[0], self._pairs(len(input_shapes[0]))))
+        if self.mode != "constant" and any(size == 0 and any(pair) for size, pair in sizes):
+            raise ShapeError(f"mode {self.mode!r} cannot extend an empty axis")
+        return tuple(None if size is None else size + sum(pair) for size, pair in sizes)
+
+    def _expand(self, x: Node) -> Node:
+        pairs = self._pairs(len(x._sizes))
+        if self.mode == "constant":
+            sizes = tuple(size + sum(pair) for size, pair in zip(x._sizes, pairs))
+            inside = Region(tuple(before for before, _ in pairs), (1,) * len(pairs), x._sizes)
+            return Assemble(sizes, [x], [inside], self.fill)
+        for axis, pair in enumerate(pairs):
+            if any(pair):
+                x = take(x, np.pad(np.arange(x._sizes[axis]), pair, self.mode), axis)  # type: ignore[call-overload]
+        return x
+
+
+@numpy_function
+def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Node:
+    values = list(arrays)
+    if not values:
+        raise OptionError("there must be at least one array to join")
+    pieces = [as_node(value) for value in values]
+    if any(piece.dtype != dtypes.BOOL for piece in pieces):
+        pieces = promote(*values, keep_integers=True)
+    if axis is None:
+        return Concatenate([piece.reshape(-1) for piece in pieces], 0)
+    return Concatenate(pieces, axis)
+
+
+@numpy_function
+def stack(arrays: Iterable[Any], axis: int = 0) -> Node:
+    # An array stays an array until it is joined, so that it takes the nodes' dtype.
+    return concatenate([(expand_dims if isinstance(a, Node) else np.expand_dims)(a, axis) for a in arrays], axis)
+
+
+@numpy_function
+def split(ary: Any, indices_or_sections: int | Iterable[int], axis: int = 0) -> list[Node]:
+    x, axis = as_node(ary), check_integer("axis", axis)
+    if not isinstance(indices_or_sections, Iterable):
+        count = check_integer("the number of sections", indices_or_sections, 1)
+        return [Section(x, index, count, axis) for index in range(count)]
+    cuts = [None, *indices_or_sections, None]
+    before, after = ((slice(None),) * axis, ()) if axis >= 0 else ((...,), (slice(None),) * (-1 - axis))
+    return [x[(*before, slice(start, stop), *after)] for start, stop in itertools.pairwise(cuts)]
+
+
+@numpy_function
+def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Node:
+    return Pad(as_node(array), pad_width, mode, constant_values)

@@ -1,0 +1,133 @@
+"""Comparisons, boolean logic, and `where`."""
+
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import BOOL, Dtype
+from minigraph.graph.errors import DtypeError
+from minigraph.graph.leaves import as_node
+from minigraph.graph.node import Node, describe
+from minigraph.graph.operators import answers, numpy_function
+from minigraph.ops.elementwise import Elementwise, astype, promote
+
+
+class Predicate(Elementwise):
+    """An elementwise op whose result is boolean, and so has no gradient."""
+
+    _keeps_integers = True
+    _is_cheap = True
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return BOOL
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None] * len(self.inputs)
+
+
+class Less(Predicate):
+    numpy = np.less
+    kernel = "x < y"
+
+
+class LessEqual(Predicate):
+    numpy = np.less_equal
+    kernel = "x <= y"
+
+
+class Greater(Predicate):
+    numpy = np.greater
+    kernel = "x > y"
+
+
+class GreaterEqual(Predicate):
+    numpy = np.greater_equal
+    kernel = "x >= y"
+
+
+class Equal(Predicate):
+    numpy = np.equal
+    kernel = "x == y"
+
+
+class NotEqual(Predicate):
+    numpy = np.not_equal
+    kernel = "x != y"
+
+
+class IsFinite(Predicate):
+    numpy = np.isfinite
+    kernel = "x - x == 0"
+
+
+class Logical(Predicate):
+    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+        nodes = [as_node(value) for value in inputs]
+        for node in nodes:
+            if node.dtype != BOOL:
+                raise DtypeError(f"&, | and ~ take booleans, but {describe(node)} is {node.dtype}")
+        return nodes
+
+
+class And(Logical):
+    numpy = np.logical_and
+    kernel = "x & y"
+
+
+class Or(Logical):
+    numpy = np.logical_or
+    kernel = "x | y"
+
+
+class Not(Logical):
+    numpy = np.logical_not
+    kernel = "x ^ 1"
+
+
+class Where(Elementwise):
+    """y where x holds, and z elsewhere. The reverse sweep also keeps the branch not taken from giving NaN."""
+
+    numpy = np.where
+    kernel = "x ? y : z"
+    _is_cheap = True
+
+    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+        condition, *branches = inputs
+        if all(as_node(branch).dtype == BOOL for branch in branches):
+            return [astype(value, BOOL) for value in inputs]
+        return [astype(condition, BOOL), *promote(*branches, keep_integers=True)]
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return input_dtypes[1]
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        condition = self.inputs[0]
+        return [None, where(condition, output_grad, 0), where(condition, 0, output_grad)]
+
+
+@numpy_function
+def where(condition: Any, x: Any, y: Any) -> Node:
+    return Where(condition, x, y)
+
+
+@numpy_function
+def equal(x1: Any, x2: Any) -> Node:
+    return Equal(x1, x2)
+
+
+@numpy_function
+def not_equal(x1: Any, x2: Any) -> Node:
+    return NotEqual(x1, x2)
+
+
+answers(
+    less=Less,
+    less_equal=LessEqual,
+    greater=Greater,
+    greater_equal=GreaterEqual,
+    isfinite=IsFinite,
+    isnan=lambda x: NotEqual(x, x),
+    bitwise_and=And,
+    bitwise_or=Or,
+    invert=Not,
+)

@@ -1,0 +1,56 @@
+"""The matrix product."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import FLOAT16, Array, is_float
+from minigraph.graph.errors import ShapeError
+from minigraph.graph.node import Builtin, Node
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Shape, broadcast, same_size
+from minigraph.ops.composite import gradients_of_expansion
+from minigraph.ops.elementwise import promote, widen
+from minigraph.ops.views import expand_dims, move_axis
+
+
+class Matmul(Builtin):
+    """a @ b. Leading axes broadcast, and a vector counts as a row on the left or a column on the right."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        a, b = input_shapes
+        if not a or not b:
+            raise ShapeError("a matrix product cannot take a scalar: use *")
+        same_size(a[-1], b[-2] if len(b) > 1 else b[0], "the inner sizes")
+        return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        a, b = (x.astype(np.float32) if x.dtype == FLOAT16 else x for x in input_vals)
+        output_val[...] = a @ b
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        a, b = self.inputs
+        if a.ndim is None or b.ndim is None or min(a.ndim, b.ndim) < 2 or a.ndim > b.ndim == 2:
+            return gradients_of_expansion(self, output_grad)
+        return [output_grad @ move_axis(b, -1, -2), move_axis(a, -1, -2) @ output_grad]
+
+    def _expand(self, a: Node, b: Node) -> Node | None:
+        """Backends see only float32 and float64 matrices."""
+        shape = self.infer_shape([a._sizes, b._sizes])
+        if a.ndim == 1:
+            return (expand_dims(a, 0) @ b).reshape(shape)
+        if b.ndim == 1:
+            return (a @ expand_dims(b, 1)).reshape(shape)
+        if b.ndim == 2 and a.ndim != 2:  # one tall product beats many short ones
+            return (a.reshape(math.prod(a._sizes[:-1]), a._sizes[-1]) @ b).reshape(shape)
+        if a.dtype == FLOAT16:
+            return (widen(a) @ widen(b)).astype(FLOAT16)
+        if not is_float(a.dtype):
+            return (expand_dims(a, -1) * expand_dims(b, -3)).sum(-2).astype(a.dtype)
+        return None
+
+
+@numpy_function
+def matmul(x1: Any, x2: Any) -> Node:
+    return Matmul(*promote(x1, x2, keep_integers=True))

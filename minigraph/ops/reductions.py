@@ -1,0 +1,216 @@
+"""Ops that combine the elements along some axes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigraph.graph.dtypes import FLOAT16, INT64, Array, Dtype, is_float
+from minigraph.graph.errors import ShapeError, check_integer, check_number
+from minigraph.graph.leaves import as_node
+from minigraph.graph.node import Builtin, Node
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Axes, Shape, as_axes, normal_axes
+from minigraph.ops.arithmetic import maximum, square
+from minigraph.ops.broadcast import BroadcastLike
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import promote, widen
+from minigraph.ops.logic import equal, not_equal, where
+from minigraph.ops.size import count_along, size
+from minigraph.ops.views import expand_dims
+
+
+class OverAxes(Builtin):
+    """The shape rule that all reductions share."""
+
+    _needs_elements: ClassVar[bool] = False
+
+    def __init__(self, x: Any, axis: Axes = None, keepdims: bool = False) -> None:
+        super().__init__(as_node(x))
+        self.axes, self.keepdims = as_axes(axis), bool(keepdims)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        shape = input_shapes[0]
+        axes = normal_axes(self.axes, len(shape))
+        if self._needs_elements and any(shape[axis] == 0 for axis in axes):
+            raise ShapeError(f"an empty axis has no {self.name}")
+        return tuple(1 if i in axes else n for i, n in enumerate(shape) if self.keepdims or i not in axes)
+
+    def _shape_without_ranks(self) -> Shape | None:
+        return () if self.axes is None and not self.keepdims else None
+
+    def _aligned(self, result: Node) -> Node:
+        """A node of the result's shape, with the reduced axes put back so that it broadcasts against x."""
+        return result if self.keepdims or self.axes is None else expand_dims(result, self.axes)
+
+    def _drop_axes(self, kept: Node, x: Node) -> Node:
+        return kept.reshape(self.infer_shape([x._sizes]))
+
+
+class Reduce(OverAxes):
+    """A reduction that backends run. `combine` names it, and `identity` is its result for no elements."""
+
+    ufunc: ClassVar[Any]
+    combine: ClassVar[str]
+    identity: ClassVar[float]
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        wide = np.float64 if is_float(self.dtype) and not self._needs_elements else self.dtype
+        output_val[...] = self.ufunc.reduce(input_vals[0], self.axes, wide, keepdims=self.keepdims)
+
+    def _expand(self, x: Node) -> Node | None:
+        """Backends see one form: sorted axes that are kept, and an input of the result's dtype."""
+        axes = normal_axes(self.axes, len(x._sizes))
+        if self.keepdims and axes == self.axes and x.dtype == self.dtype:
+            return None
+        return self._drop_axes(type(self)(x.astype(self.dtype), axes, keepdims=True), x)
+
+
+class Sum(Reduce):
+    ufunc: ClassVar[Any] = np.add
+    combine, identity = "sum", 0
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return input_dtypes[0] if is_float(input_dtypes[0]) else INT64
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [BroadcastLike(self._aligned(output_grad), self.inputs[0])]
+
+
+class Prod(Sum):
+    ufunc, combine, identity = np.multiply, "prod", 1
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        # Each element's slope is the product of the others. Dividing by it fails at 0, so the zeros are
+        # multiplied apart, by a polynomial in them that also has the right higher derivatives.
+        x = self.inputs[0]
+        is_zero = equal(x, 0)
+        nonzero, zeros = where(is_zero, 1, x), where(is_zero, x, 0)
+
+        def of_others(values: Node) -> Node:
+            return sum(values, self.axes, keepdims=True) - values
+
+        count, total = of_others(is_zero.astype(INT64)), of_others(zeros)
+        of_two = where(equal(count, 2), (square(total) - of_others(square(zeros))) / 2, 0)
+        other_zeros = where(equal(count, 0), 1, where(equal(count, 1), total, of_two))
+        others = prod(nonzero, self.axes, keepdims=True) / nonzero * other_zeros
+        return [self._aligned(output_grad) * others]
+
+
+class Max(Reduce):
+    """The largest element, or NaN if there is one. Ties share the gradient."""
+
+    ufunc: ClassVar[Any] = np.maximum
+    combine, identity = "max", -np.inf
+    _needs_elements = True
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x = self.inputs[0]
+        chosen = equal(x, self._aligned(self)) | not_equal(x, x)
+        ties = sum(widen(chosen.astype(x.dtype)), self.axes, keepdims=True)
+        return [where(chosen, self._aligned(output_grad) / ties, 0)]
+
+
+class Min(Max):
+    ufunc, combine, identity = np.minimum, "min", np.inf
+
+
+class Peak(Max):
+    """The largest element but for NaN, held constant: a shift that keeps exponentials from overflowing."""
+
+    ufunc, combine = np.fmax, "peak"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+class Mean(OverAxes, Composite):
+    def _expand(self, x: Node) -> Node:
+        return (sum(widen(x), self.axes, self.keepdims) / size(x, self.axes)).astype(x.dtype)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x = self.inputs[0]
+        return [BroadcastLike(self._aligned(widen(output_grad)) / size(x, self.axes), x)]
+
+
+class Argmax(OverAxes, Composite):
+    """The position of the first largest element, or of the first NaN."""
+
+    _needs_elements = True
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return INT64
+
+    def _expand(self, x: Node) -> Node:
+        if self.axes is None:
+            return self._drop_axes(Argmax(x.reshape(-1), 0), x)
+        (axis,) = self.axes
+        chosen = equal(x, max(x, axis, keepdims=True)) | not_equal(x, x)
+        positions = where(chosen, count_along(x._sizes[axis], axis, len(x._sizes)), x._sizes[axis])
+        return self._drop_axes(min(positions, axis, keepdims=True).astype(INT64), x)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+class Cumsum(Builtin):
+    def __init__(self, x: Node, axis: int) -> None:
+        super().__init__(x if is_float(x.dtype) else x.astype(INT64))
+        self.axis = check_integer("axis", axis)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        normal_axes([self.axis], len(input_shapes[0]))
+        return input_shapes[0]
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = np.cumsum(input_vals[0], self.axis, np.float64 if is_float(self.dtype) else INT64)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        before, after = (slice(None),) * self.axis, (slice(None),) * (-1 - self.axis)
+        backwards = (*(before if self.axis >= 0 else (...,)), slice(None, None, -1), *after)
+        return [Cumsum(output_grad[backwards], self.axis)[backwards]]
+
+    def _expand(self, x: Node) -> Node | None:
+        return Cumsum(widen(x), self.axis).astype(FLOAT16) if x.dtype == FLOAT16 else None
+
+
+@numpy_function
+def sum(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Sum(a, axis, keepdims)
+
+
+@numpy_function
+def prod(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Prod(a, axis, keepdims)
+
+
+@numpy_function
+def max(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Max(a, axis, keepdims)
+
+
+@numpy_function
+def min(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Min(a, axis, keepdims)
+
+
+@numpy_function
+def mean(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Mean(promote(a)[0], axis, keepdims)
+
+
+@numpy_function
+def var(a: Any, axis: Axes = None, ddof: float = 0, keepdims: bool = False) -> Node:
+    (x,) = promote(a)
+    wide = widen(x)
+    squares = sum(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims)
+    return (squares / maximum(size(x, axis).astype(wide.dtype) - check_number("ddof", ddof), 0)).astype(x.dtype)
+
+
+@numpy_function
+def argmax(a: Any, axis: int | None = None, keepdims: bool = False) -> Node:
+    return Argmax(a, None if axis is None else check_integer("axis", axis), keepdims)
+
+
+@numpy_function
+def cumsum(a: Any, axis: int | None = None) -> Node:
+    return Cumsum(as_node(a).reshape(-1), 0) if axis is None else Cumsum(as_node(a), axis)

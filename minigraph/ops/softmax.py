@@ -1,0 +1,119 @@
+"""Softmax and its relatives, none of which overflows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigraph.graph.errors import check_integer
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Axes, Shape, normal_axis
+from minigraph.ops.broadcast import broadcast_to
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import Elementwise, promote, widen
+from minigraph.ops.logic import equal, where
+from minigraph.ops.reductions import OverAxes, Peak
+from minigraph.ops.transcendental import exp, log1p
+
+
+class BelowPeak(Elementwise):
+    """x − y, where y is the peak of x's row. An infinite x is at the peak, and not NaN."""
+
+    numpy = staticmethod(lambda x, y: np.where(x == np.inf, 0, x - y))
+    kernel = "x == INFINITY ? 0 : x - y"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad, None]
+
+
+class Exponentials(NamedTuple):
+    """The parts that every softmax formula is made of. Their shared shift cancels in each."""
+
+    peak: Node
+    shifted: Node  # x − peak, which is at most 0
+    values: Node  # exp(shifted)
+
+    @classmethod
+    def of(cls, x: Node, axis: Axes) -> "Exponentials":
+        peak = Peak(x, axis, keepdims=True)
+        shifted = BelowPeak(x, peak)
+        return cls(peak, shifted, exp(shifted))
+
+    def excess(self, axis: Axes) -> Node:
+        """The sum of the values, less 1. Adding the peak's own 1 first would round the small ones away."""
+        at_peak = equal(self.shifted, 0).astype(self.values.dtype)
+        return (self.values - at_peak).sum(axis, keepdims=True) + (at_peak.sum(axis, keepdims=True) - 1)
+
+
+class AlongAxis(Composite):
+    def __init__(self, x: Any, axis: int) -> None:
+        super().__init__(*promote(x))
+        self.axis = check_integer("axis", axis)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        normal_axis(self.axis, len(input_shapes[0]))
+        return input_shapes[0]
+
+
+class Softmax(AlongAxis):
+    """y = exp(x) / Σ exp(x)."""
+
+    def _expand(self, x: Node) -> Node:
+        values = Exponentials.of(widen(x), self.axis).values
+        return (values * (1 / values.sum(self.axis, keepdims=True))).astype(x.dtype)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [self * (output_grad - (output_grad * self).sum(self.axis, keepdims=True))]
+
+
+class MaskedSoftmax(Softmax):
+    """As Softmax, but a row in which every entry is −inf gives zeros."""
+
+    def _expand(self, x: Node) -> Node:
+        peak = Peak(x, self.axis, keepdims=True)
+        values = exp(BelowPeak(x, where(equal(peak, -np.inf), 0, peak)))
+        total = values.sum(self.axis, keepdims=True)
+        return values * where(equal(total, 0), 0, 1 / total)
+
+
+class LogSoftmax(AlongAxis):
+    """y = x − log Σ exp(x)."""
+
+    def _expand(self, x: Node) -> Node:
+        parts = Exponentials.of(widen(x), self.axis)
+        return (parts.shifted - log1p(parts.excess(self.axis))).astype(x.dtype)
+
+    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
+        return -cross_entropy_slope(Exponentials.of(widen(inputs[0]), self.axis), widen(output_grad), self.axis)
+
+
+def cross_entropy_slope(parts: Exponentials, target: Node, axis: int) -> Node:
+    """softmax·Σt − t, the gradient of −Σ t·log_softmax, arranged not to cancel where softmax is near 1."""
+    excess = parts.excess(axis)
+    return (parts.values * target.sum(axis, keepdims=True) - target - target * excess) * (1 / (1 + excess))
+
+
+class Logsumexp(OverAxes, Composite):
+    def _expand(self, x: Node) -> Node:
+        if 0 in x._sizes:
+            return broadcast_to(-np.inf, self.infer_shape([x._sizes])).astype(x.dtype)
+        parts = Exponentials.of(widen(x), self.axes)
+        # A row of only −inf has no finite shift. The sum tells it from one that also holds a NaN.
+        all_masked = widen(x).sum(self.axes, keepdims=True)
+        result = where(equal(parts.peak, -np.inf), all_masked, parts.peak + log1p(parts.excess(self.axes)))
+        return self._drop_axes(result.astype(x.dtype), x)
+
+    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
+        values = Exponentials.of(widen(inputs[0]), self.axes).values
+        return values * (self._aligned(output_grad) / values.sum(self.axes, keepdims=True))
+
+
+def softmax(x: Any, axis: int = -1) -> Node:
+    return Softmax(x, axis)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Node:
+    return LogSoftmax(x, axis)
+
+
+def logsumexp(x: Any, axis: Axes = None, keepdims: bool = False) -> Node:
+    return Logsumexp(promote(x)[0], axis, keepdims)

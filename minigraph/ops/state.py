@@ -1,0 +1,87 @@
+"""Train ops: the only nodes that change variables. A step runs them last, once nothing can refuse it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import INT64, Array
+from minigraph.graph.errors import DtypeError
+from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.shapes import Shape, same_shape
+from minigraph.graph.variable import Variable
+from minigraph.ops.elementwise import astype
+
+
+class TrainOp(Builtin):
+    """A node that is run for its effect. It has no value."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return ()
+
+
+class Group(TrainOp):
+    """Several train ops as one."""
+
+    def __init__(self, name: str, members: Sequence[Node]) -> None:
+        super().__init__(*members)
+        self.name = name
+
+
+class Update(TrainOp):
+    """Changes the variable that is its last input. `compute` gets that variable's buffer as its output."""
+
+    _value_count = -1
+
+    @property
+    def variable(self) -> Variable:
+        assert isinstance(self.inputs[-1], Variable)
+        return self.inputs[-1]
+
+
+class Assign(Update):
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return same_shape(input_shapes[0], input_shapes[1], "a variable and its new value")
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = input_vals[0]
+
+
+class UpdateRows(Update):
+    """Sets row rows[i] of a variable to values[i], or adds that to it. A negative row is skipped.
+
+    It costs time only for those rows. Rows that are set must differ from each other.
+    """
+
+    def __init__(self, values: Node, rows: Node, variable: Variable, adds: bool) -> None:
+        super().__init__(astype(values, variable.dtype), astype(rows, INT64), variable)
+        self.adds = adds
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        values, rows = input_vals[:2]
+        values, rows = values[rows >= 0], rows[rows >= 0]
+        if self.adds:
+            np.add.at(output_val, rows, values)
+        else:
+            output_val[rows] = values
+
+
+class Stateful(Builtin):
+    """An op with variables of its own, which move in each training step and which optimizers skip."""
+
+    @property
+    def _state(self) -> tuple[Variable, ...]:
+        raise NotImplementedError
+
+    @classmethod
+    def _updates(cls, ops: Sequence[Any]) -> list[Update]:
+        """What one training step does to the state, given all of its ops that share it."""
+        raise NotImplementedError
+
+
+def assign(variable: Variable, node: Any) -> Node:
+    """A train op that sets `variable` to the value of `node` at the end of the step."""
+    if not isinstance(variable, Variable):
+        got = describe(variable) if isinstance(variable, Node) else f"a {type(variable).__name__}"
+        raise DtypeError(f"only a Variable with a value can be assigned, but got {got}")
+    return Assign(astype(node, variable.dtype), variable)

@@ -1,0 +1,171 @@
+"""Powers, exponentials, logarithms, and trigonometric and error functions."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import Array, is_float
+from minigraph.graph.leaves import as_node, literal
+from minigraph.graph.node import Node
+from minigraph.graph.operators import numpy_function
+from minigraph.ops.arithmetic import Multiply, Weigh
+from minigraph.ops.elementwise import Elementwise
+
+
+class Power(Elementwise):
+    numpy = np.power
+    kernel = "mg_pow(x, y)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x, y = self.inputs
+        by_exponent = output_grad * Weigh(self, log(x))  # 0 at x = 0, where the power is 0 for any y > 0
+        n = literal(y)
+        if n is None:
+            return [output_grad * Weigh(y, x ** (y - 1)), by_exponent]
+        return [None if n == 0 else output_grad * (n * (x if n == 2 else x ** (n - 1))), by_exponent]
+
+
+class Sqrt(Elementwise):
+    numpy = np.sqrt
+    kernel = "mg_sqrt(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad / (2 * self)]
+
+
+class Rsqrt(Elementwise):
+    """y = 1/√x."""
+
+    numpy = staticmethod(lambda x: 1 / np.sqrt(x))
+    kernel = "1 / mg_sqrt(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * (-0.5 * self / self.inputs[0])]
+
+
+class Exp(Elementwise):
+    numpy = np.exp
+    kernel = "mg_exp(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * self]
+
+
+class Expm1(Elementwise):
+    numpy = np.expm1
+    kernel = "mg_expm1(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * exp(self.inputs[0])]
+
+
+class Log(Elementwise):
+    numpy = np.log
+    kernel = "mg_log(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad / self.inputs[0]]
+
+
+class Log1p(Elementwise):
+    numpy = np.log1p
+    kernel = "mg_log1p(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad / (1 + self.inputs[0])]
+
+
+class Sin(Elementwise):
+    numpy = np.sin
+    kernel = "mg_sin(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * cos(self.inputs[0])]
+
+
+class Cos(Elementwise):
+    numpy = np.cos
+    kernel = "mg_cos(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [-output_grad * sin(self.inputs[0])]
+
+
+class Tanh(Elementwise):
+    numpy = np.tanh
+    kernel = "mg_tanh(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * (1 - self * self)]
+
+
+def on_each(function: Callable[[float], float], x: Array) -> Array:
+    """Apply a function of the math module that NumPy lacks."""
+    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+
+
+class Erf(Elementwise):
+    numpy = staticmethod(lambda x: on_each(math.erf, x))
+    kernel = "mg_erf(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        x = self.inputs[0]
+        return [output_grad * (2 / math.sqrt(math.pi) * exp(-x * x))]
+
+
+@numpy_function
+def power(x1: Any, x2: Any) -> Node:
+    if isinstance(x2, int) and 0 < x2 <= 64 and not is_float(as_node(x1).dtype):
+        return reduce(Multiply, [as_node(x1)] * x2)  # integers stay integers, as in NumPy
+    return Power(x1, x2)
+
+
+@numpy_function
+def sqrt(x: Any) -> Node:
+    return Sqrt(x)
+
+
+def rsqrt(x: Any) -> Node:
+    return Rsqrt(x)
+
+
+@numpy_function
+def exp(x: Any) -> Node:
+    return Exp(x)
+
+
+@numpy_function
+def expm1(x: Any) -> Node:
+    return Expm1(x)
+
+
+@numpy_function
+def log(x: Any) -> Node:
+    return Log(x)
+
+
+@numpy_function
+def log1p(x: Any) -> Node:
+    return Log1p(x)
+
+
+@numpy_function
+def sin(x: Any) -> Node:
+    return Sin(x)
+
+
+@numpy_function
+def cos(x: Any) -> Node:
+    return Cos(x)
+
+
+@numpy_function
+def tanh(x: Any) -> Node:
+    return Tanh(x)
+
+
+def erf(x: Any) -> Node:
+    return Erf(x)

@@ -1,0 +1,151 @@
+"""Ops that only look at the same elements in another arrangement, so that compiled code copies nothing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import OptionError, ShapeError
+from minigraph.graph.leaves import as_node
+from minigraph.graph.node import Builtin, Node
+from minigraph.graph.operators import numpy_function
+from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, normal_axis, product
+from minigraph.ops.size import join_shape, split_shape
+
+
+class Layout(NamedTuple):
+    """Element (i, j, ...) lies at offset + i·strides[0] + j·strides[1] + ... of a buffer."""
+
+    strides: Sizes
+    offset: int = 0
+
+
+class View(Builtin):
+    _value_count = 1
+
+    def _layout(self, source: Layout) -> Layout | None:
+        """Where this view's elements lie, given where the input's do. None if they need a copy."""
+        raise NotImplementedError
+
+
+class Reshaping(View):
+    """The same elements in the same order. Subclasses differ in how they find the new shape."""
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = input_vals[0].reshape(output_val.shape)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [ReshapeLike(output_grad, self.inputs[0])] + [None] * (len(self.inputs) - 1)
+
+    def _layout(self, source: Layout) -> Layout | None:
+        # Join the old axes into runs of even spacing. Each new axis must then fit within one run.
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.inputs[0]._sizes, source.strides):
+            if size != 1:
+                joins = bool(runs) and runs[-1][1] == size * stride
+                runs.append((runs.pop()[0] * size if joins else size, stride))
+        strides: list[int] = []
+        for size in reversed(self._sizes):
+            if size == 1:
+                strides.append(0)
+                continue
+            length, stride = runs.pop()
+            if length % size:
+                return None
+            strides.append(stride)
+            if length != size:
+                runs.append((length // size, stride * size))
+        return Layout(tuple(reversed(strides)), source.offset)
+
+
+class Reshape(Reshaping):
+    def __init__(self, x: Node, shape: Any) -> None:
+        self.numbers, sizes = split_shape(shape)
+        super().__init__(x, *sizes)
+        if self.numbers.count(-1) > 1:
+            raise OptionError(f"a shape may hold one -1, but got {shape}")
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        target = join_shape(self.numbers, self.inputs[1:])
+        total, given = product(input_shapes[0]), product(size for size in target if size != -1)
+        if total is None or given is None:
+            return self._shape_without_ranks()
+        free = target.count(-1)
+        fits = total == given if free == 0 else free == 1 and given > 0 and total % given == 0
+        if not fits or any(size is not None and size < -1 for size in target):
+            raise ShapeError(f"cannot arrange {total} elements as {target}")
+        return tuple(total // given if size == -1 else size for size in target)
+
+    def _shape_without_ranks(self) -> Shape:
+        return tuple(None if size == -1 else size for size in join_shape(self.numbers, self.inputs[1:]))
+
+
+class ReshapeLike(Reshaping):
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[1]
+
+    def _shape_without_ranks(self) -> Shape | None:
+        return self.inputs[1].shape
+
+
+class ExpandDims(Reshaping):
+    def __init__(self, x: Node, axes: tuple[int, ...]) -> None:
+        super().__init__(x)
+        self.axes = axes
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        rank, sizes = len(input_shapes[0]) + len(self.axes), iter(input_shapes[0])
+        new = normal_axes(self.axes, rank)
+        return tuple(1 if axis in new else next(sizes) for axis in range(rank))
+
+
+class Transpose(View):
+    def __init__(self, x: Node, axes: tuple[int, ...] | None) -> None:
+        super().__init__(x)
+        self.axes = axes
+
+    def permuted(self, items: Sequence[Any]) -> tuple[Any, ...]:
+        if self.axes is None:
+            return tuple(reversed(items))
+        if len(normal_axes(self.axes, len(items))) != len(items):
+            raise ShapeError(f"{self.axes} is not an order of {len(items)} axes")
+        return tuple(items[axis] for axis in self.axes)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return self.permuted(input_shapes[0])
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = np.transpose(input_vals[0], self.axes)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        if self.axes is None:
+            return [transpose(output_grad)]
+        return [transpose(output_grad, np.argsort([axis % len(self.axes) for axis in self.axes]).tolist())]
+
+    def _layout(self, source: Layout) -> Layout:
+        return Layout(self.permuted(source.strides), source.offset)
+
+
+@numpy_function
+def reshape(a: Any, shape: Any) -> Node:
+    """A shape holds integers, at most one -1, and nodes made from `size`."""
+    return Reshape(as_node(a), shape)
+
+
+@numpy_function
+def transpose(a: Any, axes: Axes = None) -> Node:
+    return Transpose(as_node(a), as_axes(axes))
+
+
+@numpy_function
+def expand_dims(a: Any, axis: int | Sequence[int]) -> Node:
+    return ExpandDims(as_node(a), as_axes(axis) or ())
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    """For a node of known rank."""
+    order = list(range(len(x._sizes)))
+    moved = order.pop(normal_axis(source, len(order)))
+    order.insert(normal_axis(destination, len(order) + 1), moved)
+    return transpose(x, order)

@@ -1,0 +1,127 @@
+"""Convolution and pooling, as work on the sliding windows of (N, C, H, W) images."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import OptionError, ShapeError, check_integer
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Shape, check_rank, same_size
+from minigraph.ops.composite import Composite
+from minigraph.ops.elementwise import promote
+from minigraph.ops.joining import pad
+from minigraph.ops.regions import Assemble, Region
+from minigraph.ops.views import Layout, View
+
+Pair = tuple[int, int]
+
+
+def as_pair(name: str, value: Any, low: int) -> Pair:
+    both = list(value) if isinstance(value, (list, tuple)) else [value, value]
+    if len(both) != 2:
+        raise OptionError(f"{name} must be an integer or a pair, but got {value!r}")
+    return check_integer(name, both[0], low), check_integer(name, both[1], low)
+
+
+def window_counts(shape: Shape, window: Shape, stride: Pair, padding: Pair = (0, 0)) -> Shape:
+    """How many windows fit down and across."""
+    check_rank(shape, 4, "the images, (N, C, H, W),")
+    counts: list[int | None] = []
+    for size, span, step, extra in zip(shape[2:], window, stride, padding):
+        if size is not None and span is not None and not 0 < span <= size + 2 * extra:
+            raise ShapeError(f"a window of {window} does not fit images of {shape[2:]} with padding {padding}")
+        counts.append(None if size is None or span is None else (size + 2 * extra - span) // step + 1)
+    return tuple(counts)
+
+
+class Windows(View):
+    """y[n, c, i, j, h, w] = x[n, c, h·stride + i, w·stride + j]."""
+
+    def __init__(self, x: Node, window: Pair, stride: Pair) -> None:
+        super().__init__(x)
+        self.window, self.stride = window, stride
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (*input_shapes[0][:2], *self.window, *window_counts(input_shapes[0], self.window, self.stride))
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        every = sliding_window_view(input_vals[0], self.window, axis=(2, 3))
+        output_val[...] = every[:, :, :: self.stride[0], :: self.stride[1]].transpose(0, 1, 4, 5, 2, 3)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        sizes, counts = self.inputs[0]._sizes, self._sizes[4:]
+        places = list(itertools.product(*map(range, self.window)))
+        pieces = [output_grad[:, :, i, j] for i, j in places]
+        regions = [Region((0, 0, i, j), (1, 1, *self.stride), (*sizes[:2], *counts)) for i, j in places]
+        tiles = self.window == self.stride and all(n % span == 0 for n, span in zip(sizes[2:], self.window))
+        return [Assemble(sizes, pieces, regions, fill=None if tiles else 0, adds=not tiles)]
+
+    def _layout(self, source: Layout) -> Layout:
+        down, across = source.strides[2:]
+        return Layout((*source.strides, down * self.stride[0], across * self.stride[1]), source.offset)
+
+
+def _padded(x: Node, padding: Pair, fill: float = 0) -> Node:
+    return pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)], constant_values=fill) if any(padding) else x
+
+
+class Conv2d(Composite):
+    """Each window becomes a column, so that the convolution is a matrix product."""
+
+    def __init__(self, x: Any, w: Any, stride: Any, padding: Any) -> None:
+        super().__init__(*promote(x, w))
+        self.stride, self.padding = as_pair("stride", stride, 1), as_pair("padding", padding, 0)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        x, w = input_shapes
+        check_rank(w, 4, "the filters, (O, I, H, W),")
+        counts = window_counts(x, w[2:], self.stride, self.padding)
+        same_size(x[1], w[1], "the channels of images and filters")
+        return (x[0], w[0], *counts)
+
+    def _expand(self, x: Node, w: Node) -> Node:
+        windows = Windows(_padded(x, self.padding), (w._sizes[2], w._sizes[3]), self.stride)
+        batch, channels, tall, wide, height, width = windows._sizes
+        depth, filters = channels * tall * wide, w._sizes[0]
+        products = w.reshape(filters, depth) @ windows.reshape(batch, depth, height * width)
+        return products.reshape(batch, filters, height, width)
+
+
+class Pool2d(Composite):
+    def __init__(self, x: Any, size: Any, stride: Any, padding: Any) -> None:
+        super().__init__(*promote(x))
+        self.window, self.padding = as_pair("size", size, 1), as_pair("padding", padding, 0)
+        self.stride = self.window if stride is None else as_pair("stride", stride, 1)
+        if any(extra >= span for extra, span in zip(self.padding, self.window)):
+            raise OptionError(f"padding {self.padding} would fill a whole window of {self.window}")
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (*input_shapes[0][:2], *window_counts(input_shapes[0], self.window, self.stride, self.padding))
+
+
+class MaxPool2d(Pool2d):
+    def _expand(self, x: Node) -> Node:
+        return Windows(_padded(x, self.padding, -np.inf), self.window, self.stride).max((2, 3))
+
+
+class AvgPool2d(Pool2d):
+    def _expand(self, x: Node) -> Node:
+        return Windows(_padded(x, self.padding), self.window, self.stride).mean((2, 3))
+
+
+def conv2d(x: Any, w: Any, stride: int | Pair = 1, padding: int | Pair = 0) -> Node:
+    """The cross-correlation of (N, C, H, W) images with (O, C, h, w) filters."""
+    return Conv2d(x, w, stride, padding)
+
+
+def max_pool2d(x: Any, size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0) -> Node:
+    """The stride defaults to the size. Tied maxima share the gradient."""
+    return MaxPool2d(x, size, stride, padding)
+
+
+def avg_pool2d(x: Any, size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0) -> Node:
+    """The stride defaults to the size. Padding counts as zeros."""
+    return AvgPool2d(x, size, stride, padding)
