@@ -1,0 +1,84 @@
+"""Compiled code on disk, found by a hash of everything that went into it."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from minigraph.graph.errors import OptionError
+from minigraph.graph.origin import warn
+
+DEFAULT_LIMIT_MB = 512
+
+
+def cached(recipe: str, build: Callable[[], bytes]) -> bytes:
+    """The bytes that `build` gives for this recipe. An entry ends with its checksum, so damage is noticed."""
+    folder = _usable(cache_folder())
+    if folder is None:
+        return build()
+    path = folder / f"{hashlib.sha256(recipe.encode()).hexdigest()}.kernel"
+    with suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[:-32]).digest() == entry[-32:]:
+            with suppress(OSError):
+                path.touch()  # the least recently used entries go first
+            return entry[:-32]
+    content = build()
+    try:
+        _write_whole(path, content + hashlib.sha256(content).digest())
+        _trim(folder)
+    except OSError as error:
+        warn(f"could not keep compiled code in {folder}: {error}")
+    return content
+
+
+def cache_folder() -> Path:
+    if os.environ.get("MINIGRAPH_CACHE"):
+        return Path(os.environ["MINIGRAPH_CACHE"])
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "minigraph"
+
+
+@cache
+def _usable(folder: Path) -> Path | None:
+    """The folder holds code that we load, so nobody else may be able to write to it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+            return folder
+        reason = "other users could change it"
+    except OSError as error:
+        reason = str(error)
+    message = f"compiled code is not cached in {folder}: {reason}. Set MINIGRAPH_CACHE to a private folder"
+    warn(message)
+    return None
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """Other processes see the whole entry or none of it."""
+    handle, name = tempfile.mkstemp(".kernel", "partial-", path.parent)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+        os.replace(name, path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _trim(folder: Path) -> None:
+    setting = os.environ.get("MINIGRAPH_CACHE_MB", str(DEFAULT_LIMIT_MB))
+    if not setting.isdecimal():
+        raise OptionError(f"MINIGRAPH_CACHE_MB must be a whole number, but is {setting!r}")
+    entries = []
+    for entry in os.scandir(folder):
+        with suppress(FileNotFoundError):  # another process is trimming too
+            if entry.name.endswith(".kernel"):
+                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    room = int(setting) * 2**20
+    for _, size, name in sorted(entries, reverse=True):
+        room -= size
+        if room < 0:
+            Path(name).unlink(missing_ok=True)

@@ -1,0 +1,61 @@
+// Functions that ops' kernels call, in text that is valid both as C and as CUDA C.
+// A backend first defines MG_INLINE, MG_TYPED, and the elementary functions such as mg_exp.
+
+// How reductions combine two values. The largest and smallest keep a NaN; the peak and the dip skip it.
+#define mg_sum(a, b) ((a) + (b))
+#define mg_prod(a, b) ((a) * (b))
+#define mg_max(a, b) ((((b) > (a)) | ((b) != (b))) ? (b) : (a))
+#define mg_min(a, b) ((((b) < (a)) | ((b) != (b))) ? (b) : (a))
+#define mg_peak(a, b) ((b) > (a) ? (b) : (a))
+#define mg_dip(a, b) ((b) < (a) ? (b) : (a))
+
+// Integer division as in NumPy: it rounds down, and dividing by 0 gives 0 rather than a trap.
+MG_INLINE int64 MG_TYPED(mg_remainder, int64)(int64 x, int64 y) {
+    const int64 rest = y == 0 || y == -1 ? 0 : x % y;
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+MG_INLINE int64 MG_TYPED(mg_floor_divide, int64)(int64 x, int64 y) {
+    if (y == 0 || y == -1) return y * x;
+    return x / y - (x % y != 0 && (x < 0) != (y < 0));
+}
+
+// Spreads every input bit over all output bits, one to one (the finalizer of MurmurHash3).
+MG_INLINE unsigned mg_mix(unsigned bits) {
+    bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
+    return bits ^ (bits >> 16);
+}
+
+// 24 random bits for each pair of an element's position and a step's counter.
+MG_INLINE int mg_random_bits(int64 position, int64 counter) {
+    const unsigned key = mg_mix((unsigned)counter ^ mg_mix((unsigned)(counter >> 32)));
+    const unsigned bits = mg_mix((unsigned)position ^ key) + mg_mix(key + (unsigned)(counter >> 32));
+    return mg_mix(bits + (unsigned)(position >> 32)) >> 8;
+}
+
+// The rest is compiled twice, with `real` as float and as double.
+#ifdef real
+
+MG_INLINE real MG_TYPED(mg_sigmoid, real)(real x) {
+    const real small = mg_exp(-mg_abs(x));  // cannot overflow
+    const real share = 1 / (1 + small);
+    return (x >= 0 ? 1 : small) * share;
+}
+
+MG_INLINE real MG_TYPED(mg_softplus, real)(real x) {
+    return (x > 0 ? x : 0) + mg_log1p_unit(mg_exp(-mg_abs(x)));
+}
+
+MG_INLINE real MG_TYPED(mg_remainder, real)(real x, real y) {
+    const real rest = mg_fmod(x, y);
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+MG_INLINE real MG_TYPED(mg_floor_divide, real)(real x, real y) {
+    const real rest = mg_fmod(x, y);
+    const real whole = mg_floor((x - rest) / y + (real)0.5);
+    return y == 0 ? x / y : whole - (rest != 0 && (rest < 0) != (y < 0));
+}
+
+#endif

@@ -1,0 +1,144 @@
+"""Passes that rewrite a graph into an equal one with fewer or cheaper nodes. Dead nodes are never visited."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.interpreter import compute
+from minigraph.graph.leaves import Constant, constant, literal
+from minigraph.graph.node import Builtin, Node, is_ours
+from minigraph.graph.shapes import Varying
+from minigraph.graph.traversal import operands, rewrite
+from minigraph.ops.arithmetic import Add, Divide, Multiply, Negative, Square, Subtract, Weigh
+from minigraph.ops.broadcast import BroadcastTo
+from minigraph.ops.checks import Check
+from minigraph.ops.elementwise import Elementwise, Identity, StopGradient
+from minigraph.ops.gather import ScatterAdd
+from minigraph.ops.logic import Where
+from minigraph.ops.matmul import Matmul
+from minigraph.ops.reductions import Reduce
+from minigraph.ops.regions import Assemble
+from minigraph.ops.state import TrainOp
+from minigraph.ops.transcendental import Power
+from minigraph.ops.views import Reshaping, View
+
+_NEUTRAL: dict[type, int] = {Add: 0, Subtract: 0, Multiply: 1, Divide: 1, Power: 1}  # as the second operand
+
+
+def expand(outputs: Sequence[Node]) -> list[Node]:
+    """Spell out every op that backends do not run as it is, and take out empty arrays."""
+
+    def rule(node: Node) -> Node | None:
+        if not is_ours(node) or not isinstance(node, Builtin) or isinstance(node, TrainOp):
+            return None
+        if 0 in node._sizes:
+            return Constant(np.empty(node._sizes, node.dtype))
+        if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0]._sizes:
+            return _filled(node.identity if isinstance(node, Reduce) else 0, node)
+        return node._expand(*node.inputs)
+
+    return rewrite(outputs, rule, edges=operands)
+
+
+def simplify(outputs: Sequence[Node]) -> list[Node]:
+    """Fold constants, apply identities that hold for NaN and infinity too, and merge equal nodes."""
+    seen: dict[Hashable, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        if is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
+            for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _join_assemblies):
+                better = attempt(node)
+                if better is not None:
+                    return better
+        return _first_equal(node, seen)
+
+    return rewrite(outputs, rule, edges=operands)
+
+
+def merge_equal(outputs: Sequence[Node]) -> list[Node]:
+    """Common subexpression elimination."""
+    seen: dict[Hashable, Node] = {}
+    return rewrite(outputs, lambda node: _first_equal(node, seen), edges=operands)
+
+
+def _first_equal(node: Node, seen: dict[Hashable, Node]) -> Node | None:
+    if isinstance(node, Constant) and node._array.size <= 4096:
+        key: Hashable = (node._array.tobytes(), node._symbol)
+    elif is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
+        key = (type(node), *node._operands, *node._settings().items())
+    else:
+        return None
+    first = seen.setdefault((key, node.shape, node.dtype), node)
+    return None if first is node else first
+
+
+def _filled(number: Any, like: Node) -> Node:
+    return BroadcastTo(constant(number, like.dtype), like.shape)
+
+
+def _fold_constants(op: Builtin) -> Node | None:
+    constants = [node for node in op._operands if isinstance(node, Constant)]
+    if not constants or len(constants) < len(op._operands) or isinstance(op, BroadcastTo):
+        return None
+    grows = math.prod(op._sizes) > sum(node._array.size for node in constants)
+    if grows or any(isinstance(size, Varying) for size in op._sizes):
+        return None
+    value = compute(op, [node._array for node in constants])
+    if all(node._symbol is None for node in constants):
+        return Constant(value)
+    sources = tuple(literal(node) if node._symbol is None else node._symbol for node in constants)
+    return Constant(value, symbol=hash((op.op_type, sources)))
+
+
+def _drop_idle_op(op: Builtin) -> Node | None:
+    """Ops that return one of their inputs, or that a simpler op can replace."""
+    if not op._operands:
+        return None
+    x, y = op.inputs[0], op._operands[-1]
+    same: Node | None = None
+    if type(op) in (Identity, StopGradient) or (
+        isinstance(op, (Reshaping, Reduce, BroadcastTo)) and x.shape == op.shape
+    ):
+        same = x
+    elif isinstance(op, Reshaping) and isinstance(x, Reshaping):
+        same = x.inputs[0].reshape(op.shape)
+    elif isinstance(op, (Multiply, Weigh, Add)) and literal(x) == (0 if isinstance(op, Add) else 1):
+        same = y
+    elif type(op) in _NEUTRAL and literal(y) == _NEUTRAL[type(op)]:
+        same = x
+    elif isinstance(op, Weigh) and literal(x) is not None:
+        same = _filled(0, op) if literal(x) == 0 else x * y
+    elif isinstance(op, Negative) and isinstance(x, Negative):
+        same = x.inputs[0]
+    elif isinstance(op, Power) and literal(y) in (2, 3, 4, -1):
+        same = {2: Square(x), 3: Square(x) * x, 4: Square(Square(x)), -1: 1 / x}[int(literal(y) or 0)]
+    elif isinstance(op, Where) and literal(x) is not None:
+        same = op.inputs[1 if literal(x) else 2]
+    return same if same is None or same.shape == op.shape else BroadcastTo(same, op.shape)
+
+
+def _broadcast_last(op: Builtin) -> Node | None:
+    """Work on the small array, and broadcast the result."""
+    if not any(isinstance(node, BroadcastTo) for node in op._operands) or isinstance(op, Check):
+        return None
+    small = [node.inputs[0] if isinstance(node, BroadcastTo) else node for node in op._operands]
+    if isinstance(op, Elementwise):
+        return BroadcastTo(op._with_inputs(small), op.shape)
+    if isinstance(op, BroadcastTo):
+        return BroadcastTo(small[0], op.shape)
+    if isinstance(op, View) and math.prod(small[0]._sizes) == 1:
+        return BroadcastTo(small[0].reshape(()), op.shape)
+    return None
+
+
+def _join_assemblies(op: Builtin) -> Node | None:
+    """The gradients of an array's slices go into one array of zeros, instead of one each."""
+    if not isinstance(op, Add):
+        return None
+    parts = [x for x in op.inputs if isinstance(x, Assemble) and x.fill == 0 and x.shape == op.shape]
+    if len(parts) < 2 or sum(len(part.inputs) for part in parts) > 256:
+        return None
+    a, b = parts
+    return Assemble(a.sizes, a.inputs + b.inputs, a.regions + b.regions, fill=0, adds=True)

@@ -1,0 +1,181 @@
+"""Turning scheduled groups of nodes into the steps of a plan."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from minigraph.compiler.c_text import number_text
+from minigraph.compiler.fusion import Group, Schedule, Space, is_total, loop_sizes, trimmed
+from minigraph.compiler.kernel import Access, Kernel, Level, Output, Value
+from minigraph.compiler.layouts import Strided, base_of, collapse, layout_of, stretched
+from minigraph.compiler.plan import Buffer, Call, Plan, PlannedCheck, Step, Tensor
+from minigraph.graph.dtypes import Dtype
+from minigraph.graph.leaves import Constant, literal
+from minigraph.graph.node import Node, Op
+from minigraph.graph.shapes import Sizes, c_strides, replaced
+from minigraph.graph.variable import Variable
+from minigraph.ops.broadcast import BroadcastTo
+from minigraph.ops.checks import Check
+from minigraph.ops.elementwise import Elementwise
+from minigraph.ops.gather import Gather
+from minigraph.ops.reductions import Reduce
+from minigraph.ops.regions import Assemble
+from minigraph.ops.size import Iota
+from minigraph.ops.state import Assign, Update
+
+
+class _Buffers(dict[Node, Buffer]):
+    """Gives each stored node a buffer when it is first asked for."""
+
+    def __missing__(self, node: Node) -> Buffer:
+        if isinstance(node, (Variable, Constant)):
+            self[node] = Buffer("variable" if isinstance(node, Variable) else "constant", node)
+        else:
+            self[node] = Buffer("temporary" if isinstance(node, Op) else "feed", node)
+        return self[node]
+
+    def tensor(self, node: Node) -> Tensor:
+        return Tensor(self[base_of(node)], node._sizes, *layout_of(node))
+
+
+def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
+    buffers = _Buffers()
+    results = [buffers.tensor(node) for node in outputs if not isinstance(node, Update)]
+    for result in results:
+        result.buffer.kind = "result"
+    steps: list[Step] = []
+    checks: list[PlannedCheck] = []
+    for group in schedule.groups:
+        node = group.nodes[0]
+        for check in group.nodes:
+            if isinstance(check, Check):
+                checks.append(PlannedCheck(check, [buffers.tensor(x) for x in check.inputs]))
+        if group.space is not None:
+            if 0 not in group.space.sizes:
+                steps.append(_fused_kernel(group, group.space, schedule, buffers))
+        elif isinstance(node, Assemble):
+            steps += _assembly(node, buffers)
+        elif not isinstance(node, Strided):
+            written = node.variable if isinstance(node, Update) else node
+            steps.append(Call([node], [buffers.tensor(x) for x in node._operands], [buffers.tensor(written)]))
+    return Plan(steps, list(buffers.values()), results, checks)
+
+
+class _KernelBuilder:
+    def __init__(self, nodes: list[Node], space: Space) -> None:
+        self.kernel = Kernel(nodes, [], [])
+        self.space = space
+
+    def access(self, buffer: Buffer | None, sizes: Sizes, strides: Sizes, offset: int = 0) -> Access:
+        strides = stretched(sizes, strides, len(self.space.sizes))
+        return Access(buffer, offset, *self._split(strides))
+
+    def _split(self, items: Sizes) -> tuple[Sizes, Sizes]:
+        rows = tuple(item for axis, item in enumerate(items) if axis not in self.space.axes)
+        return rows, tuple(items[axis] for axis in self.space.axes)
+
+    def add(self, value: Value) -> Value:
+        value.name = f"v{len(self.kernel.values)}"
+        value.stage = max((argument.stage for argument in value.arguments), default=0) + (value.kind == "reduce")
+        if value.kind != "reduce":
+            value.level = max([value.level, *(argument.level for argument in value.arguments)])
+        self.kernel.values.append(value)
+        return value
+
+    def formula(self, text: str, dtype: Dtype, arguments: Sequence[Value] = (), is_cheap: bool = True) -> Value:
+        names = dict(zip("xyzw", (argument.name for argument in arguments)))
+        text = re.sub(r"\b[xyzw]\b", lambda letter: names.get(letter[0], letter[0]), text)
+        return self.add(Value("", dtype, "formula", Level.UNIFORM, list(arguments), text, is_cheap=is_cheap))
+
+    def load(self, tensor: Tensor, index: Value | None = None, axis: int = 0) -> Value:
+        self.kernel.reads.append(tensor)
+        sizes = tensor.sizes if index is None else replaced(tensor.sizes, axis, 1)
+        access = self.access(tensor.buffer, sizes, tensor.strides, tensor.offset)
+        value = Value("", tensor.buffer.dtype, "load", access.level, access=access)
+        if index is not None:
+            value.arguments, value.index_stride = [index], tensor.strides[axis]
+        return self.add(value)
+
+    def counter(self, iota: Iota) -> Value:
+        access = self.access(None, iota._sizes, c_strides(iota._sizes))
+        return self.add(Value("", iota.dtype, "load", access.level, access=access))
+
+    def level_of(self, sizes: Sizes) -> Level:
+        return Level.ELEMENT if self.space.axes and trimmed(sizes) == self.space.sizes else Level.ROW
+
+    def store(self, value: Value, tensor: Tensor) -> None:
+        self.kernel.writes.append(tensor)
+        self.kernel.outputs.append(Output("store", value, self.level_of(tensor.sizes), self.access(*tensor)))
+
+    def finish(self) -> Kernel:
+        """Merge loops wherever every access allows it."""
+        kernel, accesses = self.kernel, self.kernel.accesses
+        rows, columns = self._split(self.space.sizes)
+        kernel.rows, row_strides = collapse(rows, [access.row_strides for access in accesses])
+        kernel.columns, column_strides = collapse(columns, [access.column_strides for access in accesses])
+        for access, by_row, by_column in zip(accesses, row_strides, column_strides):
+            access.row_strides, access.column_strides = by_row or (0,), by_column
+        kernel.rows = kernel.rows or (1,)
+        kernel.columns_are_inner = bool(columns) and math.prod(self.space.sizes[self.space.axes[-1] + 1 :]) == 1
+        return kernel
+
+
+def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buffers) -> Kernel:
+    build = _KernelBuilder(group.nodes, space)
+    values: dict[Node, Value] = {}
+
+    def operand(node: Node) -> Value:
+        if node not in values:
+            if literal(node) is not None:
+                values[node] = build.formula(number_text(literal(node), node.dtype), node.dtype)
+            else:  # repeated nodes form short chains, so this recursion is shallow
+                values[node] = value_of(node) if node in schedule.repeated else build.load(buffers.tensor(node))
+        return values[node]
+
+    def value_of(node: Node) -> Value:
+        if isinstance(node, Iota):
+            return build.counter(node)
+        if isinstance(node, Gather):
+            return build.load(buffers.tensor(node.inputs[0]), operand(node.inputs[1]), node.axis)
+        arguments = [operand(x) for x in node._operands]
+        if isinstance(node, BroadcastTo) or (isinstance(node, Reduce) and loop_sizes(node) == trimmed(node._sizes)):
+            return arguments[0]
+        if isinstance(node, Reduce):
+            return build.add(Value("", node.dtype, "reduce", Level.ROW, arguments, node.combine))
+        assert isinstance(node, Elementwise)
+        return build.formula(node.kernel, node.dtype, arguments, node._is_cheap)
+
+    for node in group.nodes:
+        level = build.level_of(loop_sizes(node))
+        if isinstance(node, Assign):
+            build.store(operand(node.inputs[0]), buffers.tensor(node.variable))
+        elif isinstance(node, Reduce) and is_total(node):
+            total = buffers.tensor(node)
+            build.kernel.writes.append(total)
+            build.kernel.outputs.append(
+                Output("total", operand(node.inputs[0]), level, build.access(*total), node.combine)
+            )
+        else:
+            values[node] = value_of(node)
+            if isinstance(node, Check):
+                build.kernel.outputs.append(Output("check", values[node], level))
+            if node in schedule.stored:
+                build.store(values[node], buffers.tensor(node))
+    return build.finish()
+
+
+def _assembly(node: Assemble, buffers: _Buffers) -> list[Kernel]:
+    """One kernel for the background, and one to put each piece in its place."""
+    whole, kernels = buffers.tensor(node), []
+    if node.fill is not None:
+        build = _KernelBuilder([node], Space(trimmed(whole.sizes)))
+        build.store(build.formula(number_text(node.fill, node.dtype), node.dtype), whole)
+        kernels.append(build.finish())
+    for piece, region in zip(node.inputs, node.regions):
+        if 0 not in region.sizes:
+            place = Tensor(whole.buffer, region.sizes, *region.within(layout_of(node)))
+            build = _KernelBuilder([node], Space(trimmed(region.sizes)))
+            value = build.load(buffers.tensor(piece))
+            build.store(build.formula("x + y", node.dtype, [build.load(place), value]) if node.adds else value, place)
+            kernels.append(build.finish())
+    return kernels

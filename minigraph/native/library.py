@@ -1,0 +1,109 @@
+"""The C code that all plans share, connected to Python and to NumPy's BLAS."""
+
+import ctypes
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from minigraph.compiler.c_text import shared_formulas
+from minigraph.graph.errors import DeviceError, OptionError, check_integer
+from minigraph.graph.variable import STATE_LOCK
+from minigraph.native.toolchain import Compiler, find_compiler, load_library
+
+_PYTHON = [
+    "PyList_GetItem",
+    "PyObject_GetBuffer",
+    "PyBuffer_Release",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+]
+# How builds of BLAS spell a function's name, and whether they take 64-bit integers.
+_BLAS_SPELLINGS = [
+    ("scipy_{}64_", True),
+    ("{}64_", True),
+    ("{}$NEWLAPACK$ILP64", True),
+    ("scipy_{}", False),
+    ("{}$NEWLAPACK", False),
+    ("{}", False),
+]
+_chosen_threads: int | None = None
+
+
+def source_file(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+@cache
+def prelude() -> str:
+    return source_file("elementary.h") + shared_formulas()
+
+
+def address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def set_num_threads(count: int) -> None:
+    """Set how many threads the compiled backend uses, in executors made from now on."""
+    global _chosen_threads
+    _chosen_threads = check_integer("the number of threads", count, 1)
+
+
+def get_num_threads() -> int:
+    """What was set, or else MINIGRAPH_THREADS or OMP_NUM_THREADS, or else the cores that this process may use."""
+    if _chosen_threads is not None:
+        return _chosen_threads
+    for name in ("MINIGRAPH_THREADS", "OMP_NUM_THREADS"):
+        setting = os.environ.get(name, "").split(",")[0].strip()
+        if setting:
+            if not setting.isdecimal() or int(setting) < 1:
+                raise OptionError(f"{name} must be a positive whole number, but is {setting!r}")
+            return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Library:
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler = compiler
+        source = "".join(map(source_file, ["elementary.h", "pool.c", "routines.c", "launcher.c"]))
+        self.c = load_library(source, compiler)
+        self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object]
+        self.c.mg_configure.argtypes = [ctypes.c_int, ctypes.c_int64]
+        self.c.mg_connect_python(_table([address(getattr(ctypes.pythonapi, name)) for name in _PYTHON]))
+        blas = _find_blas()
+        self.c.mg_connect_blas(_table(blas))
+        self.controls_blas = bool(blas[3])  # if not, BLAS runs whole products on its own threads
+        self.threads = 1
+
+    def configure(self, threads: int, scratch_bytes: int = 0) -> None:
+        with STATE_LOCK:
+            if not self.c.mg_configure(threads, scratch_bytes):
+                raise MemoryError(f"cannot allocate {scratch_bytes} bytes for each of {threads} threads")
+            self.threads = threads
+
+
+def shared_library() -> Library:
+    """Raises DeviceError, with the reason, if the compiled backend cannot work here."""
+    if os.name != "posix":
+        raise DeviceError("the compiled backend needs Linux or macOS; on Windows, use WSL")
+    return _library(find_compiler())
+
+
+_library = cache(Library)
+
+
+def _table(values: list[int]) -> Any:
+    return (ctypes.c_void_p * len(values))(*values)
+
+
+def _find_blas() -> list[int]:
+    """Looking a name up in NumPy's own extension also searches the libraries that it links."""
+    module = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+    numpy = ctypes.CDLL(module.__file__)
+    names = ["cblas_sgemm", "cblas_dgemm", "openblas_get_num_threads", "openblas_set_num_threads"]
+    for spelling, wide in _BLAS_SPELLINGS:
+        found = [address(getattr(numpy, spelling.format(name), None)) for name in names]
+        if found[0] and found[1]:
+            return [*found, wide]
+    raise DeviceError("this NumPy has no BLAS that minigraph can call: install NumPy from PyPI or conda-forge")

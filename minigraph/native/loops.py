@@ -1,0 +1,230 @@
+"""Writing a kernel as vectorizable C loops.
+
+Rows are taken a tile at a time, and a task is a run of tiles. What is computed once for each row is a loop over
+the tile. A pass vectorizes along a row if rows are long and contiguous, and otherwise across the tile's rows.
+Tasks depend on the sizes alone, so sums come out the same on any number of threads.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from minigraph.compiler.c_text import (
+    KernelWriter,
+    accumulator_type,
+    identity_text,
+    local_type,
+    rounded,
+    storable,
+    stored_type,
+    typical,
+)
+from minigraph.compiler.kernel import Kernel, Level, Phase, Value
+from minigraph.graph.dtypes import Dtype, is_float
+from minigraph.native.launch import MAX_TASKS, Launch, ceil_divide
+
+BLOCK = 2048  # float terms in one vector loop; their sum then joins a double
+WORK_PER_TASK = 60_000  # in cheap operations: a few microseconds
+_OPENMP = {"sum": "+", "prod": "*", "max": "max", "peak": "max", "min": "min"}
+
+
+def launches_for(kernel: Kernel) -> list[Launch]:
+    return _Loops(kernel).launches()
+
+
+class _Loops(KernelWriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.phases = kernel.phases(remembers=lambda value: not value.is_cheap)
+        self.width = math.prod(kernel.columns)
+        self.row_names = [f"i{axis}" for axis in range(len(kernel.rows) - 1)]
+        self.column_names = [f"c{axis}" for axis in range(len(kernel.columns))]
+        self.along = kernel.columns_are_inner and typical(kernel.columns[-1]) >= min(16, typical(kernel.rows[-1]))
+        self.longest_tile = BLOCK if not kernel.columns else 16 if self.along else 64
+        # A tile of long rows should stay in the first-level cache from pass to pass.
+        self.tile = max(1, min(16, 4096 // int(self.width))) if self.along else self.longest_tile
+        self.in_scratch = [x for phase in self.phases if phase.level == Level.ELEMENT for x in phase.remembered]
+        self.has_checks = any(output.kind == "check" for output in kernel.outputs)
+
+    def launches(self) -> list[Launch]:
+        kernel = self.kernel
+        tiles = int(math.prod(kernel.rows[:-1])) * ceil_divide(kernel.rows[-1], self.tile)
+        cost = sum(
+            1 if value.is_cheap else 12
+            for value in kernel.values
+            if value.level >= max(Level.ROW, 2 * bool(kernel.columns))
+        )
+        work = math.prod(kernel.rows) * self.width * (cost + 2 * len(kernel.outputs))
+        per_task = ceil_divide(tiles, max(1, min(MAX_TASKS, work // WORK_PER_TASK)))
+        tasks = ceil_divide(tiles, per_task)
+        stash_bytes = ceil_divide(8 * self.tile * self.width, 64) * 64
+        self._write_body(tiles, per_task, stash_bytes)
+
+        pointers = [*self.pointers, (None, 0)]
+        scratch = stash_bytes * len(self.in_scratch)
+        launches = [Launch(self._source(), pointers, self.sizes, tasks, scratch, True)]
+        if kernel.totals:
+            self.lines, self.sizes = [], []
+            self._write_totals(tasks)
+            launches.append(Launch(self._source(), pointers, self.sizes, is_generated=True))
+        return launches
+
+    def _source(self) -> str:
+        head = [f"    const int64 n{i} = n[{i}];" for i in range(len(self.sizes))]
+        for i, (buffer, _) in enumerate(self.pointers):
+            head.append(f"    {stored_type(buffer.dtype)} *const p{i} = ({stored_type(buffer.dtype)} *)p[{i}];")
+        return "\n".join(head + self.lines)
+
+    def _partials(self, number: int, type_name: str) -> str:
+        """The workspace holds the error flag, then one row for each total with each task's part of it."""
+        return f"(({type_name} *)(p[{len(self.pointers)}] + {64 + 8 * MAX_TASKS * number}))"
+
+    def _write_body(self, tiles: int, per_task: int, stash_bytes: int) -> None:
+        kernel = self.kernel
+        for value in kernel.values:
+            if value.level == Level.UNIFORM:
+                self.declare(value, self.expression(value, []))
+        for number, total in enumerate(kernel.totals):
+            dtype = total.value.dtype
+            self.line(
+                f"{accumulator_type(total.combine, dtype)} total{number} = {identity_text(total.combine, dtype)};"
+            )
+        for number, value in enumerate(self.in_scratch):
+            start = f"scratch + {number} * {self.argument(stash_bytes)}"
+            self.line(f"{local_type(value.dtype)} *const {value.name}s = ({local_type(value.dtype)} *)({start});")
+        if self.has_checks:
+            self.line("int valid = 1;")
+
+        step, rows = self.argument(per_task), self.size(kernel.rows[-1])
+        height = self.argument(self.tile) if self.along and type(self.width) is not int else str(self.tile)
+        self.line(f"const int64 tiles_in_line = ({rows} + {height} - 1) / {height};")
+        end = f"mg_fewer((task + 1) * {step}, {self.argument(tiles)})"
+        with self.block(f"for (int64 tile = task * {step}; tile < {end}; tile++)"):
+            self.unravel("tile / tiles_in_line", self.row_names, kernel.rows[:-1])
+            self.line(f"const int64 first = {'tile % tiles_in_line' if self.row_names else 'tile'} * {height};")
+            self.line(f"const int count = mg_fewer({height}, {rows} - first);")
+            for phase in self.phases:
+                for value in phase.reductions + (phase.remembered if phase.level == Level.ROW else []):
+                    self.line(f"{local_type(value.dtype)} {value.name}s[{self.longest_tile}];")
+                if phase.level == Level.ROW:
+                    with self._vector_loop("r", "count", phase, []):
+                        self._write_phase(phase, "")
+                elif self.along:
+                    self._pass_along(phase)
+                else:
+                    self._pass_across(phase)
+
+        for number, total in enumerate(kernel.totals):
+            self.line(
+                f"{self._partials(number, accumulator_type(total.combine, total.value.dtype))}[task] = total{number};"
+            )
+        if self.has_checks:
+            self.line(f"if (!valid) __atomic_store_n((int *)p[{len(self.pointers)}], 1, __ATOMIC_RELAXED);")
+
+    @contextmanager
+    def _column_loops(self, count: int) -> Iterator[str]:
+        """Loops over the first `count` column axes. Yields the number of the iteration."""
+        with ExitStack() as loops:
+            flat = "0"
+            for name, size in zip(self.column_names[:count], self.kernel.columns):
+                loops.enter_context(self.block(f"for (int64 {name} = 0; {name} < {self.size(size)}; {name}++)"))
+                flat = name if flat == "0" else f"({flat} * {self.size(size)} + {name})"
+            yield flat
+
+    def _pass_along(self, phase: Phase) -> None:
+        length = self.size(self.kernel.columns[-1])
+        with self.block("for (int r = 0; r < count; r++)"):
+            self._recall(phase, Level.ROW, "r")
+            for x in phase.reductions:
+                self.line(f"{accumulator_type(x.text, x.dtype)} {x.name} = {identity_text(x.text, x.dtype)};")
+            with (
+                self._column_loops(len(self.column_names) - 1) as outer,
+                self.block(f"for (int64 start = 0; start < {length}; start += {BLOCK})"),
+            ):
+                self.line(f"const int length = mg_fewer({BLOCK}, {length} - start);")
+                with self._vector_loop("j", "length", phase, phase.reductions):
+                    self._write_phase(phase, f"r * (int64){self.size(self.width)} + {outer} * {length} + start + j")
+            for x in phase.reductions:
+                self.line(f"{x.name}s[r] = {rounded(x.name, x.dtype)};")
+
+    def _pass_across(self, phase: Phase) -> None:
+        short = typical(self.width) <= 256  # too few terms for float sums to drift
+        for x in phase.reductions:
+            kind = local_type(x.dtype) if short else accumulator_type(x.text, x.dtype)
+            self.line(f"{kind} {x.name}_so_far[{self.tile}];")
+            self.line(f"for (int r = 0; r < count; r++) {x.name}_so_far[r] = {identity_text(x.text, x.dtype)};")
+        with self._column_loops(len(self.column_names)) as flat, self._vector_loop("r", "count", phase, []):
+            self._recall(phase, Level.ROW, "r")
+            self._write_phase(phase, f"{flat} * {self.tile} + r")
+            for x in phase.reductions:
+                self.line(f"{x.name}_so_far[r] = mg_{x.text}({x.name}_so_far[r], {x.arguments[0].name});")
+        for x in phase.reductions:
+            self.line(f"for (int r = 0; r < count; r++) {x.name}s[r] = {rounded(f'{x.name}_so_far[r]', x.dtype)};")
+
+    @contextmanager
+    def _vector_loop(self, counter: str, count: str, phase: Phase, reductions: list[Value]) -> Iterator[None]:
+        """A loop whose lanes each keep their own part of the phase's totals and of `reductions`."""
+        sums: list[tuple[str, str, Value]] = [(x.name, x.text, x.arguments[0]) for x in reductions]
+        totals = enumerate(self.kernel.totals)
+        sums += [(f"total{i}", total.combine, total.value) for i, total in totals if total in phase.outputs]
+        clauses = ["reduction(&:valid)"] if any(output.kind == "check" for output in phase.outputs) else []
+        with self.block("") if sums else ExitStack():
+            for name, combine, value in sums:
+                kind = accumulator_type(combine, value.dtype) if combine == "prod" else local_type(value.dtype)
+                self.line(f"{kind} {name}_part = {identity_text(combine, value.dtype)};")
+                clauses.append(f"reduction({_OPENMP[combine]}:{name}_part)")
+                if _may_lose_nan(combine, value.dtype):
+                    self.line(f"int {name}_nan = 0;")
+                    clauses.append(f"reduction(|:{name}_nan)")
+            self.line(" ".join(["#pragma omp simd", *clauses]))
+            with self.block(f"for (int {counter} = 0; {counter} < {count}; {counter}++)"):
+                yield
+                for name, combine, value in sums:
+                    plain = {"max": "peak", "min": "dip"}.get(combine, combine)
+                    self.line(f"{name}_part = mg_{plain}({name}_part, {value.name});")
+                    if _may_lose_nan(combine, value.dtype):
+                        self.line(f"{name}_nan |= {value.name} != {value.name};")
+            for name, combine, value in sums:
+                if _may_lose_nan(combine, value.dtype):
+                    self.line(f"if ({name}_nan) {name}_part = NAN;")
+                self.line(f"{name} = mg_{combine}({name}, {name}_part);")
+
+    def _recall(self, phase: Phase, level: Level, place: str) -> None:
+        for value in phase.recalled:
+            if value.level == level:
+                self.declare(value, f"{value.name}s[{place}]")
+
+    def _write_phase(self, phase: Phase, place_in_scratch: str) -> None:
+        place = "r" if phase.level == Level.ROW else place_in_scratch
+        rows, columns = [*self.row_names, "(first + r)"], list(self.column_names)
+        if phase.level == Level.ROW:
+            columns = []
+        elif self.along:
+            columns[-1] = "(start + j)"
+        self._recall(phase, phase.level, place)
+        for value in phase.computed:
+            self.declare(value, self.expression(value, rows, columns))
+        for value in phase.remembered:
+            self.line(f"{value.name}s[{place}] = {value.name};")
+        for kind, value, _, access, _ in phase.outputs:
+            if kind == "check":
+                self.line(f"valid &= {value.name};")
+            elif kind == "store" and access is not None:
+                target = f"{self.pointer(access)}[{self.index(access, rows, columns)}]"
+                self.line(f"{target} = {storable(value.name, value.dtype)};")
+
+    def _write_totals(self, tasks: int) -> None:
+        count = self.argument(tasks)
+        for number, (_, value, _, access, combine) in enumerate(self.kernel.totals):
+            assert access is not None
+            kind, name = accumulator_type(combine, value.dtype), f"total{number}"
+            self.line(f"{kind} {name} = {identity_text(combine, value.dtype)};")
+            self.line(
+                f"for (int64 i = 0; i < {count}; i++) {name} = mg_{combine}({name}, {self._partials(number, kind)}[i]);"
+            )
+            self.line(f"{self.pointer(access)}[0] = {storable(name, value.dtype)};")
+
+
+def _may_lose_nan(combine: str, dtype: Dtype) -> bool:
+    """The processor's vector maximum skips NaN, so a flag must remember it."""
+    return combine in ("max", "min") and is_float(dtype)

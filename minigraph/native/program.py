@@ -1,0 +1,196 @@
+"""A plan, compiled and bound to memory, ready to be run again and again."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigraph.compiler.kernel import Kernel
+from minigraph.compiler.pipeline import make_plan
+from minigraph.compiler.plan import Buffer, Call, Plan, Step, Target, Tensor
+from minigraph.compiler.profile import Profile, profile_of
+from minigraph.graph.dtypes import Array, convert
+from minigraph.graph.interpreter import compute
+from minigraph.graph.leaves import Constant
+from minigraph.graph.limits import check_fits
+from minigraph.graph.node import Node
+from minigraph.graph.variable import Variable, aligned_empty
+from minigraph.native.launch import MAX_TASKS, Launch
+from minigraph.native.library import address, get_num_threads, prelude, shared_library
+from minigraph.native.loops import launches_for
+from minigraph.native.results import result_maker
+from minigraph.native.routines import routine_for
+from minigraph.native.toolchain import load_library
+
+BYTE = np.dtype(np.uint8)
+
+
+class NativeBackend:
+    """Makes one executor's programs. They run one at a time, so they share an arena."""
+
+    name = "compiled"
+    convert = staticmethod(convert)
+
+    def __init__(self) -> None:
+        self.library = shared_library()
+        self.threads = get_num_threads()
+        self.arena = aligned_empty((0,), BYTE)
+        self.without: tuple[str, ...] = ()  # passes to leave out
+
+    def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NativeProgram":
+        plan = make_plan(outputs, Target(matmul_batch_axes=2), self.without)
+        check_fits([buffer.node for buffer in plan.buffers], plan.arena_bytes)
+        if plan.arena_bytes > self.arena.size:
+            self.arena = aligned_empty((plan.arena_bytes,), BYTE)
+        return NativeProgram(self, plan, feeds)
+
+
+class NativeProgram:
+    def __init__(self, backend: NativeBackend, plan: Plan, feeds: Sequence[Node]) -> None:
+        self.backend, self.plan, self.library = backend, plan, backend.library
+        self.makers = [result_maker(tensor) for tensor in plan.results]
+        self.variables = [buffer.node for buffer in plan.buffers if isinstance(buffer.node, Variable)]
+        self.written = [
+            x.buffer.node for step in plan.steps for x in step.writes if isinstance(x.buffer.node, Variable)
+        ]
+        most_totals = max((len(step.totals) for step in plan.steps if isinstance(step, Kernel)), default=0)
+        self.workspace = np.zeros(64 + 8 * MAX_TASKS * most_totals, BYTE)  # begins with the error flag
+
+        # Slots are the table of pointers through which kernels reach all memory.
+        moving = [*feeds, *(tensor.buffer.node for tensor in plan.results)]
+        fixed = [buffer.node for buffer in plan.buffers if buffer.kind in ("variable", "constant")]
+        self.slot_of = {node: slot for slot, node in enumerate(moving + fixed)}
+        self.fixed = [node._array if isinstance(node, Constant) else _variable(node)._read() for node in fixed]
+        self.slots = np.array([0] * len(moving) + [x.ctypes.data for x in [*self.fixed, self.workspace]] + [0])
+        self.arena_size = -1
+
+        self.launches = {step: self._launches(step) for step in plan.steps}
+        every = [launch for launches in self.launches.values() for launch in launches]
+        self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
+        self.library.configure(backend.threads, self.scratch_bytes)
+        self.functions = self._compile(every)
+        self.segments = self._split_into_segments()
+
+    def _launches(self, step: Step) -> list[Launch]:
+        if isinstance(step, Kernel):
+            return launches_for(step)
+        assert isinstance(step, Call)
+        launch = routine_for(step, self.backend.threads if self.library.controls_blas else 1)
+        return [] if launch is None else [launch]
+
+    def _compile(self, launches: list[Launch]) -> dict[str, int]:
+        """The address of each function. Kernels with the same text share one."""
+        names = {launch.function: "" for launch in launches if launch.is_generated}
+        names = {body: f"kernel{number}" for number, body in enumerate(names)}
+        self.source = "".join(f"MG_TASK({name}) {{\n{body}\n}}\n\n" for body, name in names.items())
+        generated = load_library(prelude() + self.source, self.library.compiler) if names else None
+        found = {x.function: getattr(self.library.c, x.function) for x in launches if not x.is_generated}
+        found |= {body: getattr(generated, name) for body, name in names.items()}
+        return {key: address(function) for key, function in found.items()}
+
+    def _split_into_segments(self) -> list["_Segment"]:
+        """A segment is one foreign call. It ends where a user's op has to run in Python."""
+        segments, steps = [], []
+        for step in self.plan.steps:
+            steps.append(step)
+            if not self.launches[step]:
+                segments.append(_Segment(self, steps))
+                steps = []
+        return [*segments, _Segment(self, steps)]
+
+    def place(self, buffer: Buffer | None, offset: int) -> tuple[int, int]:
+        """The slot of an element, and its distance in bytes from that slot's address."""
+        if buffer is None:
+            return len(self.slots) - 2, 0
+        if buffer.kind == "temporary":
+            return len(self.slots) - 1, buffer.place + offset * buffer.dtype.itemsize
+        return self.slot_of[buffer.node], offset * buffer.dtype.itemsize
+
+    def run(self, feeds: list[Array]) -> list[Array]:
+        results = [make() for make in self.makers]
+        arrays = feeds + results
+        backend, library = self.backend, self.library
+        if self.arena_size != backend.arena.size:
+            self.slots[-1], self.arena_size = backend.arena.ctypes.data, backend.arena.size
+        if Variable._any_mirrored:
+            self._fetch_state()
+        for segment in self.segments:
+            if library.threads != backend.threads:
+                library.configure(backend.threads)
+            if library.c.mg_run(segment.address, arrays):
+                self.workspace[:4] = 0
+                self.plan.explain_failure(lambda tensor: self._view(tensor, arrays))
+            if segment.host_call is not None:
+                call, start = segment.host_call, time.perf_counter()
+                compute(call.op, [self._view(x, arrays) for x in call.reads], self._view(call.writes[0], arrays))
+                segment.host_seconds = time.perf_counter() - start
+        return results
+
+    def profile(self, feeds: list[Array]) -> Profile:
+        seconds: dict[Step, float] = dict.fromkeys(self.plan.steps, 0.0)
+        for segment in self.segments:
+            segment.set_timed(True)
+        try:
+            self.run(feeds)
+        finally:
+            for segment in self.segments:
+                segment.set_timed(False)
+        for segment in self.segments:
+            for step, nanoseconds in zip(segment.owners, segment.nanoseconds.tolist()):
+                seconds[step] += nanoseconds / 1e9
+            if segment.host_call is not None:
+                seconds[segment.host_call] = segment.host_seconds
+        sources = {
+            step: "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in launches if x.is_generated)
+            for step, launches in self.launches.items()
+        }
+        return profile_of(self.plan, seconds, sources, {step for step in self.launches if not self.launches[step]})
+
+    def _fetch_state(self) -> None:
+        for variable in self.variables:
+            variable._read()
+        for variable in self.written:
+            variable._write()
+
+    def _view(self, tensor: Tensor, arrays: list[Array]) -> Array:
+        slot, start = self.place(tensor.buffer, tensor.offset)
+        memory = self.backend.arena if tensor.buffer.kind == "temporary" else [*arrays, *self.fixed][slot]
+        return tensor.view(memory, start)
+
+
+class _Segment:
+    """Some steps as the launcher's structs, every field of which has 64 bits."""
+
+    def __init__(self, program: NativeProgram, steps: list[Step]) -> None:
+        last = steps[-1] if steps else None
+        self.host_call = last if isinstance(last, Call) and not program.launches[last] else None
+        launches = [launch for step in steps for launch in program.launches[step]]
+        self.owners = [step for step in steps for _ in program.launches[step]]
+        self.nanoseconds, self.host_seconds = np.zeros(len(launches), np.int64), 0.0
+        self.tables: list[Array] = []  # keeps alive what the structs point to
+        fields: list[int] = []
+        for launch in launches:
+            places = [number for pointer in launch.pointers for number in program.place(*pointer)]
+            fields += [
+                program.functions[launch.function],
+                launch.tasks,
+                self._table(launch.sizes),
+                self._table(places),
+            ]
+            fields.append(len(launch.pointers))
+        array_count = len(program.slot_of) - len(program.fixed)
+        uses_blas = any(launch.function == "mg_matmul" for launch in launches)
+        slots, flag = program.slots.ctypes.data, program.workspace.ctypes.data
+        self.address = self._table([self._table(fields), len(launches), slots, array_count, flag, 0, uses_blas])
+
+    def set_timed(self, timed: bool) -> None:
+        self.tables[-1][5] = self.nanoseconds.ctypes.data if timed else 0
+
+    def _table(self, numbers: list[int]) -> int:
+        self.tables.append(np.array(numbers, np.int64))
+        return self.tables[-1].ctypes.data
+
+
+def _variable(node: Node) -> Variable:
+    assert isinstance(node, Variable)
+    return node
