@@ -1,0 +1,1 @@
+"""Running graphs: executors, their feeds, and their state."""

@@ -1,0 +1,55 @@
+"""What a backend is, and which one an executor gets."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from minigraph.compiler.profile import Profile
+from minigraph.graph.device import Device, is_gpu_ctx
+from minigraph.graph.dtypes import Dtype
+from minigraph.graph.errors import DeviceError, OptionError, check_choice
+from minigraph.graph.node import Node
+from minigraph.graph.origin import warn
+from minigraph.native.program import NativeBackend
+from minigraph.runtime.numpy_backend import NumpyBackend
+
+
+class Program(Protocol):
+    def run(self, feeds: list[Any]) -> list[Any]:
+        """Compute each output that has a value, and then apply the updates."""
+
+    def profile(self, feeds: list[Any]) -> Profile:
+        """Run once, and time each part."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def convert(self, value: Any, dtype: Dtype) -> Any:
+        """A feed as an array that programs can read."""
+
+    def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Program:
+        """Prepare a graph in which every shape is known."""
+
+
+_warned: set[str] = set()
+
+
+def choose_backend(ctx: Device, name: str) -> Backend:
+    check_choice("backend", name, ["auto", "compiled", "numpy"])
+    if is_gpu_ctx(ctx):
+        if name == "numpy":
+            raise OptionError(f"backend='numpy' runs on the CPU, but ctx is {ctx}")
+        from minigraph.gpu.program import GpuBackend  # late, so that importing minigraph starts no CUDA
+
+        return GpuBackend(ctx)
+    if name == "numpy":
+        return NumpyBackend()
+    try:
+        return NativeBackend()
+    except DeviceError as error:
+        if name == "compiled":
+            raise
+        if str(error) not in _warned:
+            _warned.add(str(error))
+            warn(f"running on NumPy, which is slower, because {error}")
+        return NumpyBackend()

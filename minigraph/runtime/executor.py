@@ -1,0 +1,127 @@
+"""Executor, which runs named groups of nodes, and `evaluate`, which runs nodes once."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from minigraph.compiler.profile import Profile
+from minigraph.graph.device import Device, check_device, cpu, current_device
+from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
+from minigraph.graph.leaves import Placeholder
+from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import warn
+from minigraph.graph.traversal import topological_order
+from minigraph.graph.variable import STATE_LOCK, Variable
+from minigraph.ops.state import TrainOp
+from minigraph.runtime.backends import choose_backend
+from minigraph.runtime.numpy_backend import NumpyBackend
+from minigraph.runtime.step import Options, Step
+
+MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
+
+
+class Executor:
+    """Runs a list of nodes, or named groups of them: `{"train": [loss, step], "test": [logits]}`."""
+
+    def __init__(
+        self,
+        nodes_or_groups: Iterable[Node] | Mapping[str, Iterable[Node]],
+        ctx: Device | None = None,
+        seed: int | None = None,
+        backend: str = "auto",
+        check_numerics: bool = False,
+        log_path: Any = None,
+        dist_strategy: Any = None,
+        stabilize: bool = True,
+    ) -> None:
+        if log_path is not None or dist_strategy is not None:
+            raise NotImplementedError("this version supports neither log_path nor dist_strategy")
+        groups = nodes_or_groups if isinstance(nodes_or_groups, Mapping) else {"default": nodes_or_groups}
+        self._groups = {name: _as_nodes(nodes) for name, nodes in groups.items()}
+        self.ctx = check_device(ctx) if ctx is not None else current_device() or cpu()
+        self._seed = None if seed is None else check_integer("seed", seed, 0)
+        self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics))
+        self._steps: dict[tuple[Any, ...], Step] = {}
+        self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
+        self._initialize(self.topo_order)
+
+    @property
+    def backend(self) -> str:
+        """The backend in use: "compiled", "numpy" or "gpu"."""
+        return self._options.backend.name
+
+    def run(
+        self,
+        name: str = "default",
+        eval_node_list: Iterable[Node] | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+        convert_to_numpy_ret_vals: bool = False,
+        inference: bool | None = None,
+    ) -> list[Any]:
+        """One step. Returns a value for each node, computed from the state before it, and None for a train op."""
+        key: tuple[Any, ...] = (name, inference)
+        if eval_node_list is not None:
+            key += tuple(_as_nodes(eval_node_list))
+        with STATE_LOCK:
+            try:
+                step = self._steps[key]
+            except (KeyError, TypeError):
+                step = self._prepare(*key)
+            results = step.run({} if feed_dict is None else feed_dict)
+        if convert_to_numpy_ret_vals:
+            return [None if value is None else value.asnumpy() for value in results]
+        return results
+
+    def profile(self, name: str | None = None, feed_dict: Mapping[Any, Any] | None = None, repeats: int = 5) -> Profile:
+        """Time each part of a step of one group, by default the first. No state changes. Print the result."""
+        name = next(iter(self._groups)) if name is None else name
+        with STATE_LOCK:
+            step = self._steps.get((name, None)) or self._prepare(name, None)
+            return step.profile({} if feed_dict is None else feed_dict, check_integer("repeats", repeats, 1))
+
+    def _prepare(self, name: Any, inference: Any, *nodes: Node) -> Step:
+        if not isinstance(name, str) or (name not in self._groups and not (nodes and name == "default")):
+            hint = "" if isinstance(name, str) else ". Pass feeds as run(feed_dict=...)"
+            raise OptionError(f"run takes one of the groups {list(self._groups)}, but got {name!r:.60}{hint}")
+        if inference not in (None, True, False):
+            raise OptionError(f"inference must be True, False or None, but got {inference!r}")
+        self._initialize(topological_order(nodes, known=set(self.topo_order)))
+        placeholders = [node for node in self.topo_order if isinstance(node, Placeholder)]
+        step = Step(nodes or self._groups[name], name, inference, self._options, placeholders)
+        if len(self._steps) >= MAX_STEPS:
+            del self._steps[next(iter(self._steps))]
+        return self._steps.setdefault((name, inference, *nodes), step)
+
+    def _initialize(self, nodes: list[Node]) -> None:
+        """Draw first values. A variable's stream depends on its name and on how many namesakes came before."""
+        variables = sorted((node for node in nodes if isinstance(node, Variable)), key=lambda node: node._serial)
+        late = [x for x in variables if x._drawn_from not in (None, ("seed", self._seed))]
+        if late and self._seed is not None:
+            warn(f"seed={self._seed} comes too late for {', '.join(map(describe, late))}, already initialized")
+        namesakes: Counter[str] = Counter()
+        with STATE_LOCK:
+            for variable in variables:
+                variable._initialize(self._seed, namesakes[variable.full_name])
+                namesakes[variable.full_name] += 1
+
+
+def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stabilize: bool = True) -> Any:
+    """The value of a node, or of each in a list, on NumPy and in inference mode. Nothing is updated."""
+    nodes = _as_nodes(node_or_list)
+    feed_dict = {} if feed_dict is None else feed_dict
+    if not isinstance(feed_dict, Mapping):
+        raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
+    spare = [key for key in feed_dict if isinstance(key, Placeholder)]  # one feed_dict serves any part of a graph
+    wanted = [node for node in nodes if not isinstance(node, TrainOp)]
+    with STATE_LOCK:
+        values = iter(Step(wanted, "default", True, Options(NumpyBackend(), stabilize), spare).run(feed_dict))
+    results = [None if isinstance(node, TrainOp) else next(values) for node in nodes]
+    return results[0] if isinstance(node_or_list, Node) else results
+
+
+def _as_nodes(nodes: Any) -> list[Node]:
+    listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, Node) else [nodes]
+    for node in listed:
+        if not isinstance(node, Node):
+            raise DtypeError(f"expected nodes to run, but got a {type(node).__name__}")
+    return listed
