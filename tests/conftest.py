@@ -1,0 +1,43 @@
+"""Tests that take `backend` or `executor` run on both CPU backends, or with `--device gpu` only on the GPU."""
+
+import functools
+
+import pytest
+
+import minigraph as mg
+from tests.emulator import is_emulated
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "gpu"], default="cpu")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        gpus = ["gpu", "gpu-reversed"] if is_emulated() else ["gpu"]  # the emulator has two thread orders
+        on_gpu = metafunc.config.getoption("device") == "gpu"
+        metafunc.parametrize("backend", gpus if on_gpu else ["numpy", "compiled"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_gpu(item):
+        return item.get_closest_marker("gpu") is not None
+
+    if config.getoption("device") == "gpu":
+        items[:] = [item for item in items if needs_gpu(item) or "backend" in item.fixturenames]
+    else:
+        items[:] = [item for item in items if not needs_gpu(item)]
+
+
+@pytest.fixture
+def backend(request, monkeypatch):
+    """ "numpy", "compiled" or "gpu"."""
+    if request.param == "gpu-reversed":
+        monkeypatch.setenv("EMULATOR_REVERSE", "1")
+    return request.param.removesuffix("-reversed")
+
+
+@pytest.fixture
+def executor(backend):
+    """Executor's constructor, for the backend under test."""
+    return functools.partial(mg.Executor, **({"ctx": mg.gpu(0)} if backend == "gpu" else {"backend": backend}))
