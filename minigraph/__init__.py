@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401 (this file only gathers the public names)
 
-from minigraph import gpu, init, losses, optim, random
+from minigraph import gpu, init, losses, optim, random, viz
 from minigraph.autodiff import gradients
 from minigraph.calculus import hessian, hvp, jacobian, jvp
 from minigraph.gradient_check import check_gradients

@@ -1,0 +1,74 @@
+"""A picture in Graphviz's language."""
+
+import html
+from typing import Any
+
+from minigraph.viz.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.picture import Box, Frame, Picture
+
+FONT = "Helvetica"
+INK, FAINT, BACKWARD = "#1f2937", "#566172", "#b4480b"
+# Kinds differ in outline as well as in colour, so that a grey print keeps them apart.
+BOXES = {
+    "input": {"shape": "box", "style": "filled", "fillcolor": "#dbeafe", "color": "#1d4ed8"},
+    "variable": {"shape": "cylinder", "style": "filled", "fillcolor": "#dcfce7", "color": "#15803d"},
+    "constant": {"shape": "plaintext", "style": "solid"},
+    "op": {"shape": "box", "style": "rounded,filled", "fillcolor": "#ffffff", "color": INK},
+    "update": {"shape": "octagon", "style": "filled", "fillcolor": "#ede9fe", "color": "#6d28d9"},
+    "folded": {"shape": "box3d", "style": "filled", "fillcolor": "#e5e7eb", "color": INK},
+}
+ARROWS = {
+    "forward": {},
+    "backward": {"color": BACKWARD, "style": "dashed", "penwidth": "1.3", "weight": "3"},
+    "saved": {"color": "#a3abb8", "arrowhead": "empty"},
+    "shape": {"color": "#c3c9d3", "style": "dotted", "arrowhead": "odot"},
+}
+
+
+def digraph_of(picture: Picture) -> Any:
+    import graphviz
+
+    graph = graphviz.Digraph("minigraph")
+    graph.attr("graph", fontname=FONT, fontsize="12", labeljust="l", nodesep="0.25", ranksep="0.3", pad="0.15")
+    graph.attr("node", fontname=FONT, fontsize="12", fontcolor=INK, margin="0.12,0.06", width="0.3", height="0.25")
+    graph.attr("edge", color=INK, arrowsize="0.7")
+    open_frames = [picture.root]
+    for item, parent in picture.root.walk(skip_folded=True):
+        while open_frames[-1] is not parent:
+            open_frames.pop()
+            graph.body.append("\t}\n")
+        if isinstance(item, Frame) and not item.folded:
+            open_frames.append(item)
+            graph.body.append(f"\tsubgraph cluster_{item.id} {{\n")
+            graph.attr("graph", label=f"<{_text(frame_title(item))}>", **_frame_style(item))
+        else:
+            box = folded_box(item) if isinstance(item, Frame) else item
+            graph.node(box.id, _label(box), **_box_style(box))
+    graph.body += ["\t}\n"] * (len(open_frames) - 1)
+    for arrow in visible_arrows(picture):
+        graph.edge(arrow.source, arrow.target, **ARROWS[arrow.kind])
+    return graph
+
+
+def _text(text: str) -> str:
+    """Graphviz reads both HTML entities and backslash escapes in a label, and refuses an empty one."""
+    return html.escape(text, quote=False).replace("\\", "\\\\") or " "
+
+
+def _label(box: Box) -> str:
+    title = _text(box.title) if box.kind == "constant" else f"<B>{_text(box.title)}</B>"
+    lines = [f'<BR/><FONT POINT-SIZE="10" COLOR="{FAINT}">{_text(line)}</FONT>' for line in box.lines]
+    return f"<{title}{''.join(lines)}>"
+
+
+def _box_style(box: Box) -> dict[str, str]:
+    style = BOXES[box.kind]
+    if box.backward and box.kind != "constant":
+        return style | {"style": style["style"] + ",dashed", "fillcolor": "#ffedd5", "color": BACKWARD}
+    return style
+
+
+def _frame_style(frame: Frame) -> dict[str, str]:
+    if frame.backward:
+        return {"style": "rounded,filled,dashed", "fillcolor": "#fffaf3", "color": "#e0a273", "fontcolor": BACKWARD}
+    return {"style": "rounded,filled", "fillcolor": "#f6f8fb", "color": "#b6bfcc", "fontcolor": FAINT}

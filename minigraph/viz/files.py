@@ -1,0 +1,60 @@
+"""`to_graphviz` and `export`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from minigraph.graph.errors import OptionError, check_integer
+from minigraph.viz.dot import digraph_of
+from minigraph.viz.folding import cut_into_parts, fold_to_depth, fold_to_fit
+from minigraph.viz.mermaid import mermaid_of
+from minigraph.viz.picture import Picture, picture_of
+from minigraph.viz.render import render
+from minigraph.viz.subject import Feeds, Subject
+
+ROOM = 200  # boxes in a picture that is laid out, unless a depth asks for more
+
+
+def to_graphviz(nodes_or_executor: Any, feed_dict: Feeds | None = None, depth: int | None = None) -> Any:
+    """The graph as a `graphviz.Digraph`, with values if it is fed. Scopes deeper than `depth` are folded."""
+    return digraph_of(_picture(Subject(nodes_or_executor, feed_dict), depth, must_fit=False))
+
+
+def export(
+    nodes_or_executor: Any, path: "str | os.PathLike[str]", feed_dict: Feeds | None = None, depth: int | None = None
+) -> None:
+    """Write the graph to a .dot, .svg, .png, .pdf, .mmd or .html file. No variable changes.
+
+    Without a `depth`, DOT holds every node, and the other formats fold as much as they need to stay readable.
+    """
+    suffix = suffix_of(path, [".dot", ".svg", ".png", ".pdf", ".mmd", ".html"])
+    subject = Subject(nodes_or_executor, feed_dict)
+    if suffix == ".mmd":
+        content = mermaid_of(_picture(subject, depth, must_fit=True)).encode()
+    elif suffix == ".dot":
+        content = digraph_of(_picture(subject, depth, must_fit=False)).source.encode()
+    else:
+        graph = digraph_of(_picture(subject, depth, must_fit=True))
+        if suffix == ".png":
+            graph.attr(dpi="144", size="56,56")  # in inches: at most about 8,000 pixels a side
+        content = render(graph.source, suffix[1:])
+    Path(path).write_bytes(content)  # only now, so that a failure leaves an older file as it was
+
+
+def suffix_of(path: Any, known: Collection[str]) -> str:
+    suffix = Path(path).suffix.lower() if isinstance(path, (str, os.PathLike)) else None
+    if suffix is None or suffix not in known:
+        raise OptionError(f"the path must end in one of {', '.join(known)}, but got {path!r:.200}")
+    return suffix
+
+
+def _picture(subject: Subject, depth: int | None, must_fit: bool) -> Picture:
+    picture = picture_of(subject.nodes, subject.values())
+    if depth is not None:
+        fold_to_depth(picture, check_integer("depth", depth, 0))
+        if must_fit:
+            cut_into_parts(picture, ROOM)
+    elif must_fit:
+        fold_to_fit(picture, ROOM, ROOM)
+    return picture

@@ -1,0 +1,125 @@
+"""Choosing which frames to draw as one box, so that a picture of any graph stays small."""
+
+import itertools
+import re
+from collections.abc import Hashable
+
+from minigraph.viz.picture import Arrow, Box, Frame, Picture
+from minigraph.viz.text import count_text
+
+MIN_REPEATS = 4  # fewer equal blocks are drawn one by one
+PART_SIZE = 20  # members of a part of a frame that is too long to draw
+
+
+def fold_to_depth(picture: Picture, depth: int) -> None:
+    """Fold the scopes that lie deeper than `depth`, and repeated blocks."""
+    levels = {picture.root: 0}
+    for item, parent in picture.root.walk():
+        if isinstance(item, Frame):
+            levels[item] = levels[parent] + 1
+            item.folded = levels[item] > depth
+    _gather_repeats(picture.root)
+
+
+def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
+    """Fold optimizers, and then repeated blocks and deep scopes, until about `room` boxes are left.
+
+    A frame with more than `longest` members is cut into parts.
+    """
+    root = picture.root
+    for frame in _frames(root):
+        frame.folded = frame.kind == "optimizer"
+    if visible_count(root) > room:
+        _gather_repeats(root)
+    cut_into_parts(picture, longest)
+    if visible_count(root) <= room:
+        return
+    may_open = {frame for frame in _frames(root) if not frame.folded}
+    for frame in _frames(root)[1:]:
+        frame.folded = True
+    # Open level by level, and frames of one size together, so that equal blocks look equal.
+    count, level = len(root.members), [root]
+    while level:
+        by_size: dict[int, list[Frame]] = {}
+        for member in (member for frame in level for member in frame.members):
+            if isinstance(member, Frame) and member in may_open:
+                by_size.setdefault(len(member.members), []).append(member)
+        level = []
+        for size, frames in by_size.items():
+            if count + (size - 1) * len(frames) <= room:
+                count += (size - 1) * len(frames)
+                level += frames
+        for frame in level:
+            frame.folded = False
+
+
+def cut_into_parts(picture: Picture, longest: int) -> None:
+    """Give long frames folded parts. Members are in topological order, so a part is a stretch of the graph."""
+    for frame in _frames(picture.root):
+        if len(frame.members) <= longest:
+            continue
+        while len(frame.members) > PART_SIZE:
+            parts: list[Box | Frame] = []
+            for start in range(0, len(frame.members), PART_SIZE):
+                members = frame.members[start : start + PART_SIZE]
+                backward = all(member.backward for member in members)
+                title = f"part {len(parts) + 1}"
+                parts.append(Frame(f"p{members[0].id}", title, backward, "part", members, folded=True))
+            frame.members = parts
+
+
+def visible_count(root: Frame) -> int:
+    return sum(isinstance(item, Box) or item.folded for item, _ in root.walk(skip_folded=True))
+
+
+def folded_box(frame: Frame) -> Box:
+    boxes = frame.boxes()
+    return Box(frame.id, frame_title(frame), [count_text(len(boxes), "node")], "folded", frame.backward)
+
+
+def frame_title(frame: Frame) -> str:
+    return f"{frame.title} (backward)" if frame.backward else frame.title
+
+
+def visible_arrows(picture: Picture) -> list[Arrow]:
+    """The arrows, with each end that lies in a folded frame moved to that frame."""
+    shown_as = {}
+    for item, _ in picture.root.walk(skip_folded=True):
+        if isinstance(item, Frame) and item.folded:
+            shown_as |= {box.id: item.id for box in item.boxes()}
+    arrows, merged = [], {}
+    for arrow in picture.arrows:
+        source, target = (shown_as.get(end, end) for end in arrow[:2])
+        if (source, target) == arrow[:2]:
+            arrows.append(arrow)
+        elif source != target and arrow.kind != "shape":
+            merged[source, target] = Arrow(source, target, arrow.kind)
+    return arrows + list(merged.values())
+
+
+def _frames(root: Frame) -> list[Frame]:
+    return [root, *(item for item, _ in root.walk() if isinstance(item, Frame))]
+
+
+def _gather_repeats(root: Frame) -> None:
+    """Of sibling scopes that differ only in their numbers, keep the first, and fold the others into one frame."""
+    for frame in _frames(root):
+        alike: dict[Hashable, list[Frame]] = {}
+        for member in frame.members:
+            if isinstance(member, Frame) and member.kind == "scope":
+                alike.setdefault(_pattern(member), []).append(member)
+        moved: dict[Box | Frame, Frame] = {}
+        for blocks in alike.values():
+            if len(blocks) >= MIN_REPEATS:
+                first, *others = blocks[::-1] if blocks[0].backward else blocks
+                title = f"{others[0].title} … {others[-1].title} ({len(others)} like {first.title})"
+                repeats = Frame(f"r{first.id}", title, first.backward, "repeats", [*others], folded=True)
+                moved |= dict.fromkeys(others, repeats)
+        frame.members = list(dict.fromkeys(moved.get(member, member) for member in frame.members))
+
+
+def _pattern(frame: Frame) -> Hashable:
+    """Titles without their numbers, and shapes. Values may differ."""
+    items = itertools.chain([frame], (item for item, _ in frame.walk()))
+    shapes = tuple(line for box in frame.boxes() for line in box.lines[:1])
+    return frame.backward, shapes, tuple(re.sub(r"\d+", "", item.title) for item in items)

@@ -1,0 +1,61 @@
+"""A picture as a Mermaid flowchart."""
+
+import re
+
+from minigraph.viz.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.picture import Frame, Picture
+
+BRACKETS = {
+    "input": ("[", "]"),
+    "variable": ("[(", ")]"),
+    "constant": ("([", "])"),
+    "op": ("(", ")"),
+    "update": ("{{", "}}"),
+    "folded": ("[[", "]]"),
+}
+ARROWS = {"forward": "-->", "backward": "==>", "saved": "-.->", "shape": "-.-o"}
+STYLES = {
+    "input": "fill:#dbeafe,stroke:#1d4ed8",
+    "variable": "fill:#dcfce7,stroke:#15803d",
+    "constant": "fill:#ffffff,stroke:#b6bfcc",
+    "op": "fill:#ffffff,stroke:#1f2937",
+    "update": "fill:#ede9fe,stroke:#6d28d9",
+    "folded": "fill:#e5e7eb,stroke:#1f2937",
+    "backward": "fill:#ffedd5,stroke:#b4480b,stroke-dasharray:5 3",
+}
+
+
+def mermaid_of(picture: Picture) -> str:
+    lines = ["flowchart TD"]
+    open_frames = [picture.root]
+
+    def close_frames_inside(parent: Frame) -> None:
+        while open_frames[-1] is not parent:
+            open_frames.pop()
+            lines.append("  " * len(open_frames) + "end")
+
+    for item, parent in picture.root.walk(skip_folded=True):
+        close_frames_inside(parent)
+        indent = "  " * len(open_frames)
+        if isinstance(item, Frame) and not item.folded:
+            open_frames.append(item)
+            lines.append(f'{indent}subgraph {item.id}["{_text(frame_title(item))}"]')
+        else:
+            box = folded_box(item) if isinstance(item, Frame) else item
+            left, right = BRACKETS[box.kind]
+            label = "<br/>".join(map(_text, [box.title, *box.lines]))
+            lines.append(f'{indent}{box.id}{left}"{label}"{right}:::{"backward" if box.backward else box.kind}')
+    close_frames_inside(picture.root)
+    lines += [f"  {arrow.source} {ARROWS[arrow.kind]} {arrow.target}" for arrow in visible_arrows(picture)]
+    lines += [f"  classDef {kind} {style},color:#1f2937" for kind, style in STYLES.items()]
+    return "\n".join(lines) + "\n"
+
+
+# Even inside quotes Mermaid reads HTML, Markdown, math, icons ("fa:fa-x"), styles and its own directives.
+_SYNTAX = re.compile(
+    r"""["#&<>`*$%;\\\[\]{}|~]|(?<![^\W_])_|_(?![^\W_])|:(?=fa-|.*["#&<>`*$%;\\\[\]{}|~_])|(?<=direction)\s|^[-+](?= )|(?<=\d)[.)](?= )"""
+)
+
+
+def _text(text: str) -> str:
+    return _SYNTAX.sub(lambda match: f"#{ord(match[0])};", text) or " "

@@ -1,0 +1,42 @@
+"""From DOT to an image. Graphviz runs in a process of its own, so that a slow layout can be stopped."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+
+from minigraph.graph.errors import DeviceError
+
+TIME_LIMIT = 30.0  # seconds
+_WITH_PYGRAPHVIZ = """
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+"""
+
+
+def render(source: str, format: str) -> bytes:
+    environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # a PDF would otherwise hold today's date
+    try:
+        done = subprocess.run(
+            _command(format), input=source.encode(), capture_output=True, timeout=TIME_LIMIT, env=environment
+        )
+    except subprocess.TimeoutExpired:
+        raise DeviceError(
+            f"Graphviz did not finish the layout in {TIME_LIMIT:g} s: pass a smaller depth, or export to .html or .dot"
+        ) from None
+    if done.returncode != 0 or not done.stdout:
+        raise DeviceError(f"Graphviz could not draw the graph: {done.stderr.decode(errors='replace')[-500:]}")
+    return done.stdout
+
+
+def _command(format: str) -> list[str]:
+    if dot := shutil.which("dot"):
+        return [dot, f"-T{format}"]
+    if importlib.util.find_spec("pygraphviz"):
+        return [sys.executable, "-c", _WITH_PYGRAPHVIZ, format]
+    raise DeviceError(
+        f'a .{format} file needs Graphviz: install your system\'s package, or run pip install ".[pictures]" in a '
+        "clone of minigraph. The formats .html, .dot and .mmd need nothing"
+    )

@@ -1,0 +1,86 @@
+"""What is to be drawn: some nodes or an executor's groups, and their values if they are fed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import DtypeError, FeedError
+from minigraph.graph.leaves import Placeholder, Source, Training, constant
+from minigraph.graph.node import Node
+from minigraph.graph.traversal import rewrite, topological_order
+from minigraph.graph.variable import STATE_LOCK
+from minigraph.ops.state import TrainOp
+from minigraph.runtime.executor import Executor
+from minigraph.runtime.numpy_backend import NumpyBackend
+from minigraph.runtime.step import Options, Step
+
+Feeds = Mapping[Any, Any]
+
+
+class Subject:
+    def __init__(self, nodes_or_executor: Any, feed_dict: Feeds | None) -> None:
+        self.executor = nodes_or_executor if isinstance(nodes_or_executor, Executor) else None
+        self.groups = self.executor._groups if self.executor else {"default": as_nodes(nodes_or_executor)}
+        self.stabilize = self.executor._options.stabilize if self.executor else True
+        self.nodes = topological_order(node for nodes in self.groups.values() for node in nodes)
+        self.feeds = None if feed_dict is None else checked_feeds(feed_dict)
+
+    def is_fed(self, node: Node) -> bool:
+        feeds = self.feeds or {}
+        needs_feed = isinstance(node, Placeholder) and not isinstance(node, Source)
+        return not needs_feed or node in feeds or node.name in feeds or node.full_name in feeds
+
+    def values(self, extra: Sequence[Node] = ()) -> dict[Node, Array]:
+        """What the next step would compute, for each node whose inputs are fed. The first group decides."""
+        values: dict[Node, Array] = {}
+        if self.feeds is None:
+            return values
+        placeholders = [node for node in self.nodes if isinstance(node, Placeholder)]
+        for name, outputs in self.groups.items():
+            ready: dict[Node, None] = {}
+            for node in topological_order([*outputs, *extra]):
+                if self.is_fed(node) and not isinstance(node, TrainOp) and all(x in ready for x in node.inputs):
+                    ready[node] = None
+            wanted = [node for node in ready if node not in values]
+            training = any(isinstance(node, TrainOp) for node in outputs)
+            values |= zip(wanted, Probe(wanted, self.stabilize, training, name, placeholders)(self.feeds))
+            extra = ()
+        return values
+
+
+class Probe:
+    """Computes nodes with NumPy, and moves nothing: no variable, no dropout counter and no data loader."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        stabilize: bool,
+        training: bool = False,
+        group: str = "default",
+        others: Sequence[Node] = (),
+    ) -> None:
+        # The mode is fixed here, and the step is told to infer, so that it gathers no updates.
+        fixed = rewrite(nodes, lambda node: constant(training) if isinstance(node, Training) else None)
+        self.step = Step(fixed, group, True, Options(NumpyBackend(), stabilize), others)
+
+    def __call__(self, feeds: Feeds) -> list[Array]:
+        self.step.known |= {key: None for key in feeds if isinstance(key, Placeholder)}  # as `evaluate` allows
+        with STATE_LOCK:
+            program, arrays = self.step.prepare(feeds)[:2]
+            return [np.asarray(value) for value in program.run(arrays)]
+
+
+def as_nodes(nodes: Any) -> list[Node]:
+    listed = list(nodes) if hasattr(nodes, "__iter__") and not isinstance(nodes, Node) else [nodes]
+    for node in listed:
+        if not isinstance(node, Node):
+            raise DtypeError(f"expected a node or a list of nodes, but got a {type(node).__name__}")
+    return listed
+
+
+def checked_feeds(feed_dict: Any) -> Feeds:
+    if not isinstance(feed_dict, Mapping):
+        raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
+    return feed_dict
