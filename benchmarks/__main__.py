@@ -1,0 +1,128 @@
+"""Time minigraph beside PyTorch and JAX, in float32 on all cores, and print a Markdown table."""
+
+import argparse
+import os
+import sys
+import time
+from contextlib import ExitStack
+
+from benchmarks import machine, workloads
+from benchmarks.harness import Schedule, measure
+from benchmarks.markdown import duration, print_header, print_row
+from benchmarks.worker import ENGINES, BenchmarkError, Worker
+from benchmarks.workloads import Workload
+
+CPU_NOTE = """
+Times are medians, of value and gradient for a loss and of a whole step for a model. The ratio is the fastest peer's
+time over minigraph's. The share is the time of a copy of the bytes that a loss must move, or of a model's matrix
+products at BLAS's peak rate, over minigraph's."""
+GPU_NOTE = """
+An engine's column is the median time of a step, with feeds on the device, until its loss is on the host. The ratio is
+the fastest peer's time over minigraph's. "Kernels" is the best time on the device alone. The main kernel is
+minigraph's longest, and its rate is compared with a device-to-device copy that moves as many bytes."""
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", metavar="SUBSTRING", help="rows whose work or size contains one of these")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, help="default: all that the device has")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--other-sizes", action="store_true", help="odd widths, few classes and many rows")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine gets (default: 5)")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes and one short turn: a check, not a timing")
+    options = parser.parse_args()
+    on_gpu = options.device == "gpu"
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if on_gpu and "jax" in (options.engines or []):
+        parser.error("JAX is timed on the CPU only")
+    options.engines = [name for name in ENGINES if name in (options.engines or ENGINES)]
+    if on_gpu and "jax" in options.engines:
+        options.engines.remove("jax")
+
+    rows = workloads.OTHER if options.other_sizes else workloads.MAIN + (workloads.LARGE if on_gpu else [])
+    labels = {row: f"{row.title} {row.size}" for row in rows}
+    for word in options.only or []:
+        if not any(_matches(word, label) for label in labels.values()):
+            parser.error(f"no row contains {word!r}. The rows are:\n  " + "\n  ".join(labels.values()))
+    rows = [row for row in rows if any(_matches(word, labels[row]) for word in options.only or [""])]
+    options.rows = workloads.tiny(rows) if options.quick else rows
+    return options
+
+
+def _matches(word: str, label: str) -> bool:
+    return word.lower() in label.lower()
+
+
+def ratio_of(seconds: dict[str, float]) -> float | None:
+    peers = [value for name, value in seconds.items() if name != "minigraph"]
+    return min(peers) / seconds["minigraph"] if peers and "minigraph" in seconds else None
+
+
+def cpu_cells(workload: Workload, seconds: dict[str, float]) -> list[str]:
+    """The target, and the share of the machine's limit."""
+    ratio, target = ratio_of(seconds), workload.target
+    verdict = "" if target is None else f"{target}" if ratio is None or ratio >= target else f"{target}, missed"
+    if "minigraph" not in seconds:
+        return [verdict, ""]
+    problem = workloads.make_problem(workload)
+    if problem.flops:
+        limit, name = problem.flops / machine.peak_flops(), f"{machine.peak_flops() / 1e9:.0f} GFLOP/s"
+    else:
+        limit = machine.copy_seconds(problem.bytes)
+        name = f"{problem.bytes / limit / 1e9:.0f} GB/s"
+    return [verdict, f"{limit / seconds['minigraph']:.0%} of {name}"]
+
+
+def gpu_cells(workers: list[Worker]) -> list[str]:
+    """Each engine's time on the device, then minigraph's main kernel."""
+    times = {worker.name: worker.ask("device_times").answer() for worker in workers}
+    cells = [duration(each["kernels"]) for each in times.values()]
+    ours = times.get("minigraph")
+    if ours is None or ours["main"] == 0:
+        return [*cells, "", "", ""]
+    rate = ours["main_bytes"] / ours["main"] / 1e9
+    return [*cells, duration(ours["main"]), f"{rate:.0f}", f"{ours['copy'] / ours['main']:.0%}"]
+
+
+def print_table(workers: list[Worker], options: argparse.Namespace) -> None:
+    on_gpu = options.device == "gpu"
+    schedule = Schedule(options.rounds, 0.05, 0) if on_gpu else Schedule(options.rounds, 0.3, 0.25)
+    if options.quick:
+        schedule = Schedule(1, 0.01, 0)
+    for worker in workers:
+        worker.ask("start", worker.name, options.device)
+    versions = dict.fromkeys(worker.answer() for worker in workers)
+    print(f"{machine.describe()}, {', '.join(versions)}.")
+    print(GPU_NOTE if on_gpu else CPU_NOTE)
+    if len(workers) == 1:
+        print("With one engine, no result is checked.")
+
+    gpu_titles = [*(f"Kernels, {name}" for name in options.engines), "Main kernel", "GB/s", "Share of a copy"]
+    print_header("Work", "Size", *options.engines, "Ratio", *(gpu_titles if on_gpu else ["Target", "Share of limit"]))
+    for workload in options.rows:
+        seconds = measure(workers, workload, schedule)
+        time.sleep(schedule.pause)  # the machine's limit is measured on idle cores too
+        ratio = ratio_of(seconds)
+        cells = [*map(duration, seconds.values()), "" if ratio is None else f"{ratio:.2f}"]
+        cells += gpu_cells(workers) if on_gpu else cpu_cells(workload, seconds)
+        print_row(workload.title, workload.size, *cells)
+
+
+def main() -> None:
+    options = parse_arguments()
+    for name in ("MINIGRAPH_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = str(machine.cores())  # the workers inherit these; JAX always takes every core
+    with ExitStack() as stack:
+        workers = []
+        for name in options.engines:
+            workers.append(Worker(name))
+            stack.callback(workers[-1].close)
+        try:
+            print_table(workers, options)
+        except BenchmarkError as error:
+            sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Each workload in minigraph, through the public `Executor.run`."""
+
+from typing import Any
+
+import numpy as np
+
+import minigraph as mg
+from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Problem, Workload
+
+Nodes = dict[str, mg.Node]
+
+LOSSES = {
+    "sparse_softmax": mg.losses.sparse_softmax_cross_entropy,
+    "dense_softmax": mg.losses.softmax_cross_entropy,
+    "sigmoid_focal": lambda x, labels, positives: mg.losses.sigmoid_focal(
+        x, labels, positives, num_classes=x.shape[1] // labels.shape[1], gamma=FOCAL_GAMMA, alpha=FOCAL_ALPHA
+    ),
+    "bce": mg.losses.binary_cross_entropy,
+    "bce_with_logits": mg.losses.binary_cross_entropy_with_logits,
+    "masked_bce": lambda x, target, mask: mg.losses.binary_cross_entropy(x, target, mask=mask),
+    "masked_mse": lambda x, target, mask: mg.losses.mse(x, target, mask=mask),
+    "nll": mg.losses.nll,
+    "center": lambda x, labels, centers: mg.losses.center(x, labels, centers, alpha=CENTER_RATE),
+}
+
+
+def linear(p: Nodes, name: str, x: mg.Node) -> mg.Node:
+    return x @ p[f"{name}.w"] + p[f"{name}.b"]
+
+
+def dense_layers(p: Nodes, x: mg.Node) -> mg.Node:
+    count = sum(name.startswith("dense") for name in p) // 2
+    for i in range(count - 1):
+        x = mg.relu(linear(p, f"dense{i}", x))
+    return linear(p, f"dense{count - 1}", x)
+
+
+def binary_mlp(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    return mg.losses.binary_cross_entropy_with_logits(dense_layers(p, x), y)
+
+
+def mlp(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    return mg.losses.sparse_softmax_cross_entropy(dense_layers(p, x), y)
+
+
+def lenet(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    for name, padding in [("conv0", 2), ("conv1", 0)]:
+        x = mg.conv2d(x, p[f"{name}.w"], padding=padding) + p[f"{name}.b"].reshape((-1, 1, 1))
+        x = mg.max_pool2d(mg.relu(x), 2)
+    return mlp(p, x.reshape((sizes[0], -1)), y, sizes)
+
+
+def transformer(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    batch, time, blocks, width, heads, _ = sizes
+
+    def norm(name: str, h: mg.Node) -> mg.Node:
+        return mg.layer_norm(h, p[f"{name}.w"], p[f"{name}.b"])
+
+    h = mg.embedding(p["symbols"], x) + p["positions"]
+    for i in range(blocks):
+        qkv = mg.split(norm(f"{i}.norm0", h) @ p[f"{i}.qkv.w"], 3, axis=-1)
+        q, k, v = (mg.transpose(part.reshape((batch, time, heads, -1)), (0, 2, 1, 3)) for part in qkv)
+        seen = mg.transpose(mg.attention(q, k, v, causal=True), (0, 2, 1, 3))
+        h = h + linear(p, f"{i}.mix", seen.reshape((batch, time, width)))
+        h = h + linear(p, f"{i}.down", mg.gelu(linear(p, f"{i}.up", norm(f"{i}.norm1", h))))
+    return mg.losses.sparse_softmax_cross_entropy(linear(p, "out", norm("norm", h)), y)
+
+
+MODELS = {"binary_mlp": binary_mlp, "mlp": mlp, "lenet": lenet, "transformer": transformer}
+OPTIMIZERS = {"sgd": mg.optim.SGDOptimizer, "adam": mg.optim.AdamOptimizer}
+
+
+def version(engine: str, device: str) -> str:
+    return f"minigraph {mg.__version__}"
+
+
+class Step:
+    def __init__(self, engine: str, device: str, workload: Workload, problem: Problem) -> None:
+        inputs = [mg.placeholder(name, array.shape, array.dtype) for name, array in problem.feeds.items()]
+        self.variables = {name: mg.Variable(name, value=array) for name, array in problem.state.items()}
+        if workload.optimizer is None:
+            loss = LOSSES[workload.kind](*inputs, **self.variables)
+            nodes = [loss, *mg.gradients(loss, inputs[:1])]
+        else:
+            loss = MODELS[workload.kind](self.variables, *inputs, workload.sizes)
+            nodes = [loss, OPTIMIZERS[workload.optimizer](RATES[workload.optimizer]).minimize(loss)]
+        self.feed_dict = dict(zip(inputs, problem.feeds.values()))
+        if device == "gpu":
+            from minigraph.gpu.array import to_device
+
+            self.executor = mg.Executor(nodes, ctx=mg.gpu(0))
+            self.feed_dict = {node: to_device(array, mg.gpu(0)) for node, array in self.feed_dict.items()}
+        else:
+            self.executor = mg.Executor(nodes, backend="compiled")
+
+    def run(self) -> Any:
+        return self.executor.run(feed_dict=self.feed_dict, inference=False)  # in training mode, centers move
+
+    def state(self) -> Arrays:
+        return {name: variable.value for name, variable in self.variables.items()}
+
+    to_numpy = staticmethod(np.asarray)
+
+    def device_times(self) -> dict[str, float]:
+        from minigraph.gpu.array import copy_seconds
+
+        profile = self.executor.profile(feed_dict=self.feed_dict)
+        main = max(profile.rows, key=lambda row: row.seconds)
+        copy = copy_seconds(max(main.bytes // 2, 1), mg.gpu(0))  # a copy moves each byte twice
+        return {"kernels": profile.seconds, "main": main.seconds, "main_bytes": main.bytes, "copy": copy}

@@ -1,0 +1,112 @@
+"""One engine in a process of its own, which lives for the whole table."""
+
+import importlib
+import multiprocessing
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from benchmarks.workloads import Arrays, Workload, make_problem
+
+# Each file has `version` and a class `Step`, whose `run` returns the loss, and its gradient or None.
+ENGINES = {
+    "minigraph": "benchmarks.with_minigraph",
+    "torch": "benchmarks.with_torch",
+    "torch-compile": "benchmarks.with_torch",
+    "jax": "benchmarks.with_jax",
+}
+CHECKED_STEPS = 3
+
+
+class BenchmarkError(Exception):
+    """No honest figure can be given."""
+
+
+class Engine:
+    """The methods that a worker runs on request."""
+
+    def start(self, name: str, device: str) -> str:
+        self.name, self.device, self.module = name, device, importlib.import_module(ENGINES[name])
+        return self.module.version(name, device)
+
+    def prepare(self, workload: Workload) -> Arrays:
+        """Build the step and run it a few times. Returns everything that the engines must agree on."""
+        problem = make_problem(workload)
+        self.step = None  # frees the last row's memory first
+        self.step = step = self.module.Step(self.name, self.device, workload, problem)
+        losses = []
+        for _ in range(CHECKED_STEPS):
+            loss, gradient = step.run()
+            losses.append(float(loss))
+        results = {"loss": np.array(losses)}
+        if gradient is not None:
+            results["gradient"] = step.to_numpy(gradient)
+        return results | {f"change of {name}": now - problem.state[name] for name, now in step.state().items()}
+
+    def take_turn(self, duration: float) -> list[float]:
+        """The seconds of each step in one turn, after a few that wake the threads and fill the caches."""
+        step = self.step.run
+        run = step if self.device == "cpu" else lambda: float(step()[0])  # reading the loss waits for the GPU
+        time_calls(run, duration / 4, least=1)
+        return time_calls(run, duration, least=3)
+
+    def device_times(self) -> dict[str, float]:
+        return self.step.device_times()
+
+
+def time_calls(function: Any, duration: float, least: int) -> list[float]:
+    clock, seconds = time.perf_counter, []
+    deadline = clock() + duration
+    while len(seconds) < least or clock() < deadline:
+        start = clock()
+        function()
+        seconds.append(clock() - start)
+    return seconds
+
+
+class Worker:
+    """The parent's end. Asking and waiting are separate, so that all engines can compile at once."""
+
+    def __init__(self, name: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.name = name
+        self.connection, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(far_end,))
+        self.process.start()
+        far_end.close()
+
+    def ask(self, method: str, *arguments: Any) -> "Worker":
+        self.connection.send((method, arguments))
+        return self
+
+    def answer(self) -> Any:
+        try:
+            value, failure = self.connection.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            raise BenchmarkError(f"{self.name}'s process ended with status {self.process.exitcode}") from None
+        if failure:
+            raise BenchmarkError(f"{self.name} failed: {failure}")
+        return value
+
+    def close(self) -> None:
+        self.connection.close()
+        self.process.join(5)
+        self.process.kill()
+
+
+def _serve(connection: Connection) -> None:
+    engine = Engine()
+    try:
+        while True:
+            method, arguments = connection.recv()
+            try:
+                reply = getattr(engine, method)(*arguments), None
+            except Exception as error:  # at the start, the message says what is missing
+                reply = None, str(error) if method == "start" else traceback.format_exc()
+            connection.send(reply)
+    except (EOFError, ConnectionError, KeyboardInterrupt):
+        pass  # the parent has finished
