@@ -26,6 +26,15 @@ class Contribution(NamedTuple):
     live: Node | None = None  # inside a branch of `where`: true for the entries that were selected
 
 
+class Link(NamedTuple):
+    """One use of the chain rule, recorded for `explain`: from `op` to its input number `place`."""
+
+    op: Op
+    place: int
+    incoming: Node  # the gradient by `op`
+    contribution: Node | None  # None where the rule passes nothing on
+
+
 def gradients(
     output: Node,
     nodes: Iterable[Node],
@@ -62,6 +71,7 @@ def sweep(
     targets: Sequence[Node],
     shortcuts: dict[Node, Node],
     below: Container[Node] = (),
+    links: list[Link] | None = None,
 ) -> dict[Node, Node]:
     """The chain rule, from `output` down to the targets that it reaches. Nodes in `below` count as leaves."""
 
@@ -88,8 +98,12 @@ def sweep(
             elif isinstance(node, Op) and not needed.isdisjoint(inputs_of(node)):
                 live = _either([part.live for part in parts]) if _is_entrywise(node) else None
                 for index, local in enumerate(_apply_rule(node, totals[node])):
-                    if local is not None and node.inputs[index] in needed:
-                        pending[node.inputs[index]].append(_contribution(node, index, local, live))
+                    source = node.inputs[index]
+                    if local is not None and source in needed:
+                        pending[source].append(_contribution(node, index, local, live))
+                    if links is not None and source in needed:
+                        passed = None if local is None else pending[source][-1].gradient
+                        links.append(Link(node, index, totals[node], passed))
     return {node: totals[node] for node in targets if node in totals}
 
 
