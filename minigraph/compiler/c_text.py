@@ -93,6 +93,10 @@ class KernelWriter:
             dict.fromkeys((access.buffer, access.offset) for access in kernel.accesses if access.buffer)
         )
 
+    def restart(self) -> None:
+        """Begin another function over the same pointers."""
+        self.lines, self.sizes, self._size_names = [], [], {}
+
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
 
@@ -131,7 +135,8 @@ class KernelWriter:
         """Declare the counters of nested loops from the number of an iteration."""
         for axis, name in enumerate(names):
             inner = math.prod(sizes[axis + 1 :])
-            text = flat if axis == len(names) - 1 else f"{flat} / ({kind}){self.size(inner)}"
+            text = flat if len(names) == 1 else f"({kind})({flat})"
+            text += "" if axis == len(names) - 1 else f" / ({kind}){self.size(inner)}"
             self.line(f"const int64 {name} = {text}{f' % ({kind}){self.size(sizes[axis])}' if axis else ''};")
 
     def expression(self, value: Value, rows: Sequence[str], columns: Sequence[str] = ()) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from minigraph.compiler.plan import Target
 from minigraph.graph.node import Builtin, Node, Op
@@ -93,16 +94,21 @@ def resolve_views(outputs: Sequence[Node]) -> list[Node]:
 
 def add_copies(outputs: Sequence[Node], target: Target) -> list[Node]:
     """Copy what a step cannot read where it lies, and what the caller could not own."""
-    copies: dict[Node, Node] = {}
+
+    @cache
+    def copy(x: Node, sizes: Sizes) -> Node:
+        return Copy(x if x.shape == sizes else BroadcastTo(x, sizes))
+
+    def readable(op: Op, x: Node) -> Node:
+        if isinstance(op, Matmul) and not _has_even_batch(op, x, target):
+            return copy(x, (*op._sizes[:-2], *x._sizes[-2:]))
+        return x if _can_read(op, x) else copy(x, x._sizes)
 
     def rule(node: Node) -> Node | None:
         if not isinstance(node, Op):
             return None
-        unreadable = [x for x in node._operands if not _can_read(node, x, target)]
-        for x in unreadable:
-            copies.setdefault(x, Copy(x))
-        values = [copies[x] if x in unreadable else x for x in node._operands]
-        return node._with_inputs(values + node.inputs[len(values) :]) if unreadable else None
+        values = [readable(node, x) for x in node._operands]
+        return None if values == node._operands else node._with_inputs(values + node.inputs[len(values) :])
 
     results: list[Node] = []
     owned: set[Node] = set()
@@ -116,20 +122,19 @@ def add_copies(outputs: Sequence[Node], target: Target) -> list[Node]:
     return results
 
 
-def _can_read(op: Op, x: Node, target: Target) -> bool:
+def _can_read(op: Op, x: Node) -> bool:
     if isinstance(op, Update) and isinstance(base_of(x), Variable):
         return False  # another update might change it first
     if isinstance(op, Matmul):
-        return _suits_blas(op, x, target)
+        return blas_form(x._sizes, layout_of(x).strides) is not None
     return is_fusable(op) or isinstance(op, (Strided, Assemble)) or is_contiguous(x)
 
 
-def _suits_blas(op: Matmul, x: Node, target: Target) -> bool:
-    if isinstance(x, Copy):
-        return True
-    strides = stretched(x._sizes, layout_of(x).strides, len(op._sizes))
-    batch_axes = collapse(op._sizes[:-2], [strides[:-2]])[0]
-    return blas_form(x._sizes, strides) is not None and len(batch_axes) <= target.matmul_batch_axes
+def _has_even_batch(op: Op, x: Node, target: Target) -> bool:
+    """Whether the backend can step through a matrix product's batch in this operand."""
+    strides = stretched(x._sizes, layout_of(x).strides, len(op._sizes))[:-2]
+    few = sum(size != 1 for size in op._sizes[:-2]) <= target.matmul_batch_axes
+    return min(strides, default=0) >= 0 and (few or len(collapse(op._sizes[:-2], [strides])[0]) <= 1)
 
 
 def blas_form(sizes: Sizes, strides: Sizes) -> tuple[bool, int] | None:

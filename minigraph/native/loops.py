@@ -64,7 +64,7 @@ class _Loops(KernelWriter):
         scratch = stash_bytes * len(self.in_scratch)
         launches = [Launch(self._source(), pointers, self.sizes, tasks, scratch, True)]
         if kernel.totals:
-            self.lines, self.sizes = [], []
+            self.restart()
             self._write_totals(tasks)
             launches.append(Launch(self._source(), pointers, self.sizes, is_generated=True))
         return launches

@@ -1,0 +1,149 @@
+"""Arrays on a GPU: results, feeds, and the copies of variables."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigraph.gpu.device import Gpu, Memory, call_driver, device_seconds, open_gpu
+from minigraph.graph import dtypes
+from minigraph.graph.device import Device
+from minigraph.graph.dtypes import Array, Dtype
+from minigraph.graph.errors import DtypeError
+from minigraph.graph.shapes import Sizes, c_strides
+
+_DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+
+
+class DeviceArray:
+    """A C-order array in a GPU's memory. `gpudata` is its address, so PyCUDA kernels take it as an argument."""
+
+    def __init__(self, gpu: Gpu, shape: Sizes, dtype: Dtype, gpudata: int, owner: object) -> None:
+        self.shape, self.dtype, self.gpudata = shape, dtype, gpudata
+        self._gpu, self._owner = gpu, owner
+
+    @property
+    def ctx(self) -> Device:
+        return Device("gpu", self._gpu.number)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = (self.gpudata if self.size else 0, False)
+        # A result is complete when `run` returns, so there is no stream to wait for.
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
+
+    def asnumpy(self) -> Array:
+        host = np.empty(self.shape, self.dtype)
+        self.download(host)
+        return host
+
+    def download(self, into: Array) -> None:
+        if into.size:
+            with self._gpu as gpu:
+                gpu.stream.synchronize()
+                gpu.cuda.memcpy_dtoh(into.reshape(-1).view(np.uint8), self.gpudata)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key is not ... and (not isinstance(key, slice) or key != slice(None)):
+            raise IndexError("a GPU array can only be set as a whole: array[:] = values")
+        host = np.ascontiguousarray(np.broadcast_to(dtypes.convert(value, self.dtype), self.shape))
+        if host.size:
+            with self._gpu as gpu:
+                gpu.stream.synchronize()
+                gpu.cuda.memcpy_htod(self.gpudata, host.reshape(-1).view(np.uint8))
+                gpu.context.synchronize()  # the copy returns before its last bytes have arrived
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a GPU array cannot be read on the host without a copy")
+        return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype)
+
+    def item(self) -> Any:
+        return self.asnumpy().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.asnumpy())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.asnumpy(), spec)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({np.array2string(self.asnumpy(), prefix='DeviceArray(')}, {self.dtype}, {self.ctx})"
+
+
+def empty(gpu: Gpu, shape: Sizes, dtype: Dtype) -> DeviceArray:
+    """Call it inside `with gpu:`."""
+    memory = Memory(gpu, math.prod(shape) * dtype.itemsize)
+    return DeviceArray(gpu, shape, dtype, memory.address, memory)
+
+
+def to_device(array: Array, ctx: Device) -> DeviceArray:
+    with open_gpu(ctx.device_id) as gpu:
+        copy = empty(gpu, array.shape, dtypes.as_dtype(array.dtype))
+        copy[:] = array
+    return copy
+
+
+def as_feed(gpu: Gpu, value: Any, dtype: Dtype) -> Array | DeviceArray:
+    """A device array is used where it lies if kernels can read it. Everything else is converted on the host."""
+    if isinstance(value, DeviceArray) and value._gpu is gpu and value.dtype == dtype and value.gpudata % 16 == 0:
+        return value
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    interface = getattr(value, "__cuda_array_interface__", None)
+    if interface is None:
+        return dtypes.convert(value, dtype)
+    if interface.get("mask") is not None:
+        raise DtypeError("a masked device array would lose its mask")
+    shape, found, address = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"][0]
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    dense = [stride * found.itemsize for stride in c_strides(shape)]
+    strides = interface.get("strides") or dense
+    with gpu:
+        if interface.get("stream") is not None:
+            call_driver("cuStreamSynchronize", ctypes.c_void_p(interface["stream"]))
+        ordinal = ctypes.c_int()
+        call_driver("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address))
+    in_order = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense))
+    if in_order and found == dtype and address % 16 == 0 and ordinal.value == gpu.number:
+        return DeviceArray(gpu, shape, dtype, address, value)
+    before, length = _span(shape, strides, found.itemsize)
+    raw = DeviceArray(gpu, (length,), np.dtype(np.uint8), address - before, value).asnumpy()
+    return dtypes.convert(np.ndarray(shape, found, raw, before, strides), dtype)
+
+
+def _span(shape: Sizes, strides: Any, itemsize: int) -> tuple[int, int]:
+    """How many of a strided array's bytes lie before its first element, and how many it spans in all."""
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+    return -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + itemsize
+
+
+def copy_seconds(nbytes: int, ctx: Device) -> float:
+    """The best time of a device-to-device copy: the roof that a memory-bound kernel is measured against."""
+    with open_gpu(ctx.device_id) as gpu:
+        source, target = Memory(gpu, nbytes), Memory(gpu, nbytes)
+        copy = partial(gpu.cuda.memcpy_dtod_async, target.address, source.address, nbytes, gpu.stream)
+        return min(device_seconds(gpu, copy) for _ in range(10))

@@ -1,0 +1,108 @@
+// The kernels that are not generated: sorts, scatters and scans. routines.py fills in their arguments.
+//
+// Atomic additions would give different bits from run to run. So a scatter first sorts the positions of its
+// sources by destination, and then one thread adds up each destination's sources in order.
+
+#define POINTER(type, i) mg_pointer<type>(a.at[2 * (i)], a.at[2 * (i) + 1])
+
+// The first place in order[low, high) whose key is at least `key`.
+MG_INLINE int64 mg_first_not_below(const int64 *keys, const int64 *order, int64 low, int64 high, int64 key) {
+    while (low < high) {
+        const int64 middle = (low + high) / 2;
+        if (keys[order[middle]] < key) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+// Sorts each run of positions by counting how many belong before each one. Equal keys keep their order.
+MG_KERNEL(mg_sort_runs, 256, 6) {
+    const int64 *keys = POINTER(int64, 0), count = a.at[4], run = a.at[5];
+    MG_EACH(i, count) {
+        const int64 start = i / run * run, key = keys[i];
+        int64 place = start;
+        for (int64 j = start; j < start + run && j < count; j++) place += keys[j] < key || (keys[j] == key && j < i);
+        POINTER(int64, 1)[place] = i;
+    }
+}
+
+// Merges pairs of sorted runs. Each element finds its own place by a binary search in the other run.
+MG_KERNEL(mg_merge_runs, 256, 8) {
+    const int64 *keys = POINTER(int64, 0), *order = POINTER(int64, 1), count = a.at[6], run = a.at[7];
+    MG_EACH(i, count) {
+        const int64 start = i / (2 * run) * (2 * run), key = keys[order[i]];
+        const int64 middle = start + run < count ? start + run : count, end = middle + run < count ? middle + run : count;
+        const int64 found = i < middle ? mg_first_not_below(keys, order, middle, end, key)
+                                       : mg_first_not_below(keys, order, start, middle, key + 1);
+        POINTER(int64, 2)[i + found - middle] = order[i];
+    }
+}
+
+MG_KERNEL(mg_first_equal, 256, 7) {
+    const int64 *keys = POINTER(int64, 0), *order = POINTER(int64, 1), count = a.at[6];
+    MG_EACH(i, count) POINTER(int64, 2)[i] = order[mg_first_not_below(keys, order, 0, count, keys[i])];
+}
+
+MG_KERNEL(mg_clear, 256, 3) {
+    MG_EACH(i, a.at[2]) POINTER(int, 0)[i] = 0;
+}
+
+// Pointers: the error flag, the values, their rows, the table, and the sorted positions. Then count and width.
+template <class T, class Add> MG_INLINE void mg_scatter_add(const mg_arguments<12> &a, Add add) {
+    const T *values = POINTER(T, 1);
+    const int64 *rows = POINTER(int64, 2), *order = POINTER(int64, 4), count = a.at[10], width = a.at[11];
+    if (*POINTER(int, 0)) return;
+    MG_EACH(i, count * width) {
+        const int64 first = i / width, column = i % width, row = rows[order[first]];
+        if (row < 0 || (first > 0 && rows[order[first - 1]] == row)) continue;
+        T *const target = POINTER(T, 3) + row * width + column;
+        T sum = *target;
+        for (int64 j = first; j < count && rows[order[j]] == row; j++) sum = add(sum, values[order[j] * width + column]);
+        *target = sum;
+    }
+}
+
+MG_KERNEL(mg_scatter_add_float32, 256, 12) { mg_scatter_add<float>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_add_float64, 256, 12) { mg_scatter_add<double>(a, mg_by_sum()); }
+#ifdef MG_USES_HALF
+MG_KERNEL(mg_scatter_add_float16, 256, 12) {
+    mg_scatter_add<mg_half>(a, [](mg_half x, mg_half y) { return mg_to_half(mg_from_half(x) + mg_from_half(y)); });
+}
+#endif
+
+// As above, for distinct rows that are overwritten. The width counts units of T.
+template <class T> MG_INLINE void mg_scatter_set(const mg_arguments<10> &a) {
+    const int64 *rows = POINTER(int64, 2), count = a.at[8], width = a.at[9];
+    if (*POINTER(int, 0)) return;
+    MG_EACH(i, count * width) {
+        if (rows[i / width] >= 0) POINTER(T, 3)[rows[i / width] * width + i % width] = POINTER(T, 1)[i];
+    }
+}
+
+MG_KERNEL(mg_scatter_set_2, 256, 10) { mg_scatter_set<short>(a); }
+MG_KERNEL(mg_scatter_set_4, 256, 10) { mg_scatter_set<int>(a); }
+MG_KERNEL(mg_scatter_set_8, 256, 10) { mg_scatter_set<int64>(a); }
+
+// Along the middle axis of (outer, length, inner). Each line is shared by `team` threads: each sums its own
+// stretch, and then goes over it again, starting from the sum of the stretches before it.
+template <class T, class Sum> MG_INLINE void mg_cumsum(const mg_arguments<8> &a) {
+    __shared__ Sum of_stretch[256];
+    const int64 lines = a.at[4], length = a.at[5], inner = a.at[6], team = a.at[7];
+    const int64 member = threadIdx.x % team, stretch = (length + team - 1) / team;
+    for (int64 block = blockIdx.x; block * 256 < lines * team; block += gridDim.x) {
+        const int64 line = (block * 256 + threadIdx.x) / team, start = line / inner * length * inner + line % inner;
+        const int64 end = line >= lines ? 0 : (member + 1) * stretch < length ? (member + 1) * stretch : length;
+        Sum sum = 0;
+        for (int64 i = member * stretch; team > 1 && i < end; i++) sum += POINTER(T, 0)[start + i * inner];
+        of_stretch[threadIdx.x] = sum;
+        __syncthreads();
+        sum = 0;
+        for (int64 before = member; before > 0; before--) sum += of_stretch[threadIdx.x - before];
+        for (int64 i = member * stretch; i < end; i++) POINTER(T, 1)[start + i * inner] = sum += POINTER(T, 0)[start + i * inner];
+        __syncthreads();
+    }
+}
+
+MG_KERNEL(mg_cumsum_float32, 256, 8) { mg_cumsum<float, double>(a); }
+MG_KERNEL(mg_cumsum_float64, 256, 8) { mg_cumsum<double, double>(a); }
+MG_KERNEL(mg_cumsum_int64, 256, 8) { mg_cumsum<int64, int64>(a); }

@@ -1,0 +1,56 @@
+"""Launches of the kernels in routines.cu."""
+
+import math
+
+from minigraph.compiler.plan import Call
+from minigraph.gpu.launch import BLOCK, Launch, Pointer, blocks_for
+from minigraph.graph.shapes import normal_axis
+from minigraph.ops.gather import FirstEqual, ScatterAdd
+from minigraph.ops.reductions import Cumsum
+from minigraph.ops.state import UpdateRows
+
+FIRST_RUN = 256  # positions that are sorted by counting, before runs are merged
+
+
+def routines_for(call: Call) -> list[Launch] | None:
+    """None for an op that has no routine."""
+    op = call.op
+    pointers: list[Pointer] = [(x.buffer, x.offset) for x in call.reads + call.writes]
+    if isinstance(op, (ScatterAdd, UpdateRows)):
+        return _scatter(call, pointers)
+    if isinstance(op, FirstEqual):
+        count = op._sizes[0]
+        launches, order = _sort(pointers[0], count)
+        return [*launches, Launch("mg_first_equal", [pointers[0], order, pointers[1]], [count], blocks_for(count))]
+    if isinstance(op, Cumsum):
+        axis = normal_axis(op.axis, len(op._sizes))
+        length, inner = op._sizes[axis], math.prod(op._sizes[axis + 1 :])
+        lines = math.prod(op._sizes) // length
+        team = BLOCK if length > max(BLOCK, lines) else 1
+        return [Launch(f"mg_cumsum_{op.dtype}", pointers, [lines, length, inner, team], blocks_for(lines * team))]
+    return None
+
+
+def _sort(keys: Pointer, count: int) -> tuple[list[Launch], Pointer]:
+    """Launches that sort the positions by key, and where in the workspace they leave them."""
+    here: Pointer = ("workspace", 0)
+    there: Pointer = ("workspace", 8 * count)
+    launches = [Launch("mg_sort_runs", [keys, here], [count, FIRST_RUN], blocks_for(count), BLOCK, 16 * count)]
+    run = FIRST_RUN
+    while run < count:
+        launches.append(Launch("mg_merge_runs", [keys, here, there], [count, run], blocks_for(count)))
+        here, there, run = there, here, 2 * run
+    return launches, here
+
+
+def _scatter(call: Call, pointers: list[Pointer]) -> list[Launch]:
+    table = call.writes[0]
+    count, width = math.prod(call.reads[1].sizes), math.prod(table.sizes[1:])
+    dtype, blocks = table.buffer.dtype, blocks_for(count * width)
+    if isinstance(call.op, UpdateRows) and not call.op.adds:
+        return [Launch(f"mg_scatter_set_{dtype.itemsize}", [("flag", 0), *pointers], [count, width], blocks)]
+    launches, order = _sort(pointers[1], count)
+    if isinstance(call.op, ScatterAdd):
+        words = table.nbytes // 4
+        launches.append(Launch("mg_clear", pointers[2:], [words], blocks_for(words)))
+    return [*launches, Launch(f"mg_scatter_add_{dtype}", [("flag", 0), *pointers, order], [count, width], blocks)]

@@ -1,0 +1,75 @@
+"""How a kernel's work is shared among threads."""
+
+import math
+from typing import NamedTuple
+
+from minigraph.compiler.kernel import Access, Kernel, Level, Value
+from minigraph.gpu.launch import BLOCK
+
+WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
+PACKED_FROM = 16_384  # elements; a smaller map gains more from many threads than from wide loads
+
+
+class Team(NamedTuple):
+    """The threads that share one row."""
+
+    size: int = 1
+    pack: int = 1  # neighbouring elements that a thread takes at once
+    turns: int = 0  # if the row stays in registers, how many packs each thread holds; otherwise 0
+    is_spread: bool = False  # whether neighbouring threads have neighbouring rows, and not columns
+
+    @property
+    def block(self) -> int:
+        return 32 * self.size if self.is_spread else max(BLOCK, self.size)
+
+
+def is_worth_keeping(value: Value) -> bool:
+    """Loads are kept too, so that a row is read once."""
+    return not value.is_cheap or (value.access is not None and value.access.buffer is not None)
+
+
+def can_pack(access: Access, pack: int) -> bool:
+    """Whether each pack of the innermost loop is contiguous and aligned. Buffers start on 16 bytes."""
+    *outer, inner = (*access.row_strides, *access.column_strides)
+    return pack > 1 and access.buffer is not None and inner == 1 and all(n % pack == 0 for n in (*outer, access.offset))
+
+
+def choose_team(kernel: Kernel) -> Team:
+    rows, width = int(math.prod(kernel.rows)), int(math.prod(kernel.columns))
+    if not kernel.columns:
+        return Team(pack=_pack(kernel, kernel.rows[-1]) if rows >= PACKED_FROM else 1)
+    held = _words_held(kernel)
+    if not kernel.columns_are_inner:
+        size = min(32, _power_of_two(width / 16)) if rows < 2**16 else 1
+        turns = _power_of_two(width / size)
+        return Team(size, 1, turns if 0 < turns * held <= 32 else 0, is_spread=size > 1)
+    pack = _pack(kernel, kernel.columns[-1])
+    size = min(512, _power_of_two(width / pack / 4))
+    turns = _power_of_two(width / pack / size)
+    if 0 < turns * pack * held <= WORDS_PER_THREAD // (1 if pack > 1 else 2):  # single loads need more addresses
+        return Team(size, pack, turns)
+    return Team(size, pack)
+
+
+def _pack(kernel: Kernel, length: int) -> int:
+    """As many elements as make 128 bits of the narrowest float, if the loop's length allows it."""
+    sizes = [x.buffer.dtype.itemsize for x in kernel.accesses if x.buffer is not None and can_pack(x, 2)]
+    pack = 16 // max(2, min((size for size in sizes if size > 1), default=4))
+    while pack > 1 and (length % pack or not any(can_pack(access, pack) for access in kernel.accesses)):
+        pack //= 2
+    return pack
+
+
+def _words_held(kernel: Kernel) -> int:
+    """The most 32-bit words for each element that would have to live from one pass to the next."""
+    passes = [phase for phase in kernel.phases(is_worth_keeping) if phase.level == Level.ELEMENT]
+    most = 0
+    for split in range(1, len(passes)):
+        later = {value for phase in passes[split:] for value in phase.recalled}
+        alive = [value for phase in passes[:split] for value in phase.remembered if value in later]
+        most = max(most, sum(2 if value.dtype.itemsize == 8 else 1 for value in alive))
+    return most
+
+
+def _power_of_two(at_least: float) -> int:
+    return 1 << (max(1, math.ceil(at_least)) - 1).bit_length()
