@@ -1,10 +1,11 @@
 """minigraph: a small define-and-run autodiff framework that compiles whole training steps."""
 
-# ruff: noqa: F401 (this file only gathers the public names)
+# ruff: noqa: F405 (the `*_op` names come from minigraph.hetu)
 
-from minigraph import gpu, init, losses, optim, random, viz
+from minigraph import data, gpu, init, layers, losses, lr, ndarray, optim, random, viz
 from minigraph.autodiff import gradients
 from minigraph.calculus import hessian, hvp, jacobian, jvp
+from minigraph.data import Dataloader, dataloader_op
 from minigraph.gradient_check import check_gradients
 from minigraph.graph.array import NDArray
 from minigraph.graph.device import context, cpu, is_gpu_ctx
@@ -24,8 +25,10 @@ from minigraph.graph.leaves import constant, placeholder
 from minigraph.graph.node import Node, Op
 from minigraph.graph.origin import scope
 from minigraph.graph.variable import Variable
+from minigraph.hetu import *  # noqa: F403
 from minigraph.native.library import get_num_threads, set_num_threads
-from minigraph.ops import indexing as _indexing  # registers node[key]
+from minigraph.ndarray import array, empty
+from minigraph.ops import indexing as _indexing  # noqa: F401 (it registers node[key])
 from minigraph.ops.activations import gelu, leaky_relu, relu, sigmoid, softplus
 from minigraph.ops.arithmetic import abs, clip, maximum, minimum, sign, square
 from minigraph.ops.attention import attention
@@ -48,3 +51,30 @@ from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
 
 __version__ = "0.1.0"
+
+# fmt: off
+__all__ = [  # noqa: RUF022
+    "CheckpointError", "Dataloader", "DeviceError", "DtypeError", "Elementwise", "Executor", "FeedError",
+    "GradientError", "LabelError", "MinigraphError", "NDArray", "Node", "NumericsError", "Op", "OptionError",
+    "ShapeError", "Variable", "abs", "argmax", "array", "assign", "attention", "avg_pool2d", "batch_norm",
+    "broadcast_to", "check_gradients", "clip", "concatenate", "constant", "context", "conv2d", "cos", "cpu", "cumsum",
+    "data", "dataloader_op", "dropout", "einsum", "embedding", "empty", "equal", "erf", "evaluate", "exp",
+    "expand_dims", "expm1", "gelu", "get_num_threads", "gpu", "gradients", "hessian", "hvp", "init", "is_gpu_ctx",
+    "jacobian", "jvp", "layer_norm", "layers", "leaky_relu", "log", "log1p", "log_softmax", "logsumexp", "losses", "lr",
+    "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "ndarray", "not_equal", "one_hot", "ones_like",
+    "optim", "pad", "placeholder", "prod", "random", "relu", "reshape", "rsqrt", "scope", "set_num_threads", "sigmoid",
+    "sign", "sin", "size", "softmax", "softplus", "split", "sqrt", "square", "stack", "stop_gradient", "sum", "take",
+    "take_along_axis", "tanh", "transpose", "var", "viz", "where", "zeros_like",
+    # Hetu's spellings
+    "abs_op", "add_op", "addbyconst_op", "array_reshape_op", "avg_pool2d_op", "batch_matmul_op",
+    "batch_normalization_op", "binarycrossentropy_gradient_op", "binarycrossentropy_op",
+    "binarycrossentropywithlogits_op", "broadcast_shape_op", "broadcastto_op", "concat_op", "concatenate_op",
+    "conv2d_add_bias_op", "conv2d_op", "crossentropy_op", "crossentropy_sparse_op", "div_const_op", "div_op",
+    "dropout_op", "embedding_lookup_op", "exp_op", "gelu_op", "layer_normalization_op", "leaky_relu_op", "linear_op",
+    "log_op", "log_softmax_op", "matmul_op", "max_pool2d_op", "minus_byconst_op", "minus_op", "mul_byconst_op",
+    "mul_op", "nll_loss_op", "one_hot_op", "oneslike_op", "opposite_op", "pad_op", "placeholder_op", "power_op",
+    "reduce_mean_op", "reduce_mul_op", "reduce_sum_op", "reducesumaxiszero_op", "relu_op", "rsqrt_op", "sigmoid_op",
+    "slice_op", "softmax_op", "softmaxcrossentropy_op", "softmaxcrossentropy_sparse_op", "sqrt_op", "stop_gradient_op",
+    "sum_op", "tanh_op", "transpose_op", "where_op", "zeroslike_op",
+]
+# fmt: on

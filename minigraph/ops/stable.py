@@ -5,13 +5,14 @@ from minigraph.graph.node import Node
 from minigraph.ops.activations import Sigmoid, softplus
 from minigraph.ops.arithmetic import Add, Negative, Subtract
 from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
+from minigraph.ops.losses.hetu import LogProbability
 from minigraph.ops.softmax import Softmax, log_softmax
 from minigraph.ops.transcendental import Exp, Log, Log1p
 
 
 def stable_form(node: Node) -> Node | None:
     """The same value as `node`, built from deeper nodes, if it matches one of the known patterns."""
-    if type(node) is Log:
+    if type(node) in (Log, LogProbability):
         return _stable_log(node.inputs[0])
     if type(node) is Log1p:
         x = node.inputs[0]

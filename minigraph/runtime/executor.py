@@ -14,6 +14,7 @@ from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import STATE_LOCK, Variable
 from minigraph.ops.state import TrainOp
 from minigraph.runtime.backends import choose_backend
+from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.step import Options, Step
 
@@ -33,9 +34,18 @@ class Executor:
         log_path: Any = None,
         dist_strategy: Any = None,
         stabilize: bool = True,
+        *,
+        comm_mode: str | None = None,
+        pipeline: str | None = None,
+        cstable_policy: Any = None,
+        bsp: Any = None,
+        cache_bound: Any = None,
     ) -> None:
-        if log_path is not None or dist_strategy is not None:
-            raise NotImplementedError("this version supports neither log_path nor dist_strategy")
+        """The last three arguments tune Hetu's parameter server. Scripts pass them anyway, and they do nothing."""
+        _check_one_process(comm_mode, pipeline, dist_strategy)
+        if log_path is not None:
+            warn(f"nothing will be written to log_path={str(log_path)!r}: this version has no TensorBoard logs")
+        self.rank: int | None = None  # among the processes of a data-parallel run
         groups = nodes_or_groups if isinstance(nodes_or_groups, Mapping) else {"default": nodes_or_groups}
         self._groups = {name: _as_nodes(nodes) for name, nodes in groups.items()}
         self.ctx = check_device(ctx) if ctx is not None else current_device() or cpu()
@@ -72,6 +82,16 @@ class Executor:
             return [None if value is None else value.asnumpy() for value in results]
         return results
 
+    def get_batch_num(self, name: str = "default") -> int | None:
+        """The number of batches in an epoch of a group's data loaders, or None if it uses none."""
+        if name not in self._groups:
+            raise OptionError(f"get_batch_num takes one of the groups {list(self._groups)}, but got {name!r:.60}")
+        loaders = [node for node in topological_order(self._groups[name]) if isinstance(node, Batches)]
+        counts = {loader._division(name)[2] for loader in loaders}
+        if len(counts) > 1:
+            raise OptionError(f"the loaders of {name!r} differ in length: {divisions(loaders, name)}")
+        return counts.pop() if counts else None
+
     def profile(self, name: str | None = None, feed_dict: Mapping[Any, Any] | None = None, repeats: int = 5) -> Profile:
         """Time each part of a step of one group, by default the first. No state changes. Print the result."""
         name = next(iter(self._groups)) if name is None else name
@@ -103,6 +123,7 @@ class Executor:
             for variable in variables:
                 variable._initialize(self._seed, namesakes[variable.full_name])
                 namesakes[variable.full_name] += 1
+            align([*self.topo_order, *nodes], self._seed)
 
 
 def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stabilize: bool = True) -> Any:
@@ -114,9 +135,20 @@ def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stab
     spare = [key for key in feed_dict if isinstance(key, Placeholder)]  # one feed_dict serves any part of a graph
     wanted = [node for node in nodes if not isinstance(node, TrainOp)]
     with STATE_LOCK:
-        values = iter(Step(wanted, "default", True, Options(NumpyBackend(), stabilize), spare).run(feed_dict))
+        step = Step(wanted, "default", True, Options(NumpyBackend(), stabilize), spare)
+        align(step.placeholders, None)
+        program, arrays, _ = step.prepare(feed_dict)  # not step.run, which would move the data loaders on
+        values = iter(program.run(arrays))
     results = [None if isinstance(node, TrainOp) else next(values) for node in nodes]
     return results[0] if isinstance(node_or_list, Node) else results
+
+
+def _check_one_process(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> None:
+    if comm_mode not in (None, "AllReduce") or pipeline:
+        asked = f"pipeline={pipeline!r}" if pipeline else f"comm_mode={comm_mode!r}"
+        raise OptionError(f"minigraph has no parameter-server or pipeline modes, but got {asked}: leave it out")
+    if comm_mode is not None or dist_strategy is not None:
+        raise NotImplementedError("this version trains in one process: leave out dist_strategy and comm_mode")
 
 
 def _as_nodes(nodes: Any) -> list[Node]:

@@ -1,0 +1,75 @@
+"""Keeping the data loaders of a group on the same samples: they all share one position and one shuffle."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from weakref import WeakSet
+
+import numpy as np
+
+from minigraph.graph import seeds
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import OptionError
+from minigraph.graph.leaves import Source
+from minigraph.graph.node import Node, describe
+
+
+class Cursor:
+    """How far a group has come through its data. The two numbers decide every later batch."""
+
+    def __init__(self, user: "Batches") -> None:
+        self.position = 0  # batches so far, over all epochs
+        self.seed: int | None = None  # None for data that is not shuffled
+        self.users = WeakSet([user])
+        self._order: tuple[object, Array] | None = None
+
+    def order(self, epoch: int, samples: int) -> Array:
+        key = (self.seed, epoch, samples)
+        if self._order is None or self._order[0] != key:
+            # NumPy promises that RandomState's stream never changes, so a checkpoint outlives an upgrade.
+            shuffler = np.random.RandomState(np.random.PCG64([self.seed or 0, epoch]))
+            self._order = key, shuffler.permutation(samples)
+        return self._order[1]
+
+
+class Batches(Source):
+    """An input that walks through a data set for each of some groups."""
+
+    _advances = True
+    _cursors: dict[str, Cursor]
+
+    def _shuffles(self, group: str) -> bool:
+        raise NotImplementedError
+
+    def _division(self, group: str) -> tuple[int, int, int]:
+        """The number of samples, the batch size, and the number of batches in an epoch."""
+        raise NotImplementedError
+
+
+def by_group(nodes: Iterable[Node]) -> dict[str, list[Batches]]:
+    groups: dict[str, list[Batches]] = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, Batches):
+            for group in node._cursors:
+                groups[group].append(node)
+    return dict(groups)
+
+
+def align(nodes: Iterable[Node], seed: int | None) -> None:
+    """Give the loaders of each group one cursor. If one of them shuffles, all do."""
+    for group, members in sorted(by_group(nodes).items()):
+        cursors = [member._cursors[group] for member in members]
+        users = sorted({user for cursor in cursors for user in cursor.users}, key=lambda user: user._serial)
+        shuffles = any(user._shuffles(group) for user in users)
+        if shuffles and len({user._division(group) for user in users}) > 1:
+            raise OptionError(f"the loaders of {group!r} cannot be shuffled alike: {divisions(users, group)}")
+        shared = max(cursors, key=lambda cursor: (cursor.position, cursor.seed is not None))
+        if shuffles and shared.seed is None:
+            shared.seed = int(seeds.generator(seed, f"shuffle of {group}").integers(2**62))
+        for user in users:
+            user._cursors[group] = shared
+            shared.users.add(user)
+
+
+def divisions(members: Iterable[Batches], group: str) -> str:
+    sizes = "{} has {} samples and takes {} at a time, in {} batches"
+    return "; ".join(sizes.format(describe(member), *member._division(group)) for member in members)
