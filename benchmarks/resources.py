@@ -1,0 +1,148 @@
+"""Measure minigraph's memory and latency on Linux, and print a Markdown table."""
+
+import argparse
+import multiprocessing
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import minigraph as mg
+from benchmarks import machine, probes
+from benchmarks.markdown import duration, print_header, print_row
+from benchmarks.workloads import MAIN, Workload, tiny
+
+Rows = Iterator[tuple[str, str, str]]  # what was measured, the result, and the aim
+
+
+def fresh(probe: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a probe in a new process, where nothing is loaded, compiled or allocated yet."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(probe, *arguments).result()
+
+
+def workload_of(kind: str, quick: bool) -> Workload:
+    return next(row for row in (tiny(MAIN) if quick else MAIN) if row.kind == kind)
+
+
+def mib(size: float) -> str:
+    return f"{size / 2**20:.1f} MiB"
+
+
+def logits(quick: bool) -> Rows:
+    tokens, width, classes = sizes = (64, 16, 1000) if quick else (4096, 256, 32000)
+    extra, seconds = fresh(probes.wide_logits, "minigraph", *sizes)
+    _, whole_seconds = fresh(probes.wide_logits, "minigraph", *sizes, True)
+    torch_extra, torch_seconds = fresh(probes.wide_logits, "torch", *sizes)
+    yield (
+        f"Product and softmax loss, {tokens} × {width} × {classes}: memory beyond inputs and gradients",
+        f"{mib(extra)}; PyTorch {mib(torch_extra)}",
+        f"under {mib(4 * tokens * classes / 4)}, a quarter of the logits",
+    )
+    yield (
+        "Its time, against the same step with the logits kept whole",
+        f"{seconds / whole_seconds:.2f} times ({duration(seconds)}); PyTorch {duration(torch_seconds)}",
+        "at most 1.1 times",
+    )
+
+
+def peaks(quick: bool) -> Rows:
+    for kind in ("mlp", "lenet", "transformer"):
+        row = workload_of(kind, quick)
+        ours, theirs = (fresh(probes.training_peak, engine, row) for engine in ("minigraph", "torch"))
+        yield f"Peak memory: {row.title}, {row.size}", f"{mib(ours)}; PyTorch {mib(theirs)}", ""
+
+
+def leaks(quick: bool) -> Rows:
+    steps = 1000 if quick else 100_000
+    for kind in ("binary_mlp", "sparse_softmax"):  # one has state, the other a large result
+        row = workload_of(kind, quick)
+        yield f"Growth over {steps:,} steps: {row.title}, {row.size}", mib(fresh(probes.growth_over, row, steps)), "0"
+
+
+def imports(quick: bool) -> Rows:
+    def seconds(module: str) -> float:
+        code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    pairs = [(seconds("minigraph"), seconds("numpy")) for _ in range(1 if quick else 9)]
+    ours, numpy = map(statistics.median, zip(*pairs))
+    yield "`import minigraph`", f"{duration(ours)}, {ours / numpy:.2f} times NumPy's", "at most 2 times"
+
+
+def first_step(quick: bool) -> Rows:
+    row = workload_of("mlp", quick)
+    with TemporaryDirectory() as cache:
+        for state, aim in [("an empty", "under 1.5 s"), ("a warm", "under 0.2 s")]:
+            seconds = fresh(probes.first_step_seconds, row, cache)
+            yield f"Building the MLP and its first step, with {state} cache", duration(seconds), aim
+
+
+def batches(quick: bool) -> Rows:
+    row = workload_of("mlp", quick)
+    largest = min(100, row.sizes[0])
+    with TemporaryDirectory() as cache:
+        count = fresh(probes.compiles_for_batches, row, largest, cache)
+    yield f"Compiles for the MLP's batch sizes 1 to {largest}", str(count), "at most 3"
+
+
+def scaling(quick: bool) -> Rows:
+    counts, times = (10, 100) if quick else (1000, 10_000), []
+    for count in counts:
+        with TemporaryDirectory() as cache:
+            times.append(fresh(probes.stage_seconds, count, cache))
+    for stage, small, large in zip(["Building", "Differentiating", "Compiling"], *times):
+        result = f"{duration(small)} and {duration(large)}, {large / small:.1f} times"
+        yield f"{stage} {counts[0]:,} and {counts[1]:,} nodes", result, "about 10 times"
+
+
+def contention(quick: bool) -> Rows:
+    arguments = workload_of("mlp", quick), 0.1 if quick else 2
+    alone = fresh(probes.step_seconds, *arguments)
+    # It stops by itself if this process dies.
+    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+    with subprocess.Popen([sys.executable, "-c", spin]) as rival:
+        try:
+            shared = fresh(probes.step_seconds, *arguments)
+        finally:
+            rival.kill()
+    fair = max(machine.cores(), 2) / max(machine.cores() - 1, 1)
+    result = f"{shared / alone:.2f} times slower ({duration(shared)})"
+    yield "The MLP's step beside a busy process", result, f"about {fair:.2f} times, for one core lost"
+
+
+def embedding(quick: bool) -> Rows:
+    counts, steps = ((100, 10_000), 10) if quick else ((10_000, 10_000_000), 2000)
+    small, large = (fresh(probes.embedding_seconds, rows, 16, 256, steps) for rows in counts)
+    yield (
+        f"Adam on 256 rows of width 16, in sparse tables of {counts[0]:,} and {counts[1]:,}",
+        f"{duration(small)} and {duration(large)}, {large / small:.2f} times",
+        "at most 2 times",
+    )
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (logits, peaks, leaks, imports, first_step, batches, scaling, contention, embedding)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.resources", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes: a check, not a measurement")
+    options = parser.parse_args()
+    if sys.platform != "linux":
+        parser.error("memory is read from /proc, so this needs Linux")
+    print(f"{machine.describe()}, minigraph {mg.__version__}. Memory is the process's resident size.")
+    print_header("Measurement", "Result", "Aim")
+    for name in options.only:
+        for row in SECTIONS[name](options.quick):
+            print_row(*row)
+
+
+if __name__ == "__main__":
+    main()
