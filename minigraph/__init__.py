@@ -49,6 +49,7 @@ from minigraph.ops.transcendental import cos, erf, exp, expm1, log, log1p, rsqrt
 from minigraph.ops.views import expand_dims, reshape, transpose
 from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
+from minigraph.viz import explain
 
 __version__ = "0.1.0"
 

@@ -64,6 +64,7 @@ class Operators:
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
     max, min = _method("max"), _method("min")
+    _repr_html_ = _method("show_in_notebook")  # minigraph.viz answers
 
     @property
     def T(self) -> Node:

@@ -30,7 +30,8 @@ def digraph_of(picture: Picture) -> Any:
 
     graph = graphviz.Digraph("minigraph")
     graph.attr("graph", fontname=FONT, fontsize="12", labeljust="l", nodesep="0.25", ranksep="0.3", pad="0.15")
-    graph.attr("node", fontname=FONT, fontsize="12", fontcolor=INK, margin="0.12,0.06", width="0.3", height="0.25")
+    graph.attr("graph", newrank="true")  # rank across clusters, so that every arrow points down
+    graph.attr("node", fontname=FONT, fontsize="12", fontcolor=INK, margin="0.1,0.04", width="0.3", height="0.25")
     graph.attr("edge", color=INK, arrowsize="0.7")
     open_frames = [picture.root]
     for item, parent in picture.root.walk(skip_folded=True):
@@ -57,8 +58,9 @@ def _text(text: str) -> str:
 
 def _label(box: Box) -> str:
     title = _text(box.title) if box.kind == "constant" else f"<B>{_text(box.title)}</B>"
-    lines = [f'<BR/><FONT POINT-SIZE="10" COLOR="{FAINT}">{_text(line)}</FONT>' for line in box.lines]
-    return f"<{title}{''.join(lines)}>"
+    lines = [f'<FONT POINT-SIZE="10" COLOR="{FAINT}">{_text(line)}</FONT>' for line in box.lines]
+    rows = "".join(f"<TR><TD>{line}</TD></TR>" for line in [title, *lines])
+    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{rows}</TABLE>>'
 
 
 def _box_style(box: Box) -> dict[str, str]:

@@ -9,6 +9,7 @@ from minigraph.graph.errors import OptionError, check_integer
 from minigraph.viz.dot import digraph_of
 from minigraph.viz.folding import cut_into_parts, fold_to_depth, fold_to_fit
 from minigraph.viz.mermaid import mermaid_of
+from minigraph.viz.page import graph_page
 from minigraph.viz.picture import Picture, picture_of
 from minigraph.viz.render import render
 from minigraph.viz.subject import Feeds, Subject
@@ -18,7 +19,7 @@ ROOM = 200  # boxes in a picture that is laid out, unless a depth asks for more
 
 def to_graphviz(nodes_or_executor: Any, feed_dict: Feeds | None = None, depth: int | None = None) -> Any:
     """The graph as a `graphviz.Digraph`, with values if it is fed. Scopes deeper than `depth` are folded."""
-    return digraph_of(_picture(Subject(nodes_or_executor, feed_dict), depth, must_fit=False))
+    return digraph_of(_picture(Subject(nodes_or_executor, feed_dict), _checked(depth), must_fit=False))
 
 
 def export(
@@ -29,8 +30,10 @@ def export(
     Without a `depth`, DOT holds every node, and the other formats fold as much as they need to stay readable.
     """
     suffix = suffix_of(path, [".dot", ".svg", ".png", ".pdf", ".mmd", ".html"])
-    subject = Subject(nodes_or_executor, feed_dict)
-    if suffix == ".mmd":
+    subject, depth = Subject(nodes_or_executor, feed_dict), _checked(depth)
+    if suffix == ".html":
+        content = graph_page("minigraph", subject, depth).encode()
+    elif suffix == ".mmd":
         content = mermaid_of(_picture(subject, depth, must_fit=True)).encode()
     elif suffix == ".dot":
         content = digraph_of(_picture(subject, depth, must_fit=False)).source.encode()
@@ -49,10 +52,14 @@ def suffix_of(path: Any, known: Collection[str]) -> str:
     return suffix
 
 
+def _checked(depth: int | None) -> int | None:
+    return None if depth is None else check_integer("depth", depth, 0)
+
+
 def _picture(subject: Subject, depth: int | None, must_fit: bool) -> Picture:
     picture = picture_of(subject.nodes, subject.values())
     if depth is not None:
-        fold_to_depth(picture, check_integer("depth", depth, 0))
+        fold_to_depth(picture, depth)
         if must_fit:
             cut_into_parts(picture, ROOM)
     elif must_fit:

@@ -51,11 +51,19 @@ def mermaid_of(picture: Picture) -> str:
     return "\n".join(lines) + "\n"
 
 
-# Even inside quotes Mermaid reads HTML, Markdown, math, icons ("fa:fa-x"), styles and its own directives.
+# Even inside quotes Mermaid reads HTML, Markdown, math, icons ("fa:fa-x") and its own directives.
 _SYNTAX = re.compile(
-    r"""["#&<>`*$%;\\\[\]{}|~]|(?<![^\W_])_|_(?![^\W_])|:(?=fa-|.*["#&<>`*$%;\\\[\]{}|~_])|(?<=direction)\s|^[-+](?= )|(?<=\d)[.)](?= )"""
+    r"""
+    ["#&<>`*$%;\\\[\]{}|~]
+    | (?<![^\W_])_ | _(?![^\W_])  # emphasis, unlike the underscore inside a word
+    | (?<=:fa)- | (?<=direction)\s
+    | ^[-+](?=\s) | (?<=\d)[.)](?=\s\w)  # lists
+    """,
+    re.VERBOSE,
 )
 
 
 def _text(text: str) -> str:
-    return _SYNTAX.sub(lambda match: f"#{ord(match[0])};", text) or " "
+    escaped = _SYNTAX.sub(lambda match: f"#{ord(match[0])};", text)
+    # After these words Mermaid takes a colon and a later "#" for a colour, and drops the semicolon.
+    return re.sub("s(?=tyle)|c(?=lassDef)", lambda match: f"#{ord(match[0])};", escaped) or " "

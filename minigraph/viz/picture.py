@@ -51,7 +51,7 @@ class Frame:
 class Arrow(NamedTuple):
     source: str
     target: str
-    kind: str  # "forward", "backward", "saved" (a forward value in a gradient rule) or "shape" (no value is read)
+    kind: str  # "forward", "backward", "saved" (a forward value that is used later) or "shape" (no value is read)
 
 
 @dataclass
@@ -68,6 +68,7 @@ def picture_of(
     root = Frame("root", "")
     frames: dict[tuple[Frame, str, bool], Frame] = {}
     boxes = {node: _box(f"n{number}", node, values.get(node)) for number, node in enumerate(nodes)}
+    optimizers = {node.scope for node in nodes if isinstance(node, Group) and node.scope[-1:] == (node.name,)}
     for node, box in boxes.items():
         frame, backward = root, box.backward and scopes is None
         for name in node.scope if scopes is None else scopes.get(node, ()):
@@ -77,10 +78,10 @@ def picture_of(
                 frame.members.append(frames[key])
             frame = frames[key]
         frame.members.append(box)
-        if isinstance(node, Group) and node.scope[-1:] == (node.name,):
+        if node.scope in optimizers and scopes is None:
             frame.kind = "optimizer"
     arrows = [
-        Arrow(boxes[source].id, boxes[node].id, _arrow_kind(node, index))
+        Arrow(boxes[source].id, boxes[node].id, _arrow_kind(node, index, optimizers))
         for node in nodes
         for index, source in enumerate(node.inputs)
         if source in boxes
@@ -119,9 +120,10 @@ def _box(id: str, node: Node, value: Array | None) -> Box:
     return Box(id, title, lines, kind, node.forward_node is not None)
 
 
-def _arrow_kind(node: Node, index: int) -> str:
+def _arrow_kind(node: Node, index: int, optimizers: set[tuple[str, ...]]) -> str:
+    updates_it = node.scope in optimizers and node.inputs[index].scope != node.scope
     if index >= len(node._operands):
         return "shape"
     if node.inputs[index].forward_node is not None:
         return "backward"
-    return "forward" if node.forward_node is None else "saved"
+    return "forward" if node.forward_node is None and not updates_it else "saved"

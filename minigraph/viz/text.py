@@ -38,11 +38,10 @@ def array_text(array: Array, digits: int = 4) -> str:
 def range_text(array: Array, digits: int = 4) -> str:
     """The range of the finite elements, and the number of the others."""
     finite = array[np.isfinite(array)]
-    parts = (
-        [f"{number_text(finite.min().item(), digits)} … {number_text(finite.max().item(), digits)}"]
-        if finite.size
-        else []
-    )
+    parts = []
+    if finite.size:
+        low, high = (number_text(end.item(), digits) for end in (finite.min(), finite.max()))
+        parts.append(f"all {low}" if finite.min() == finite.max() and finite.size == array.size else f"{low} … {high}")
     if finite.size < array.size:
         parts.append(f"{array.size - finite.size} not finite")
     return ", ".join(parts) or "empty"

@@ -1,0 +1,80 @@
+"""The command line: `python -m minigraph explain ...` and `python -m minigraph info`."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from minigraph.graph.errors import MinigraphError, OptionError
+from minigraph.graph.leaves import placeholder
+from minigraph.viz import explain
+from minigraph.viz.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, parse, parse_value
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    given = sys.argv[1:] if arguments is None else arguments
+    options = parser.parse_args([_not_an_option(argument) for argument in given])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no ∂
+    try:
+        options.run(options)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = io.StringIO()
+    except (MinigraphError, OSError) as error:
+        print(f"minigraph: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m minigraph")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    command = commands.add_parser(
+        "explain",
+        help="walk through backpropagation for an expression",
+        description='For example: explain "log(1 + exp(w*x + b))" x=2 w=-1 b=0.5 -o walk.html',
+        epilog=f"An expression has up to {MAX_LENGTH} characters and nests up to {MAX_DEPTH} deep. "
+        f"Its functions are {', '.join(sorted(FUNCTIONS))}.",
+    )
+    command.add_argument("expression", help="numbers, names, + - * / ** @, parentheses and functions")
+    command.add_argument("values", nargs="+", metavar="name=value", help="a number, or an array such as [[1,2],[3,4]]")
+    command.add_argument("-o", "--output", metavar="FILE", help="write an .html, .md or .tex file instead of printing")
+    command.add_argument("--wrt", metavar="NAMES", help="differentiate only by these, as in w,b")
+    command.add_argument("--dtype", choices=["float32", "float64"], default="float32")
+    command.set_defaults(run=_explain)
+    commands.add_parser("info", help="show the compiler, threads and GPU in use").set_defaults(run=_info)
+    return parser
+
+
+def _not_an_option(argument: str) -> str:
+    """An expression may start with a minus sign. A leading space keeps argparse from reading it as an option."""
+    return f" {argument}" if argument[:1] == "-" and argument[:2] != "--" and argument not in ("-o", "-h") else argument
+
+
+def _explain(options: argparse.Namespace) -> None:
+    values = dict(map(parse_value, options.values))
+    if len(values) < len(options.values):
+        raise OptionError("a name is given more than one value")
+    nodes = {name: placeholder(name, value.shape, options.dtype) for name, value in values.items()}
+    wrt = list(nodes) if options.wrt is None else [name.strip() for name in options.wrt.split(",")]
+    for name in wrt:
+        if name not in nodes:
+            raise OptionError(f"--wrt takes some of {', '.join(nodes)}, but got {name!r}")
+    feeds = {nodes[name]: value for name, value in values.items()}
+    explanation = explain(parse(options.expression, nodes), [nodes[name] for name in wrt], feeds)
+    if options.output is None:
+        print(explanation, flush=True)
+    else:
+        explanation.save(options.output)
+        print(f"Wrote {len(explanation.steps)} steps to {options.output}")
+
+
+def _info(options: argparse.Namespace) -> None:
+    from minigraph.runtime.info import report
+
+    print(report())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

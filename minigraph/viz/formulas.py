@@ -1,0 +1,179 @@
+"""Reading a formula off the nodes of a graph. No rule is written here, only how each op is spelled."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from minigraph.compiler.simplify import expand, simplify
+from minigraph.graph.dtypes import Array
+from minigraph.graph.interpreter import Interpreter
+from minigraph.graph.leaves import Placeholder, literal
+from minigraph.graph.node import Builtin, Node, Op
+from minigraph.graph.traversal import operands, topological_order
+from minigraph.ops import arithmetic, logic
+from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
+from minigraph.ops.composite import Gradient
+from minigraph.ops.einsum import Einsum
+from minigraph.ops.elementwise import Cast, Identity
+from minigraph.ops.indexing import Index
+from minigraph.ops.losses.base import Loss
+from minigraph.ops.matmul import Matmul
+from minigraph.ops.transcendental import Power
+from minigraph.ops.views import Reshaping, Transpose
+from minigraph.viz import notation as n
+from minigraph.viz.notation import Formula
+from minigraph.viz.picture import op_name
+from minigraph.viz.text import printable, shape_text
+
+SPELLED_OUT_OPS = 10
+LONGEST = 90  # characters; a longer part of a formula gets a name and a line of its own
+
+_INFIX: dict[type, tuple[str, str, int]] = {
+    arithmetic.Add: ("+", "+", n.SUM),
+    arithmetic.Subtract: ("−", "-", n.SUM),
+    arithmetic.Multiply: ("·", r"\cdot", n.PRODUCT),
+    arithmetic.Weigh: ("·", r"\cdot", n.PRODUCT),
+    Matmul: ("@", r"\mathbin{@}", n.PRODUCT),
+    logic.Less: ("<", r"<", n.COMPARISON),
+    logic.LessEqual: ("≤", r"\le", n.COMPARISON),
+    logic.Greater: (">", r">", n.COMPARISON),
+    logic.GreaterEqual: ("≥", r"\ge", n.COMPARISON),
+    logic.Equal: ("==", "==", n.COMPARISON),
+    logic.NotEqual: ("≠", r"\ne", n.COMPARISON),
+}
+_OTHERS: dict[type, Callable[..., Formula]] = {
+    arithmetic.Divide: n.over,
+    arithmetic.Negative: n.negated,
+    arithmetic.Square: lambda x: n.raised(x, "²", "2"),
+    Power: lambda x, y: n.raised(x, f"^{y.enclosed(n.ATOM)}", y.latex),
+    Identity: lambda x: x,
+}
+_SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
+
+
+def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, Formula]:
+    """A distinct symbol for each node: the user's name where there is one, and otherwise v1, v2, ..."""
+    named = [x for x in nodes if not _is_number(x) and (not isinstance(x, Op) or printable(x.name) != op_name(x))]
+    namesakes = Counter(node.name for node in named)
+    names: dict[Node, str] = {}
+    taken: Counter[str] = Counter()
+    for node in named:
+        name = printable(node.name if namesakes[node.name] == 1 else node.full_name)
+        taken[name] += 1
+        names[node] = name if taken[name] == 1 else f"{name}#{taken[name]}"
+    numbered = fresh_names("v", taken)
+    letter = "L" if isinstance(output, Loss) else "f"
+    for node in nodes:
+        if node not in names and not _is_number(node):
+            names[node] = letter if node is output and letter not in taken else next(numbered)
+    return {node: n.symbol(name) for node, name in names.items()}
+
+
+def fresh_names(letter: str, taken: Iterable[str]) -> Iterator[str]:
+    count, taken = 0, set(taken)
+    while True:
+        count += 1
+        if f"{letter}{count}" not in taken:
+            yield f"{letter}{count}"
+
+
+def _is_number(node: Node) -> bool:
+    return node.shape == () and literal(node) is not None
+
+
+class Reading:
+    """The formula of `root` in terms of the nodes that have symbols, and the same with their values."""
+
+    def __init__(self, root: Node, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> None:
+        order = topological_order([root], lambda node: [] if node in symbols else node._operands)
+        self.operands = [node for node in order if node in symbols]
+        self.inner = [node for node in order if node not in symbols]
+        self.definitions: list[Formula] = []
+        uses = Counter(source for node in self.inner for source in node._operands)
+        spare = fresh_names("t", (symbols[node].text for node in self.operands))
+        formulas = {node: symbols[node] for node in self.operands}
+        numbers = {node: n.value_of(values[node]) for node in self.operands}
+        for node in self.inner:
+            formulas[node] = spell(node, [formulas[x] for x in node._operands], values)
+            numbers[node] = spell(node, [numbers[x] for x in node._operands], values)
+            if node is not root and len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4):
+                name = n.symbol(next(spare))
+                self.definitions.append(n.equation(name, formulas[node]))
+                formulas[node], numbers[node] = name, n.value_of(values[node])
+        self.formula, self.numbers = formulas[root], numbers[root]
+
+
+def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> Formula | None:
+    """A fused gradient in the simple ops that compute it, if they are few enough to read."""
+    stand_ins = [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
+    (root,) = simplify(expand([node._with_inputs(stand_ins)]))
+    order = topological_order([root], operands)
+    if sum(isinstance(each, Op) for each in order) > SPELLED_OUT_OPS:
+        return None
+    inner = dict(zip(order, Interpreter(order)({new: values[old] for new, old in zip(stand_ins, node.inputs)})))
+    names = {new: Reading(old, symbols, values).formula for new, old in zip(stand_ins, node.inputs)}
+    reading = Reading(root, names, inner)
+    return None if reading.definitions else reading.formula
+
+
+def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -> Formula:
+    """One op, applied to the formulas of its operands."""
+    kind: type = type(node)
+    if not isinstance(node, Op):
+        return n.value_of(values[node])
+    if kind in _INFIX:
+        return n.infix(inputs[0], *_INFIX[kind], inputs[1])
+    if kind in _OTHERS:
+        return _OTHERS[kind](*inputs)
+    if isinstance(node, Gradient):
+        *arguments, incoming = inputs
+        return n.call(op_name(node), [incoming, *arguments])
+    if isinstance(node, Fill):
+        return n.number(node.number)
+    if isinstance(node, Cast):
+        return n.call(str(node.dtype), inputs)
+    if isinstance(node, (Broadcast, Unbroadcast, Reshaping, Transpose)):
+        return _spell_rearranging(node, inputs[0], values[node.inputs[0]].shape, values[node].shape)
+    if isinstance(node, Index):
+        return _spell_index(node, inputs)
+    if isinstance(node, Einsum):
+        return n.call("einsum", [n.words(f"'{','.join(node.terms)}->{node.result}'"), *inputs])
+    settings = node._settings() if isinstance(node, Builtin) and not isinstance(node, Loss) else {}
+    shown = [_setting(name, settings[name]) for name in _SHOWN_SETTINGS if settings.get(name) is not None]
+    return n.call(op_name(node), [*inputs, *shown])
+
+
+def summed_axes(before: tuple[int, ...], after: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes that an Unbroadcast from one shape to the other sums over."""
+    added = len(before) - len(after)
+    return tuple(axis for axis, size in enumerate(before) if axis < added or size != after[axis - added])
+
+
+def _spell_rearranging(node: Node, x: Formula, before: tuple[int, ...], after: tuple[int, ...]) -> Formula:
+    if isinstance(node, Transpose):
+        order, axes = node.permuted(range(len(before))), list(range(len(before)))
+        if len(axes) >= 2 and list(order) == axes[:-2] + axes[:-3:-1]:
+            return n.raised(x, "ᵀ", r"\top")
+        return n.call("transpose", [x, n.words(str(order))])
+    if before == after:
+        return x
+    if isinstance(node, Unbroadcast):
+        return n.call("sum", [x, _setting("axes", summed_axes(before, after))])
+    return n.call("broadcast" if isinstance(node, Broadcast) else "reshape", [x, n.words(shape_text(after))])
+
+
+def _spell_index(node: Index, inputs: Sequence[Formula]) -> Formula:
+    x, arrays, entries = inputs[0].enclosed(n.ATOM), iter(inputs[1:]), []
+    for entry in node.key[:-1] if node.key[-1] is ... and len(node.key) > 1 else node.key:
+        if isinstance(entry, slice):
+            ends = ["" if end is None else str(end) for end in (entry.start, entry.stop, entry.step)]
+            entries.append(n.words(":".join(ends).removesuffix(":")))
+        else:
+            entries.append(next(arrays) if isinstance(entry, str) else n.words("…" if entry is ... else str(entry)))
+    text, latex = ", ".join(each.text for each in entries), ", ".join(each.latex for each in entries)
+    return Formula(f"{x.text}[{text}]", f"{x.latex}[{latex}]")
+
+
+def _setting(name: str, value: object) -> Formula:
+    if name == "axes" and isinstance(value, tuple) and len(value) == 1:
+        name, value = "axis", value[0]
+    return n.words(f"{name}={value}")

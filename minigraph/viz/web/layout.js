@@ -1,0 +1,89 @@
+// Which boxes of a view are visible, and where they go.
+
+const MAX_BOXES = 600, MAX_ARROWS = 1500; // more would keep the browser busy for too long
+const SANS = 'system-ui, "Segoe UI", "DejaVu Sans", sans-serif';
+const FONTS = { title: `600 16px ${SANS}`, line: `13px ${SANS}`, value: `15px ${SANS}`, gradient: `600 15px ${SANS}` };
+const ROW = 19;
+const ruler = document.createElement("canvas").getContext("2d");
+
+function textWidth(text, role) {
+  ruler.font = FONTS[role];
+  return ruler.measureText(text).width;
+}
+
+class View {
+  constructor(data) {
+    Object.assign(this, data);
+    this.byId = new Map(this.items.map((item) => [item.id, item]));
+    this.position = 0; // 0 is the overview, and 1 the first step
+    this.openedByStep = [];
+    for (const item of this.items) item.gradients = [];
+    this.steps.forEach((step, index) => {
+      if (step.gradient) this.byId.get(step.target).gradients.push([index + 1, step.gradient]);
+      if (step.phase === "forward" && step.lines) this.byId.get(step.node).computedAt = index + 1;
+    });
+  }
+
+  // The frames around an item, from the outside in.
+  framesOf(id) {
+    const frames = [];
+    for (let frame = this.byId.get(id); (frame = this.byId.get(frame.parent)); ) frames.unshift(frame);
+    return frames;
+  }
+
+  shownAs(id) {
+    return this.framesOf(id).find((frame) => frame.folded)?.id ?? id;
+  }
+
+  // The rows of text in a box, each with its role, at one position of the walkthrough.
+  rowsOf(item, position) {
+    const title = item.kind === "frame" ? `⊞ ${item.title}` : item.title;
+    const rows = [[title, item.kind === "constant" ? "value" : "title"], ...item.lines.map((line) => [line, "line"])];
+    const known = (at) => position === 0 || at <= position;
+    if (item.value) rows.push([known(item.computedAt) ? item.value : "?", "value"]);
+    if (item.gradients.length) {
+      const latest = item.gradients.findLast(([at]) => known(at));
+      rows.push([latest ? `grad ${latest[1]}` : "", "gradient"]);
+    }
+    return rows;
+  }
+
+  sizeOf(item) {
+    const rows = this.rowsOf(item, 0);
+    const partial = item.gradients.slice(0, 20).map(([, text]) => [`grad ${text}`, "gradient"]);
+    const width = Math.max(...[...rows, ...partial].map((row) => textWidth(...row)));
+    return { width: Math.ceil(width) + (item.kind === "constant" ? 10 : 26), height: rows.length * ROW + 10 };
+  }
+
+  visibleArrows() {
+    const found = new Map();
+    const reads = new Set(this.arrows.filter((arrow) => arrow[2] !== "shape").map((arrow) => arrow[1]));
+    for (const [from, to, kind] of this.arrows) {
+      if (kind === "shape" && reads.has(to)) continue; // such an arrow is only needed to tie a box to the graph
+      const source = this.shownAs(from), target = this.shownAs(to);
+      if (source !== target) found.set(`${source} ${target}`, { source, target, kind });
+    }
+    return [...found.values()];
+  }
+
+  // Returns null if the picture would be too large.
+  layOut(direction) {
+    const items = this.items.filter((item) => this.shownAs(item.id) === item.id);
+    const arrows = this.visibleArrows();
+    if (items.length > MAX_BOXES || arrows.length > MAX_ARROWS) return null;
+    const graph = new dagre.graphlib.Graph({ compound: true });
+    // dagre spends one rank's gap on each frame's border, which leaves room for the frame's label.
+    graph.setGraph({ rankdir: direction, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
+    const isOpen = (item) => item.kind === "frame" && !item.folded;
+    for (const item of items) {
+      graph.setNode(item.id, isOpen(item) ? {} : this.sizeOf(item));
+      if (item.parent !== "root") graph.setParent(item.id, item.parent);
+    }
+    for (const { source, target, kind } of arrows) graph.setEdge(source, target, { weight: kind === "saved" ? 1 : 3 });
+    if (items.length) dagre.layout(graph);
+    const places = new Map(items.map((item) => [item.id, graph.node(item.id)]));
+    for (const arrow of arrows) arrow.points = graph.edge(arrow.source, arrow.target).points;
+    const { width = 1, height = 1 } = graph.graph();
+    return { frames: items.filter(isOpen), boxes: items.filter((item) => !isOpen(item)), arrows, places, width, height };
+  }
+}
