@@ -31,5 +31,9 @@ class NDArray(np.ndarray[Any, Any]):
         plain = np.asarray(array)
         return plain[()] if plain.ndim == 0 else plain
 
+    def __float__(self) -> float:
+        """Also for shape (1,), which Hetu's losses have, and which NumPy no longer converts."""
+        return float(self.item()) if self.size == 1 else super().__float__()
+
     def __round__(self, digits: int | None = None) -> float:
         return round(self.item(), digits)  # type: ignore[no-any-return]

@@ -23,9 +23,11 @@ class TrainOp(Builtin):
 class Group(TrainOp):
     """Several train ops as one."""
 
-    def __init__(self, name: str, members: Sequence[Node]) -> None:
+    def __init__(self, name: str, members: Sequence[Node], optimizer: Any = None) -> None:
         super().__init__(*members)
-        self.name = name
+        self.name, self.optimizer = name, optimizer
+        # For checkpoints: the role of each of the optimizer's variables, and the parameter that it serves.
+        self.slots: dict[Variable, tuple[str, Variable | None]] = {}
 
 
 class Update(TrainOp):

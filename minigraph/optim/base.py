@@ -48,11 +48,13 @@ class Clock:
     def __init__(self, optimizer: "Optimizer") -> None:
         self.rate: Node = LearningRate(optimizer)
         self.updates: list[Node] = []
+        self.slots: dict[Variable, tuple[str, Variable | None]] = {}
 
     @cached_property
     def step(self) -> Node:
         count = init.zeros((), "steps", trainable=False, dtype=INT64)
         count._only_for_training = True
+        self.slots[count] = ("steps", None)
         self.updates.append(assign(count, count + 1))
         return (count + 1).astype(FLOAT64)
 
@@ -60,7 +62,7 @@ class Clock:
 class Optimizer:
     """`learning_rate` is a number or a scheduler. It is read at every step, and may be set between steps."""
 
-    _name = "optimizer"
+    _name = "optimizer"  # this and the names of slots are in the keys of checkpoints, so they never change
     _allows_sparse = True
 
     def __init__(self, learning_rate: Any, l2reg: float = 0) -> None:
@@ -111,7 +113,10 @@ class Optimizer:
                 gradient = parameter.gradient + self._l2reg * parameter.value if self._l2reg else parameter.gradient
                 parameter.set(parameter.value - self._descent(parameter, gradient, clock))
                 updates += parameter.updates
-            return Group(self._name, updates + clock.updates)
+            train_op = Group(self._name, updates + clock.updates, self)
+        train_op.slots = {slot: (role, p.variable) for p in parameters for role, slot in p._slots.items()}
+        train_op.slots |= clock.slots
+        return train_op
 
     def _descent(self, p: Parameter, g: Node, clock: Clock) -> Node:
         """What to subtract from the parameter."""

@@ -1,14 +1,15 @@
 """Keeping the data loaders of a group on the same samples: they all share one position and one shuffle."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
 from minigraph.graph import seeds
 from minigraph.graph.dtypes import Array
-from minigraph.graph.errors import OptionError
+from minigraph.graph.errors import OptionError, check_integer
 from minigraph.graph.leaves import Source
 from minigraph.graph.node import Node, describe
 
@@ -21,6 +22,14 @@ class Cursor:
         self.seed: int | None = None  # None for data that is not shuffled
         self.users = WeakSet([user])
         self._order: tuple[object, Array] | None = None
+
+    def state_dict(self) -> dict[str, int]:
+        return {"position": self.position} | ({} if self.seed is None else {"seed": self.seed})
+
+    def load_dict(self, state: Mapping[str, Any]) -> None:
+        self.position = check_integer("position", state["position"], 0)
+        if self.seed is not None:
+            self.seed = check_integer("seed", state["seed"], 0)
 
     def order(self, epoch: int, samples: int) -> Array:
         key = (self.seed, epoch, samples)

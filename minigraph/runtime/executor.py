@@ -1,19 +1,24 @@
 """Executor, which runs named groups of nodes, and `evaluate`, which runs nodes once."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from minigraph.compiler.profile import Profile
 from minigraph.graph.device import Device, check_device, cpu, current_device
+from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
 from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import STATE_LOCK, Variable
-from minigraph.ops.state import TrainOp
+from minigraph.ops.state import TrainOp, Update
+from minigraph.runtime import checkpoint_file
 from minigraph.runtime.backends import choose_backend
+from minigraph.runtime.checkpoint import LoadReport, restore, snapshot
+from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.step import Options, Step
@@ -52,6 +57,7 @@ class Executor:
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics))
         self._steps: dict[tuple[Any, ...], Step] = {}
+        self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._initialize(self.topo_order)
 
@@ -99,13 +105,43 @@ class Executor:
             step = self._steps.get((name, None)) or self._prepare(name, None)
             return step.profile({} if feed_dict is None else feed_dict, check_integer("repeats", repeats, 1))
 
+    def state_dict(self) -> dict[str, Array]:
+        """A copy of all that `save` would write."""
+        with STATE_LOCK:
+            return {key: array.copy() for key, array in self._snapshot().items()}
+
+    def load_dict(self, state: Mapping[str, Any], strict: bool = True) -> LoadReport:
+        """As `load`, from named arrays, which are cast to the variables' dtypes."""
+        with STATE_LOCK:
+            return restore(inventory(self.topo_order), state, strict)
+
+    def save(self, directory: str | os.PathLike[str], name: str) -> None:
+        """Write the variables, and all that training needs to resume, to the file `name`, atomically."""
+        with STATE_LOCK:
+            checkpoint_file.write(os.path.join(directory, name), self._snapshot())
+
+    def load(self, directory: str | os.PathLike[str], name: str, strict: bool = True) -> LoadReport:
+        """Restore what `save` wrote, or raise CheckpointError and change nothing. `strict=False` loads what fits."""
+        path = os.path.join(directory, name)
+        state = checkpoint_file.read(path)
+        with STATE_LOCK:
+            return restore(inventory(self.topo_order), state, strict, path)
+
+    def _snapshot(self) -> dict[str, Array]:
+        if self._outsider is not None:
+            warn(f"{self._outsider} is not saved, since only an eval_node_list has it: put its train op in a group")
+        return snapshot(inventory(self.topo_order))
+
     def _prepare(self, name: Any, inference: Any, *nodes: Node) -> Step:
         if not isinstance(name, str) or (name not in self._groups and not (nodes and name == "default")):
             hint = "" if isinstance(name, str) else ". Pass feeds as run(feed_dict=...)"
             raise OptionError(f"run takes one of the groups {list(self._groups)}, but got {name!r:.60}{hint}")
         if inference not in (None, True, False):
             raise OptionError(f"inference must be True, False or None, but got {inference!r}")
-        self._initialize(topological_order(nodes, known=set(self.topo_order)))
+        outside = topological_order(nodes, known=set(self.topo_order))
+        self._initialize(outside)
+        for changed in {node.variable for node in outside if isinstance(node, Update)}.intersection(outside):
+            self._outsider = describe(changed)
         placeholders = [node for node in self.topo_order if isinstance(node, Placeholder)]
         step = Step(nodes or self._groups[name], name, inference, self._options, placeholders)
         if len(self._steps) >= MAX_STEPS:

@@ -1,0 +1,87 @@
+"""Reading and writing the one safetensors file of a checkpoint."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+
+from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import CheckpointError
+
+FORMAT, VERSION = "minigraph", 1
+
+
+class CheckpointIOError(CheckpointError, OSError):
+    """A file that the system could not read or write."""
+
+
+class CheckpointNotFoundError(CheckpointIOError, FileNotFoundError):
+    """There is no such file."""
+
+
+def write(path: str, arrays: Mapping[str, Array]) -> None:
+    """`path` holds the old file or the new one at every moment, whatever stops the process or the machine."""
+    from safetensors.numpy import save  # late, to keep importing minigraph fast
+
+    content = save(dict(arrays), {"format": FORMAT, "format_version": str(VERSION)})
+    target = os.path.realpath(path)  # a link stays a link
+    if os.path.exists(target) and not os.path.isfile(target):  # such as a folder or a pipe, which must not be replaced
+        raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")
+    folder = os.path.dirname(target)
+    partial = os.path.join(folder, f".minigraph-{os.urandom(8).hex()}.partial")
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with open(partial, "xb") as file:
+            with suppress(OSError):  # there may be no old file, and some file systems have no modes
+                shutil.copymode(target, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise CheckpointIOError(f"cannot save {path}: {error.strerror}. An earlier file is as it was") from error
+    finally:
+        with suppress(OSError):
+            os.remove(partial)
+    _sync(folder)
+
+
+def _sync(folder: str) -> None:
+    """Make the new name outlast a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read(path: str) -> dict[str, Array]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with open(path, "rb") as file:  # first, since Python's errors are clearer than those of safetensors
+            start = file.read(9)
+        with safe_open(path, "numpy") as content:  # type: ignore[no-untyped-call, unused-ignore]
+            _check_format(path, content.metadata() or {})
+            return {key: content.get_tensor(key) for key in content.keys()}  # noqa: SIM118 (it is no dict)
+    except OSError as error:
+        kind = CheckpointNotFoundError if isinstance(error, FileNotFoundError) else CheckpointIOError
+        raise kind(f"cannot load {path}: {error.strerror or error}") from error
+    except SafetensorError as error:
+        what = "it is truncated or damaged" if start[8:] in (b"{", b"") else "it is not a safetensors file"
+        raise CheckpointError(f"cannot load {path}: {what} ({error})") from None
+    except (TypeError, AttributeError) as error:  # how safetensors reports bfloat16 and the like
+        raise CheckpointError(f"cannot load {path}: it holds a dtype that NumPy lacks ({error})") from None
+
+
+def _check_format(path: str, metadata: Mapping[str, str]) -> None:
+    if metadata.get("format") != FORMAT:
+        raise CheckpointError(
+            f"cannot load {path}: it is a safetensors file, but not a minigraph checkpoint. "
+            "To use its arrays, pass safetensors.numpy.load_file(path) to load_dict"
+        )
+    version = metadata.get("format_version", "")
+    if version != str(VERSION):
+        advice = "a newer minigraph wrote it, so upgrade" if version.isdecimal() and version > "1" else "it is damaged"
+        raise CheckpointError(f"cannot load {path}: its format version is {version!r:.20}, not {VERSION}; {advice}")
