@@ -122,12 +122,17 @@ class Loss(Composite):
         divisor = terms.divisor if terms.divisor is not None else self._counted(terms)
         return where(equal(divisor, 0), 0, total / divisor)  # when nothing counts, the loss is 0
 
-    def _counted(self, terms: Terms) -> Node:
+    def _counts(self, terms: Terms) -> Node:
+        """What each term adds to the divisor, in a shape that broadcasts to the terms'."""
         counts = constant(1, self.dtype)
         if terms.mask is not None and self.divisor != "all":
             counts = (not_equal(terms.mask, 0) if self.divisor == "count" else terms.mask).astype(self.dtype)
         if terms.class_weight is not None and self.divisor == "weight":
             counts = Weigh(counts, terms.class_weight)
+        return counts
+
+    def _counted(self, terms: Terms) -> Node:
+        counts = self._counts(terms)
         # Each count stands for as many terms as it is broadcast to.
         return counts.sum() * (math.prod(terms.value._sizes) // (math.prod(counts._sizes) or 1))
 
