@@ -1,0 +1,180 @@
+"""Translations of arithmetic, logic and activations."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from minigraph.graph.dtypes import BOOL, FLOAT64, INT64, is_float
+from minigraph.graph.leaves import constant, literal
+from minigraph.graph.node import Node, Op
+from minigraph.onnx.nodes import TABLE, Onnx, translates
+from minigraph.ops import activations, arithmetic, logic, transcendental
+from minigraph.ops.arithmetic import maximum
+from minigraph.ops.checks import InRange
+from minigraph.ops.elementwise import Cast, Identity, widen
+from minigraph.ops.logic import equal, not_equal, where
+from minigraph.ops.losses.binary import IsProbability
+from minigraph.ops.matmul import Matmul
+from minigraph.ops.transcendental import erf, exp, log, log1p, sqrt, tanh
+
+COUNTERPARTS: dict[type[Op], str] = {
+    arithmetic.Add: "Add",
+    arithmetic.Subtract: "Sub",
+    arithmetic.Multiply: "Mul",
+    arithmetic.Divide: "Div",
+    arithmetic.Negative: "Neg",
+    arithmetic.Abs: "Abs",
+    arithmetic.Sign: "Sign",
+    arithmetic.Maximum: "Max",
+    arithmetic.Minimum: "Min",
+    transcendental.Power: "Pow",
+    transcendental.Sqrt: "Sqrt",
+    transcendental.Exp: "Exp",
+    transcendental.Log: "Log",
+    transcendental.Sin: "Sin",
+    transcendental.Cos: "Cos",
+    transcendental.Tanh: "Tanh",
+    transcendental.Erf: "Erf",
+    activations.Sigmoid: "Sigmoid",
+    activations.Gelu: "Gelu",
+    logic.Less: "Less",
+    logic.LessEqual: "LessOrEqual",
+    logic.Greater: "Greater",
+    logic.GreaterEqual: "GreaterOrEqual",
+    logic.Equal: "Equal",
+    logic.And: "And",
+    logic.Or: "Or",
+    logic.Not: "Not",
+    Matmul: "MatMul",
+}
+
+
+def _counterpart(operator: str, op: Op, *inputs: Node) -> Node:
+    return Onnx(operator, *inputs, dtype=op.dtype)
+
+
+TABLE.update({kind: partial(_counterpart, operator) for kind, operator in COUNTERPARTS.items()})
+
+
+@translates(Identity)
+def _identity(op: Op, x: Node) -> Node:
+    return x
+
+
+@translates(Cast)
+def _cast(op: Op, x: Node) -> Node:
+    return Onnx("Cast", x, dtype=op.dtype, to=op.dtype)
+
+
+@translates(arithmetic.Square)
+def _square(op: Op, x: Node) -> Node:
+    return x * x
+
+
+@translates(arithmetic.Weigh)
+def _weigh(op: Op, weight: Node, x: Node) -> Node:
+    return weight * x if literal(weight) else where(equal(weight, 0), 0, weight * x)
+
+
+def _fmod(x: Node, y: Node) -> tuple[Node, Node]:
+    """ONNX's remainder of floats, which has the sign of x, and where that is not the sign of y."""
+    rest = Onnx("Mod", x, y, fmod=1)
+    return rest, ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
+
+
+@translates(arithmetic.Remainder)
+def _remainder(op: Op, x: Node, y: Node) -> Node:
+    if not is_float(op.dtype):
+        return Onnx("Mod", x, y)
+    rest, opposed = _fmod(x, y)
+    return where(opposed, rest + y, rest)
+
+
+@translates(arithmetic.FloorDivide)
+def _floor_divide(op: Op, x: Node, y: Node) -> Node:
+    if not is_float(op.dtype):
+        return Onnx("Div", x - x % y, y)  # Div alone would round towards 0
+    x, y = widen(x), widen(y)
+    rest, opposed = _fmod(x, y)  # Floor(x / y) would make 1 // 0.1 ten
+    return where(equal(y, 0), x / y, Onnx("Round", (x - rest) / y) - opposed).astype(op.dtype)
+
+
+@translates(transcendental.Rsqrt)
+def _rsqrt(op: Op, x: Node) -> Node:
+    return Onnx("Reciprocal", sqrt(x))
+
+
+@translates(transcendental.Expm1)
+def _expm1(op: Op, x: Node) -> Node:
+    x = widen(x)
+    return (tanh(x / 2) * (exp(x) + 1)).astype(op.dtype)  # exp(x) − 1 would cancel near 0
+
+
+@translates(transcendental.Log1p)
+def _log1p(op: Op, x: Node) -> Node:
+    x = widen(x)
+    rounded = 1 + x
+    lost = x - (rounded - 1)
+    return (log(rounded) + where(abs(x) < 0.5, lost / rounded, 0)).astype(op.dtype)
+
+
+@translates(activations.Relu)
+def _relu(op: Op, x: Node) -> Node:
+    return Onnx("Relu", x) if is_float(op.dtype) else maximum(x, 0)
+
+
+@translates(activations.Softplus)
+def _softplus(op: Op, x: Node) -> Node:
+    if op.dtype == FLOAT64:  # for which onnxruntime has no Softplus
+        return maximum(x, 0) + log1p(exp(-abs(x)))
+    return Onnx("Softplus", x)
+
+
+@translates(activations.NormalCdf)
+def _normal_cdf(op: Op, x: Node) -> Node:
+    return (1 + erf(x / math.sqrt(2))) / 2
+
+
+@translates(logic.NotEqual)
+def _not_equal(op: Op, x: Node, y: Node) -> Node:
+    return ~equal(x, y)
+
+
+@translates(logic.IsFinite)
+def _is_finite(op: Op, x: Node) -> Node:
+    return abs(x) < np.inf
+
+
+@translates(logic.Where)
+def _where(op: Op, condition: Node, x: Node, y: Node) -> Node:
+    if op.dtype == BOOL:  # for which onnxruntime has no Where
+        return (condition & x) | (~condition & y)
+    alpha = _leak(condition, x, y)
+    if alpha and op.dtype != FLOAT64 and is_float(op.dtype):  # an attribute is a float32
+        return Onnx("LeakyRelu", x, alpha=alpha)
+    return Onnx("Where", condition, x, y, dtype=op.dtype)
+
+
+def _leak(condition: Node, x: Node, y: Node) -> float | None:
+    """The alpha of `leaky_relu`, if these are the inputs of the `where` that it builds."""
+    if type(condition) is not logic.Greater or type(y) is not arithmetic.Weigh:
+        return None
+    (tested, zero), (alpha, scaled) = condition.inputs, y.inputs
+    return literal(alpha) if tested is x is scaled and literal(zero) == 0 and zero.shape == alpha.shape == () else None
+
+
+def _asserted(holds: Node) -> Node:
+    """ONNX has no assertion, but an index out of range is an error. This one is, wherever the check fails."""
+    return Onnx("Gather", constant([True]), (~holds).astype(INT64))
+
+
+@translates(InRange)
+def _in_range(op: Op, x: Node, low: Node, high: Node, excused: Node) -> Node:
+    inside = (x >= low) & (x < high)
+    return _asserted(excused | (inside & equal(x, Onnx("Floor", x)) if is_float(x.dtype) else inside))
+
+
+@translates(IsProbability)
+def _is_probability(op: Op, x: Node, mask: Node) -> Node:
+    return _asserted(~(not_equal(mask, 0) & ((x < 0) | (x > 1))))

@@ -1,0 +1,25 @@
+"""Translations of losses. Each loss supplies its own terms, so only their reduction is written here."""
+
+from minigraph.graph.node import Node
+from minigraph.onnx.nodes import Onnx, integers, refusal, translates
+from minigraph.ops.broadcast import BroadcastLike
+from minigraph.ops.losses.base import Loss, _masked
+from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
+from minigraph.ops.losses.classes import ClassLoss, Nll, SparseSoftmaxCrossEntropy
+from minigraph.ops.losses.distributions import CrossEntropy, DistributionLoss, KlDiv, SoftmaxCrossEntropy
+from minigraph.ops.losses.focal import BinaryFocal, SoftmaxFocal
+from minigraph.ops.losses.regression import L1, Huber, Mse
+
+
+@translates(Mse, L1, Huber, BinaryCrossEntropy, BinaryCrossEntropyWithLogits, BinaryFocal)
+@translates(SoftmaxCrossEntropy, CrossEntropy, KlDiv, Nll, SparseSoftmaxCrossEntropy, SoftmaxFocal)
+def _loss(op: Loss, *inputs: Node) -> Node:
+    if isinstance(op, ClassLoss) and inputs[0]._sizes[op.axis] is None:
+        raise refusal(op, f"the number of classes must be fixed, but the prediction has shape {inputs[0].shape}")
+    terms = op._prepared_terms(inputs)
+    value = _masked(terms.value, terms.mask)
+    if op.reduction == "none":
+        return Onnx("Squeeze", value, integers([op.axis])) if isinstance(op, (ClassLoss, DistributionLoss)) else value
+    if terms.divisor is None:
+        terms.divisor = BroadcastLike(op._counts(terms), value).sum()
+    return op._divided(value.sum(), terms)

@@ -1,0 +1,79 @@
+"""Translations of reductions, softmax and einsum."""
+
+import string
+
+import numpy as np
+
+from minigraph.graph.dtypes import BOOL, INT32, INT64
+from minigraph.graph.leaves import constant
+from minigraph.graph.node import Node, Op
+from minigraph.graph.shapes import normal_axes
+from minigraph.onnx.nodes import Onnx, integers, translates
+from minigraph.ops.einsum import Einsum
+from minigraph.ops.logic import equal, where
+from minigraph.ops.reductions import Argmax, Cumsum, Max, Mean, Min, OverAxes, Peak, Prod, Sum
+from minigraph.ops.softmax import AlongAxis, BelowPeak, LogSoftmax, Logsumexp, MaskedSoftmax, Softmax, softmax
+
+REDUCTIONS: dict[type[Op], str] = {
+    Sum: "ReduceSum",
+    Prod: "ReduceProd",
+    Max: "ReduceMax",
+    Peak: "ReduceMax",
+    Min: "ReduceMin",
+    Mean: "ReduceMean",
+    Logsumexp: "ReduceLogSumExp",
+}
+
+
+@translates(*REDUCTIONS)
+def _reduce(op: OverAxes, x: Node) -> Node:
+    x, axes = x.astype(op.dtype), normal_axes(op.axes, len(x._sizes))
+    if not axes:  # which to ONNX would mean all axes
+        return x
+    return Onnx(REDUCTIONS[type(op)], x, integers(axes), keepdims=int(op.keepdims))
+
+
+@translates(Argmax)
+def _argmax(op: Argmax, x: Node) -> Node:
+    if op.axes is None:
+        first = Argmax(x.reshape(-1), 0)
+        return first.reshape(op.shape) if op.keepdims else first
+    numbers = x.astype(INT32) if x.dtype == BOOL else x
+    return Onnx("ArgMax", numbers, dtype=INT64, axis=op.axes[0], keepdims=int(op.keepdims))
+
+
+@translates(Cumsum)
+def _cumsum(op: Cumsum, x: Node) -> Node:
+    return Onnx("CumSum", x, constant(op.axis, INT64))
+
+
+@translates(Softmax, LogSoftmax)
+def _softmax(op: AlongAxis, x: Node) -> Node:
+    return Onnx(op.op_type, x, axis=op.axis)
+
+
+@translates(MaskedSoftmax)
+def _masked_softmax(op: MaskedSoftmax, x: Node) -> Node:
+    return where(equal(x.max(op.axis, keepdims=True), -np.inf), 0, softmax(x, op.axis))
+
+
+@translates(BelowPeak)
+def _below_peak(op: Op, x: Node, peak: Node) -> Node:
+    return where(equal(x, np.inf), 0, x - peak)
+
+
+@translates(Einsum)
+def _einsum(op: Einsum, *operands: Node) -> Node:
+    """ONNX broadcasts less freely than NumPy, so ellipses become letters and stretched axes are dropped."""
+    terms, result = op._labels([x._sizes for x in operands])
+    labels = dict.fromkeys(label for term in terms for label in term)
+    spare = (letter for letter in string.ascii_letters if letter not in labels)
+    letters = {label: label if label.isalpha() else next(spare) for label in labels}
+    long = {label for term, x in zip(terms, operands) for label, size in zip(term, x._sizes) if size != 1}
+    inputs, subscripts = [], []
+    for term, x in zip(terms, operands):
+        stretched = [axis for axis, label in enumerate(term) if label in long and x._sizes[axis] == 1]
+        inputs.append(Onnx("Squeeze", x, integers(stretched)) if stretched else x)
+        subscripts.append("".join(letters[label] for axis, label in enumerate(term) if axis not in stretched))
+    equation = ",".join(subscripts) + "->" + "".join(letters[label] for label in result)
+    return Onnx("Einsum", *inputs, equation=equation)

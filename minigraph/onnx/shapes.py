@@ -1,0 +1,126 @@
+"""Translations of the ops that measure, rearrange, stretch, join and pad."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigraph.graph.dtypes import INT64
+from minigraph.graph.leaves import constant
+from minigraph.graph.node import Node, Op
+from minigraph.graph.shapes import normal_axes
+from minigraph.onnx.nodes import Length, Onnx, arange, integers, lengths, translates
+from minigraph.ops.arithmetic import maximum, minimum
+from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape
+from minigraph.ops.gather import take
+from minigraph.ops.hetu_shapes import BroadcastShape, DropAxes, PadLastAxes
+from minigraph.ops.joining import Concatenate, Pad, Section
+from minigraph.ops.size import Iota, Size
+from minigraph.ops.views import ExpandDims, Reshape, ReshapeLike, Transpose
+
+
+@translates(Size)
+def _size(op: Size, x: Node) -> Node:
+    count, axes = op.count(x.shape), normal_axes(op.axes, len(x._sizes))
+    if count is not None:
+        return constant(count, INT64)
+    shape = Onnx("Shape", x, dtype=INT64)
+    if len(axes) == 1:
+        return Onnx("Gather", shape, constant(axes[0], INT64))
+    return Onnx("ReduceProd", Onnx("Gather", shape, integers(axes)), keepdims=0)
+
+
+@translates(Iota)
+def _iota(op: Iota) -> Node:
+    return constant(np.arange(math.prod(op.sizes)).reshape(op.sizes), op.dtype)
+
+
+def _joined(numbers: tuple[int | None, ...], sizes: tuple[Node, ...]) -> Node:
+    nodes = iter(sizes)
+    return integers([next(nodes) if number is None else number for number in numbers])
+
+
+@translates(Reshape)
+def _reshape(op: Reshape, x: Node, *sizes: Node) -> Node:
+    return Onnx("Reshape", x, _joined(op.numbers, sizes), allowzero=1)  # otherwise 0 means "as before"
+
+
+@translates(ReshapeLike)
+def _reshape_like(op: Op, x: Node, like: Node) -> Node:
+    return x.reshape(lengths(like))
+
+
+@translates(ExpandDims)
+def _expand_dims(op: ExpandDims, x: Node) -> Node:
+    return Onnx("Unsqueeze", x, integers(normal_axes(op.axes, len(op._sizes)))) if op.axes else x
+
+
+@translates(DropAxes)
+def _drop_axes(op: DropAxes, x: Node) -> Node:
+    axes = normal_axes(op.axes, len(x._sizes))
+    if len(axes) == x.ndim:
+        return x.reshape(1)
+    return Onnx("Squeeze", x, integers(axes)) if axes else x
+
+
+@translates(Transpose)
+def _transpose(op: Transpose, x: Node) -> Node:
+    order = op.permuted(range(len(x._sizes)))
+    return x if list(order) == sorted(order) else Onnx("Transpose", x, perm=order)
+
+
+@translates(BroadcastTo)
+def _broadcast_to(op: BroadcastTo, x: Node, *sizes: Node) -> Node:
+    return Onnx("Expand", x, _joined(op.numbers, sizes))
+
+
+@translates(BroadcastLike, SameShape)
+def _broadcast_like(op: Op, x: Node, like: Node) -> Node:
+    return Onnx("Expand", x, integers(lengths(like)))
+
+
+@translates(BroadcastShape)
+def _broadcast_shape(op: BroadcastShape, x: Node) -> Node:
+    aligned = ExpandDims(x, op.new) if op.new and x.shape != (1,) else x
+    return Onnx("Expand", aligned, integers([1 if size == -1 else size for size in op.target]))  # a 1 keeps x's size
+
+
+@translates(Fill)
+def _fill(op: Fill, like: Node, *others: Node) -> Node:
+    return BroadcastLike(constant(op.number, op.dtype), like)
+
+
+@translates(Concatenate)
+def _concatenate(op: Concatenate, *pieces: Node) -> Node:
+    return Onnx("Concat", *pieces, axis=op.axis)
+
+
+@translates(Section)
+def _section(op: Section, x: Node) -> Node:
+    length = lengths(x)[op.axis] // op.count
+    return Onnx("Slice", x, integers([length * op.index]), integers([length * (op.index + 1)]), integers([op.axis]))
+
+
+@translates(Pad, PadLastAxes)
+def _pad(op: Pad, x: Node) -> Node:
+    pairs = op._pairs(len(x._sizes))
+    padded = [(axis, size, pair) for axis, (size, pair) in enumerate(zip(lengths(x), pairs)) if any(pair)]
+    widths = integers([before for before, _ in pairs] + [after for _, after in pairs])
+    if padded and op.mode == "constant":
+        return Onnx("Pad", x, widths, constant(op.fill, op.dtype))
+    # ONNX has no symmetric mode, and runtimes need not reflect or wrap more than once.
+    once = all(isinstance(size, int) and max(pair) < size for _, size, pair in padded)
+    if padded and (op.mode == "edge" or (once and op.mode != "symmetric")):
+        return Onnx("Pad", x, widths, mode=op.mode)
+    for axis, size, (before, after) in padded:
+        x = take(x, _folded(arange(-before, size + after), size, op.mode), axis)
+    return x
+
+
+def _folded(positions: Node, size: Length, mode: str) -> Node:
+    """The element of an axis that each position outside it copies."""
+    if mode == "wrap":
+        return positions % size
+    mirror: Any = 2 * size - (1 if mode == "symmetric" else 2)  # position p shows the same as mirror − p
+    positions = positions % (mirror + 1 if mode == "symmetric" else maximum(mirror, 1))
+    return minimum(positions, mirror - positions)
