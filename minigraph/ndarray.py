@@ -1,15 +1,20 @@
 """Arrays on a chosen device. Feeds need none of this, but one that is already on the GPU is not copied."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigraph import gpu
 from minigraph.graph.array import NDArray
 from minigraph.graph.device import Device, check_device, context, cpu, is_gpu_ctx
 from minigraph.graph.dtypes import Array, as_dtype, convert
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.shapes import as_shape
+
+if TYPE_CHECKING:  # type checkers know of no callable modules
+
+    def gpu(dev_id: int = 0) -> Device: ...
+else:
+    from minigraph import gpu
 
 __all__ = ["NDArray", "array", "context", "cpu", "empty", "gpu", "is_gpu_ctx"]
 
