@@ -211,6 +211,13 @@ def test_hetu_spellings(path):
         assert_matches(session, outputs, feeds(batch))
 
 
+def test_gradients_at_fixed_sizes(path):
+    x, w = mg.placeholder("x", (3, 4)), weight("w", 4, 2)
+    y = mg.gelu(mg.batch_norm(x @ w, weight("scale", 2), weight("shift", 2)))
+    outputs = mg.gradients(y.sum(), [x, w])
+    assert_matches(exported(outputs, path), outputs, {x: random.normal(size=(3, 4))})
+
+
 def test_a_data_loader_becomes_an_input(path):
     x = mg.data.dataloader_op([mg.data.Dataloader(np.ones((6, 3), "float32"), 2, "train")])
     (got,) = exported(2 * x, path).run(None, {"dataloader": np.full((5, 3), 4, "float32")})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigraph.graph.errors import OptionError
-from minigraph.graph.leaves import Constant, Placeholder
+from minigraph.graph.leaves import Constant, Placeholder, Training, constant
 from minigraph.graph.node import Node, users_node
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import STATE_LOCK, Variable
@@ -23,7 +23,7 @@ class Graph:
 
     def __init__(self, outputs: Sequence[tuple[str, Node]], inputs: Mapping[Node, Node]) -> None:
         roots, stable = [node for _, node in outputs], dict(inputs)
-        self.values = translate(rewrite(roots, stable_form, stable))
+        self.values = translate(rewrite(roots, _for_inference, stable))
         self.inputs = list(inputs.values())
         # The values that are nodes of the user's graph, and not steps within one.
         self.shown: dict[Node, Node] = {}
@@ -50,6 +50,10 @@ class Graph:
         for value in self.order:
             wanted.setdefault(value, f"{users_node(value).full_name}/{value.name}")
         return _distinct(wanted)
+
+
+def _for_inference(node: Node) -> Node | None:
+    return constant(False) if isinstance(node, Training) else stable_form(node)
 
 
 def _distinct(wanted: Mapping[Node, str]) -> dict[Node, str]:
