@@ -67,7 +67,8 @@ def cpu_cells(workload: Workload, seconds: dict[str, float]) -> list[str]:
         return [verdict, ""]
     problem = workloads.make_problem(workload)
     if problem.flops:
-        limit, name = problem.flops / machine.peak_flops(), f"{machine.peak_flops() / 1e9:.0f} GFLOP/s"
+        peak = machine.peak_flops()
+        limit, name = problem.flops / peak, f"{peak / 1e9:.0f} GFLOP/s"
     else:
         limit = machine.copy_seconds(problem.bytes)
         name = f"{problem.bytes / limit / 1e9:.0f} GB/s"
@@ -102,11 +103,13 @@ def print_table(workers: list[Worker], options: argparse.Namespace) -> None:
     print_header("Work", "Size", *options.engines, "Ratio", *(gpu_titles if on_gpu else ["Target", "Share of limit"]))
     for workload in options.rows:
         seconds = measure(workers, workload, schedule)
-        time.sleep(schedule.pause)  # the machine's limit is measured on idle cores too
+        time.sleep(schedule.pause)
+        # A lost core can slow PyTorch's threads a hundredfold, which would flatter minigraph.
+        disturbed = not (on_gpu or options.quick) and machine.busy_cores() > max(0.5, machine.cores() / 16)
         ratio = ratio_of(seconds)
         cells = [*map(duration, seconds.values()), "" if ratio is None else f"{ratio:.2f}"]
         cells += gpu_cells(workers) if on_gpu else cpu_cells(workload, seconds)
-        print_row(workload.title, workload.size, *cells)
+        print_row(workload.title + (" (not valid: the machine was busy)" if disturbed else ""), workload.size, *cells)
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ import os
 import platform
 import threading
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,21 @@ def describe() -> str:
         f"{name} ({platform.machine()}{vectors}), {cores()} cores, {platform.system()}. "
         f"Python {platform.python_version()}, NumPy {np.__version__}"
     )
+
+
+def busy_cores(seconds: float = 0.25) -> float:
+    """How many of our cores work while this process sleeps. 0 where the system does not tell."""
+    if not Path("/proc/stat").exists():
+        return 0
+
+    def idle_seconds() -> float:
+        ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+        rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+        return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in ours) / os.sysconf("SC_CLK_TCK")
+
+    start, before = time.perf_counter(), idle_seconds()
+    time.sleep(seconds)
+    return cores() - (idle_seconds() - before) / (time.perf_counter() - start)
 
 
 def copy_seconds(moved: int) -> float:
@@ -55,7 +69,6 @@ def _copy_seconds(size: int, threads: int) -> float:
     return (max(end for _, end in spans) - min(began for began, _ in spans)) / repeats
 
 
-@cache
 def peak_flops() -> float:
     """BLAS's best rate on all cores, in a large float32 product."""
     side = 2048

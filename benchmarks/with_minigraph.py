@@ -102,7 +102,7 @@ class Step:
     to_numpy = staticmethod(np.asarray)
 
     def device_times(self) -> dict[str, float]:
-        from minigraph.gpu.array import copy_seconds
+        from minigraph.gpu.timing import copy_seconds
 
         profile = self.executor.profile(feed_dict=self.feed_dict)
         main = max(profile.rows, key=lambda row: row.seconds)
