@@ -1,0 +1,89 @@
+"""The benchmarks give a figure only for results that agree."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import workloads
+from benchmarks.harness import Schedule, check_agreement, measure
+from benchmarks.worker import BenchmarkError, Engine
+
+ROWS = {row.kind: row for row in workloads.tiny(workloads.MAIN)}
+
+
+class LocalWorker:
+    """A worker without a process, which notes what it is asked."""
+
+    def __init__(self, name):
+        self.name, self.engine, self.asked = name, Engine(), []
+        self.engine.start(name, "cpu")
+
+    def ask(self, method, *arguments):
+        self.asked.append(method)
+        self.reply = getattr(self.engine, method)(*arguments)
+        return self
+
+    def answer(self):
+        return self.reply
+
+
+def benchmarks(*arguments):
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("kind", ROWS)
+def test_minigraph_and_pytorch_do_the_same_work(kind):
+    workers = [LocalWorker("minigraph"), LocalWorker("torch")]
+    seconds = measure(workers, ROWS[kind], Schedule(rounds=2, turn=0, pause=0))
+    assert list(seconds) == ["minigraph", "torch"] and min(seconds.values()) > 0
+    assert workers[1].asked == ["prepare", "take_turn", "take_turn"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value", "message"),
+    [
+        ("sigmoid_focal", "FOCAL_ALPHA", 0.26, "the loss differs"),
+        ("mlp", "RATES", {"adam": 1.1 * workloads.RATES["adam"]}, "the change of dense0.w differs"),
+    ],
+)
+def test_an_engine_that_does_other_work_is_not_timed(monkeypatch, kind, name, value, message):
+    monkeypatch.setattr(f"benchmarks.with_torch.{name}", value)
+    workers = [LocalWorker("minigraph"), LocalWorker("torch")]
+    with pytest.raises(BenchmarkError, match=f"minigraph and torch disagree on .*{message}"):
+        measure(workers, ROWS[kind], Schedule(rounds=1, turn=0, pause=0))
+    assert workers[0].asked == workers[1].asked == ["prepare"]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"gradient": np.array([1e-9, 2.01e-9])},  # the gradient of a mean is tiny, so only a relative check sees this
+        {"gradient": np.array([1e-9, np.nan])},
+        {"gradient": np.array([[1e-9, 2e-9]])},
+        {},
+    ],
+)
+def test_each_engine_must_agree(wrong):
+    right = {"gradient": np.array([1e-9, 2e-9])}
+    with pytest.raises(BenchmarkError, match=r"first and third disagree.*gradient"):
+        check_agreement(ROWS["nll"], {"first": right, "second": right, "third": wrong})
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_the_command_prints_a_table(device):
+    done = benchmarks("--engines", "minigraph", "--quick", "--device", device, "--only", "masked mse", "bce, sgd")
+    assert done.returncode == 0, done.stderr
+    header, rule, loss, model = (line for line in done.stdout.splitlines() if line.startswith("|"))
+    assert header.count("|") == rule.count("|") == loss.count("|") == model.count("|")
+    assert "Masked MSE" in loss and "MLP" in model and "%" in loss and "%" in model
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this PyTorch has CUDA")
+def test_a_pytorch_without_cuda_is_named():
+    done = benchmarks("--device", "gpu", "--engines", "torch", "--quick")
+    assert done.returncode == 1 and "has no CUDA" in done.stderr and "Traceback" not in done.stderr
