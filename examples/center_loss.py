@@ -57,6 +57,6 @@ for axes, (title, scale) in zip(figure.subplots(1, 2), [("Softmax alone", 0.0), 
     axes.update_datalim(centers)
     for digit, center in enumerate(centers):
         axes.text(*center, digit, ha="center", va="center", bbox={"boxstyle": "circle", "color": "white", "alpha": 0.8})
-    axes.set(title=f"{title}: {share:.0%} of the spread is within classes")
+    axes.set(title=f"{title}: spread within classes {share:.0%} of the whole")
 figure.suptitle("Features of held-out digits, with each class's center")
 save(figure, options, "center_loss.png")

@@ -64,5 +64,5 @@ for row, (title, loss_options) in zip(figure.subfigures(2), LOSSES.items()):
         for score, digit, (left, top, side) in found:
             if score > 0.3:
                 axes.add_patch(Rectangle((left, top), side, side, fill=False, color="C3"))
-                axes.text(left + 0.5, top + 0.5, f"{digit}: {score:.0%}", color="C3", fontsize=8, va="top")
+                axes.text(max(left, 0) + 0.5, max(top - 1, 3), f"{digit}: {score:.0%}", color="C3", fontsize=8)
 save(figure, options, "detector.png")

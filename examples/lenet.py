@@ -30,12 +30,13 @@ x = mg.dataloader_op(
 y = mg.dataloader_op([mg.Dataloader(labels, batch_size, "train", shuffle=True, dtype="int32")])
 logits = lenet(x)
 loss = mg.losses.sparse_softmax_cross_entropy(logits, y)
-train = mg.optim.AdamOptimizer(2e-3).minimize(loss)
+steps = epochs * (len(images) // batch_size)
+schedule = mg.lr.CosineScheduler(3e-3, steps)
+train = mg.optim.AdamOptimizer(schedule).minimize(loss)
 
 # "test" has no train op, so dropout is off there.
 executor = mg.Executor({"train": [loss, train], "test": [logits]}, ctx=device(options), seed=0)
-steps = epochs * executor.get_batch_num("train")
-losses = fit(executor, [{}] * steps, steps, "LeNet")
+losses = fit(executor, [{}] * steps, steps, "LeNet", schedule)
 
 guesses = executor.run("test")[0].asnumpy().argmax(1)
 accuracy = np.mean(guesses == test_labels)

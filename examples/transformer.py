@@ -16,7 +16,7 @@ PADDING, NEWLINE = 0, 1  # the first two symbols; a newline begins and ends ever
 parser = argument_parser(__doc__)
 parser.add_argument("text", nargs="*", type=Path, help="UTF-8 files (default: this project's README and docs)")
 options = parser.parse_args()
-batch_size, steps, length, width, blocks = (4, 10, 16, 16, 1) if options.short else (32, 1500, 64, 96, 2)
+batch_size, length, width, blocks = (8, 16, 16, 1) if options.short else (16, 64, 96, 2)
 heads = 4
 
 try:
@@ -35,6 +35,7 @@ rows = np.full((len(lines), length + 1), PADDING, np.int32)
 for row, line in zip(rows, lines):
     row[: len(line) + 2] = [numbers[symbol] for symbol in f"\n{line}\n"]
 train_rows, test_rows = np.delete(rows, np.s_[::10], axis=0), rows[::10][:1000]
+steps = 20 if options.short else min(25 * len(train_rows) // batch_size, 4000)  # more passes would only memorize
 
 
 def self_attention(h):
