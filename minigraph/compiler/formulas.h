@@ -38,13 +38,13 @@ MG_INLINE int mg_random_bits(int64 position, int64 counter) {
 #ifdef real
 
 MG_INLINE real MG_TYPED(mg_sigmoid, real)(real x) {
-    const real small = mg_exp(-mg_abs(x));  // cannot overflow
+    const real small = mg_exp_negative(-mg_abs(x));  // cannot overflow
     const real share = 1 / (1 + small);
     return (x >= 0 ? 1 : small) * share;
 }
 
 MG_INLINE real MG_TYPED(mg_softplus, real)(real x) {
-    return (x > 0 ? x : 0) + mg_log1p_unit(mg_exp(-mg_abs(x)));
+    return (x > 0 ? x : 0) + mg_log1p_unit(mg_exp_negative(-mg_abs(x)));
 }
 
 MG_INLINE real MG_TYPED(mg_remainder, real)(real x, real y) {

@@ -93,6 +93,12 @@ def _read_from_memory(node: Node) -> list[Node]:
     return node._operands[:1] if isinstance(node, Gather) else [] if is_fusable(node) else node._operands
 
 
+def _position(node: Node, index: int) -> tuple[int, ...]:
+    """Sorts the node that the user's code made last to the front."""
+    serial, block = node._origin.turn or (users_node(node)._serial, 0)
+    return -serial, -block, -index
+
+
 class _Scheduler:
     def __init__(self, outputs: Sequence[Node], fuse: bool) -> None:
         self.limit = MAX_GROUP if fuse else 1
@@ -112,14 +118,14 @@ class _Scheduler:
             if (space := row_space(node)) is not None:
                 self.spaces[self.family[node]][space] = None
 
-        self.position = {node: (-users_node(node)._serial, -i) for i, node in enumerate(self.nodes)}
+        self.position = {node: _position(node, i) for i, node in enumerate(self.nodes)}
         self.waits_for = {node: len(self.users[node]) for node in self.nodes}
         self.family_waits_for = Counter(
             self.family[node] for node in self.nodes for user in self.users[node] if not self._related(node, user)
         )
         self.unwritten = {node.variable for node in self.nodes if isinstance(node, Update)}
         self.placed: set[Node] = set()
-        self.queue: list[tuple[int, tuple[int, int], Node]] = []
+        self.queue: list[tuple[int, tuple[int, ...], Node]] = []
         self.ready: dict[Node, dict[Node, None]] = defaultdict(dict)  # by family
 
     def _find_sources(self, order: list[Node]) -> dict[Node, list[Node]]:
@@ -179,7 +185,7 @@ class _Scheduler:
         # Updates run last. Next come the scalars and sums that finish a loss, since placing them lets the
         # loss's terms join its gradient. All else keeps the order of the user's code, which keeps few arrays alive.
         scalar = not loop_sizes(node)
-        finishes = is_total(node) and self.family_waits_for[self.family[node]] == 0
+        finishes = is_total(node) and node._origin.turn is None and self.family_waits_for[self.family[node]] == 0
         rank = 0 if isinstance(node, Update) else 1 if scalar or finishes or base_of(node) is not node else 2
         heapq.heappush(self.queue, (rank, self.position[node], node))
         self.ready[self.family[node]][node] = None
@@ -219,6 +225,8 @@ class _Scheduler:
     def _may_join(self, node: Node, first: Node, members: dict[Node, None]) -> bool:
         inside = [user for user in self.users[node] if user in members]
         if (inside and is_total(node)) or any(node in _read_from_memory(user) for user in inside):
+            return False
+        if node._origin.turn != first._origin.turn and loop_sizes(node):
             return False
         if isinstance(first, Assign):
             return not isinstance(node, (Check, Reduce)) and self._reads_old_state(node, members)

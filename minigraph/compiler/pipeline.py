@@ -1,7 +1,9 @@
 """From a graph whose shapes are known to a plan, as a straight list of passes."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
+from minigraph.compiler.blocks import split_into_blocks
 from minigraph.compiler.fusion import schedule
 from minigraph.compiler.layouts import add_copies, resolve_views
 from minigraph.compiler.memory import share_arena
@@ -10,21 +12,20 @@ from minigraph.compiler.simplify import expand, merge_equal, simplify
 from minigraph.compiler.steps import build_steps
 from minigraph.graph.node import Node
 
-Pass = Callable[[Sequence[Node]], list[Node]]
-
-PASSES: dict[str, Pass] = {
-    "expand": expand,
-    "simplify": simplify,
-    "views": resolve_views,
-    "merge": merge_equal,
-}
-OPTIONAL = ("simplify", "merge", "fuse", "reuse_memory")  # a plan is still right without these
+OPTIONAL = ("simplify", "blocks", "merge", "fuse", "reuse_memory")  # a plan is still right without these
 
 
 def make_plan(outputs: Sequence[Node], target: Target, without: Collection[str] = ()) -> Plan:
     """`outputs` are the results that the caller wants, and the updates."""
+    rewrites: dict[str, Callable[[Sequence[Node]], list[Node]]] = {
+        "expand": partial(expand, target=target),
+        "simplify": simplify,
+        "blocks": split_into_blocks,
+        "views": resolve_views,
+        "merge": merge_equal,
+    }
     graphs = {}
-    for name, run in PASSES.items():
+    for name, run in rewrites.items():
         if name not in without:
             outputs = graphs[name] = run(outputs)
     outputs = add_copies(outputs, target)

@@ -20,6 +20,7 @@ class Target(NamedTuple):
     """What a backend can do, as far as the passes need to know."""
 
     matmul_batch_axes: int  # how many separate batch strides its matrix product takes
+    has_routine: Callable[[Node], bool] = lambda node: False  # for a composite that it runs whole
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from minigraph.compiler.plan import Target
 from minigraph.graph.interpreter import compute
 from minigraph.graph.leaves import Constant, constant, literal
 from minigraph.graph.node import Builtin, Node, is_ours
@@ -27,7 +28,7 @@ from minigraph.ops.views import Reshaping, View
 _NEUTRAL: dict[type, int] = {Add: 0, Subtract: 0, Multiply: 1, Divide: 1, Power: 1}  # as the second operand
 
 
-def expand(outputs: Sequence[Node]) -> list[Node]:
+def expand(outputs: Sequence[Node], target: Target | None = None) -> list[Node]:
     """Spell out every op that backends do not run as it is, and take out empty arrays."""
 
     def rule(node: Node) -> Node | None:
@@ -37,7 +38,7 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
             return Constant(np.empty(node._sizes, node.dtype))
         if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0]._sizes:
             return _filled(node.identity if isinstance(node, Reduce) else 0, node)
-        return node._expand(*node.inputs)
+        return None if target and target.has_routine(node) else node._expand(*node.inputs)
 
     return rewrite(outputs, rule, edges=operands)
 

@@ -18,6 +18,7 @@ from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
 from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.gather import Gather
+from minigraph.ops.matmul import AddProduct
 from minigraph.ops.reductions import Reduce
 from minigraph.ops.regions import Assemble
 from minigraph.ops.size import Iota
@@ -43,6 +44,9 @@ def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
     results = [buffers.tensor(node) for node in outputs if not isinstance(node, Update)]
     for result in results:
         result.buffer.kind = "result"
+    for node in (group.nodes[0] for group in reversed(schedule.groups)):
+        if isinstance(node, AddProduct):
+            buffers[node.inputs[2]] = buffers[node]
     steps: list[Step] = []
     checks: list[PlannedCheck] = []
     for group in schedule.groups:
@@ -57,8 +61,9 @@ def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
             steps += _assembly(node, buffers)
         elif not isinstance(node, Strided):
             written = node.variable if isinstance(node, Update) else node
-            steps.append(Call([node], [buffers.tensor(x) for x in node._operands], [buffers.tensor(written)]))
-    return Plan(steps, list(buffers.values()), results, checks)
+            read = node._operands[:2] if isinstance(node, AddProduct) else node._operands
+            steps.append(Call([node], [buffers.tensor(x) for x in read], [buffers.tensor(written)]))
+    return Plan(steps, list(dict.fromkeys(buffers.values())), results, checks)
 
 
 class _KernelBuilder:

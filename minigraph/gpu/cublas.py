@@ -11,6 +11,7 @@ from minigraph.gpu.device import INSTALL, Gpu, Memory
 from minigraph.graph.dtypes import FLOAT64
 from minigraph.graph.errors import DeviceError, OutOfMemoryError
 from minigraph.graph.node import describe
+from minigraph.ops.matmul import AddProduct
 
 WORKSPACE_BYTES = 32 * 2**20  # NVIDIA's advice for its largest GPUs
 
@@ -23,12 +24,16 @@ class Cublas:
             self.library = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
         except (ImportError, RuntimeError, OSError) as error:
             raise DeviceError(f"cuBLAS was not found ({error}): {INSTALL}") from None
-        self.handle = c_void_p()
-        # With a workspace of ours, cuBLAS allocates nothing during a capture. Setting the stream resets it.
+        self.handle, self.stream = c_void_p(), None
         self.workspace = Memory(gpu, WORKSPACE_BYTES)
         self._call("cublasCreate_v2", ctypes.byref(self.handle))
-        self._call("cublasSetStream_v2", self.handle, c_void_p(gpu.stream.handle))
+
+    def _use(self, stream: Any) -> None:
+        """With a workspace of ours, cuBLAS allocates nothing during a capture. Setting the stream resets it."""
+        self.stream = None  # in case we are interrupted
+        self._call("cublasSetStream_v2", self.handle, c_void_p(stream.handle))
         self._call("cublasSetWorkspace_v2", self.handle, c_void_p(self.workspace.address), c_size_t(WORKSPACE_BYTES))
+        self.stream = stream
 
     def _call(self, name: str, *arguments: Any) -> None:
         status = getattr(self.library, name)(*arguments)
@@ -37,8 +42,10 @@ class Cublas:
         if status != 0:
             raise DeviceError(f"{name} failed with cuBLAS status {status}")
 
-    def matmul(self, call: Call, addresses: list[int]) -> None:
+    def matmul(self, call: Call, addresses: list[int], stream: Any) -> None:
         """cuBLAS reads our row-major matrices as their transposes, so it is asked for cᵀ = bᵀ·aᵀ."""
+        if stream is not self.stream:
+            self._use(stream)
         *batch, rows, columns = call.writes[0].sizes
         strides = [stretched(x.sizes, x.strides, len(batch) + 2)[:-2] for x in call.reads]
         counts, batch_strides = collapse(tuple(batch), strides)
@@ -58,7 +65,7 @@ class Cublas:
             ctypes.byref(scalar(1)),
             *matrix(addresses[1], lead_b, batch_strides[1]),
             *matrix(addresses[0], lead_a, batch_strides[0]),
-            ctypes.byref(scalar(0)),
+            ctypes.byref(scalar(isinstance(call.op, AddProduct))),
             *matrix(addresses[2], columns, (rows * columns,) if counts else ()),
             *map(c_int, counts),
         )

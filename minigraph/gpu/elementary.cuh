@@ -19,8 +19,10 @@ MG_INLINE mg_half mg_to_half(float x) { return __half_as_ushort(__float2half_rn(
 #define mg_sin sin
 #define mg_cos cos
 #define mg_exp exp
+#define mg_exp_negative exp
 #define mg_expm1 expm1
 #define mg_log log
+#define mg_log_normal log
 #define mg_log1p log1p
 #define mg_log1p_unit log1p
 #define mg_tanh tanh

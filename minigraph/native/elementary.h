@@ -55,6 +55,19 @@ MG_INLINE float mg_exp_float(float x) {
     return x < -104 ? 0 : x > 89 ? INFINITY : y;
 }
 
+// exp(x) for x <= 0, in half the instructions. The power of two is built 2^32 too large and the polynomial as
+// much too small, which reaches subnormal results; at the lower limit the power's bits are all 0.
+MG_INLINE float mg_exp_negative_float(float x) {
+    const float low = -110.2f, bounded = low > x ? low : x, bias = 0x1.8p23f + 127 + 32;
+    const float shifted = mg_fma(bounded, 1.44269504f, bias), whole = shifted - bias;
+    const float r = mg_fma(whole, -1.42860677e-6f, mg_fma(whole, -0.693145752f, bounded));
+    float p = mg_fma(0.008290229f * 0x1p-32f, r, 0.04189839f * 0x1p-32f);  // |r| <= ln(2)/2
+    p = mg_fma(p, r, 0.1666764f * 0x1p-32f);
+    p = mg_fma(p, r, 0.49999145f * 0x1p-32f);
+    p = mg_fma(p, r, 0.9999997f * 0x1p-32f);
+    return mg_fma(p, r, 0x1p-32f) * mg_float(mg_bits(shifted) << 23);
+}
+
 MG_INLINE float mg_expm1_float(float x) {
     int n;
     const float p = mg_exp_parts(x, &n), half = mg_two_to(n - 1);
@@ -62,9 +75,9 @@ MG_INLINE float mg_expm1_float(float x) {
     return x < -18 ? -1 : x > 89 ? INFINITY : n == 0 ? p : y;
 }
 
-MG_INLINE float mg_log_float(float x) {
-    const int tiny = x < 0x1p-126f;
-    const unsigned bits = mg_bits(tiny ? x * 0x1p23f : x);
+// log(x) + shift·ln 2, for a positive, finite x that is not subnormal.
+MG_INLINE float mg_log_scaled(float x, int shift) {
+    const unsigned bits = mg_bits(x);
     const int n = (int)(bits - 0x3f3504f3u) >> 23;  // x = 2^n·(1 + f), with 1 + f between sqrt(1/2) and sqrt(2)
     const float f = mg_float(bits - ((unsigned)n << 23)) - 1;
     float p = mg_fma(0.087348364f, f, -0.14307518f);
@@ -74,7 +87,14 @@ MG_INLINE float mg_log_float(float x) {
     p = mg_fma(p, f, -0.25001755f);
     p = mg_fma(p, f, 0.3333395f);
     p = mg_fma(p, f, -0.4999999f);
-    const float y = mg_fma((float)(tiny ? n - 23 : n), 0.69314718f, mg_fma(p, f * f, f));
+    return mg_fma((float)(n + shift), 0.69314718f, mg_fma(p, f * f, f));
+}
+
+MG_INLINE float mg_log_normal_float(float x) { return x == x ? mg_log_scaled(x, 0) : x; }
+
+MG_INLINE float mg_log_float(float x) {
+    const int tiny = x < 0x1p-126f;
+    const float y = mg_log_scaled(tiny ? x * 0x1p23f : x, tiny ? -23 : 0);
     return (x > 0) & (x < INFINITY) ? y : x == 0 ? -INFINITY : x < 0 ? NAN : x;
 }
 
@@ -111,11 +131,11 @@ MG_INLINE float mg_normal_tail(float x, float half_square) {
     p = mg_fma(p, t, 0.10258117f);
     p = mg_fma(p, t, 0.12041546f);
     p = mg_fma(p, t, 0.11964723f);
-    return p * t * mg_exp_float(-half_square);
+    return p * t * mg_exp_negative_float(-half_square);
 }
 
 MG_INLINE float mg_normal_cdf_float(float x) {
-    const float tail = mg_normal_tail(fabsf(x), -(-0.5f * x * x));
+    const float tail = mg_normal_tail(fabsf(x), 0.5f * x * x);
     return x < 0 ? tail : 1 - tail;
 }
 
@@ -144,8 +164,10 @@ MG_INLINE double mg_normal_cdf_double(double x) { return 0.5 * erfc(-x * 0.70710
 #define mg_sin(x) MG_BY_TYPE(x, sinf, sin)(x)
 #define mg_cos(x) MG_BY_TYPE(x, cosf, cos)(x)
 #define mg_exp(x) MG_BY_TYPE(x, mg_exp_float, exp)(x)
+#define mg_exp_negative(x) MG_BY_TYPE(x, mg_exp_negative_float, exp)(x)
 #define mg_expm1(x) MG_BY_TYPE(x, mg_expm1_float, expm1)(x)
 #define mg_log(x) MG_BY_TYPE(x, mg_log_float, log)(x)
+#define mg_log_normal(x) MG_BY_TYPE(x, mg_log_normal_float, log)(x)
 #define mg_log1p(x) MG_BY_TYPE(x, mg_log1p_float, log1p)(x)
 #define mg_log1p_unit(x) MG_BY_TYPE(x, mg_log1p_unit_float, log1p)(x)
 #define mg_tanh(x) MG_BY_TYPE(x, mg_tanh_float, tanh)(x)

@@ -5,15 +5,18 @@ from typing import NamedTuple
 from minigraph.compiler.plan import Buffer
 
 MAX_TASKS = 256
+FLAG_BYTES = 64  # the workspace begins with the error flag
 
 
 class Launch(NamedTuple):
     function: str  # the name of a routine, or the body of a generated kernel
-    pointers: list[tuple[Buffer | None, int]]  # each with an offset in elements; None is the workspace
+    pointers: list[tuple[Buffer | None, int]]  # each with an offset in elements; None is the workspace, in bytes
     sizes: list[int]
     tasks: int = 1
     scratch_bytes: int = 0  # for each thread
     is_generated: bool = False
+    workspace_bytes: int = 0
+    uses_blas: bool = False
 
 
 def ceil_divide(a: int, b: int) -> int:

@@ -28,6 +28,7 @@ _BLAS_SPELLINGS = [
     ("{}$NEWLAPACK", False),
     ("{}", False),
 ]
+_FILES = ["elementary.h", "pool.c", "tiles.h", "matmul.c", "convolution.c", "pooling.c", "routines.c", "launcher.c"]
 _chosen_threads: int | None = None
 
 
@@ -66,14 +67,15 @@ def get_num_threads() -> int:
 class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        source = "".join(map(source_file, ["elementary.h", "pool.c", "routines.c", "launcher.c"]))
-        self.c = load_library(source, compiler)
+        source = "".join(map(source_file, _FILES))
+        self.c = load_library(source, compiler._replace(command=(*compiler.command, "-ffp-contract=fast")))
         self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object]
         self.c.mg_configure.argtypes = [ctypes.c_int, ctypes.c_int64]
         self.c.mg_connect_python(_table([address(getattr(ctypes.pythonapi, name)) for name in _PYTHON]))
         blas = _find_blas()
         self.c.mg_connect_blas(_table(blas))
         self.controls_blas = bool(blas[3])  # if not, BLAS runs whole products on its own threads
+        self.lanes: int = self.c.mg_vector_lanes()
         self.threads = 1
 
     def configure(self, threads: int, scratch_bytes: int = 0) -> None:

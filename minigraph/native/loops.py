@@ -19,9 +19,9 @@ from minigraph.compiler.c_text import (
     stored_type,
     typical,
 )
-from minigraph.compiler.kernel import Kernel, Level, Phase, Value
+from minigraph.compiler.kernel import Kernel, Level, Output, Phase, Value
 from minigraph.graph.dtypes import Dtype, is_float
-from minigraph.native.launch import MAX_TASKS, Launch, ceil_divide
+from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch, ceil_divide
 
 BLOCK = 2048  # float terms in one vector loop; their sum then joins a double
 WORK_PER_TASK = 60_000  # in cheap operations: a few microseconds
@@ -44,7 +44,6 @@ class _Loops(KernelWriter):
         # A tile of long rows should stay in the first-level cache from pass to pass.
         self.tile = max(1, min(16, 4096 // int(self.width))) if self.along else self.longest_tile
         self.in_scratch = [x for phase in self.phases if phase.level == Level.ELEMENT for x in phase.remembered]
-        self.has_checks = any(output.kind == "check" for output in kernel.outputs)
 
     def launches(self) -> list[Launch]:
         kernel = self.kernel
@@ -57,12 +56,13 @@ class _Loops(KernelWriter):
         work = math.prod(kernel.rows) * self.width * (cost + 2 * len(kernel.outputs))
         per_task = ceil_divide(tiles, max(1, min(MAX_TASKS, work // WORK_PER_TASK)))
         tasks = ceil_divide(tiles, per_task)
-        stash_bytes = ceil_divide(8 * self.tile * self.width, 64) * 64
+        stash_bytes = ceil_divide(8 * self.tile * (self.width + 15), 64) * 64
         self._write_body(tiles, per_task, stash_bytes)
 
         pointers = [*self.pointers, (None, 0)]
         scratch = stash_bytes * len(self.in_scratch)
-        launches = [Launch(self._source(), pointers, self.sizes, tasks, scratch, True)]
+        workspace = 8 * MAX_TASKS * len(kernel.totals)
+        launches = [Launch(self._source(), pointers, self.sizes, tasks, scratch, True, workspace)]
         if kernel.totals:
             self.restart()
             self._write_totals(tasks)
@@ -77,7 +77,7 @@ class _Loops(KernelWriter):
 
     def _partials(self, number: int, type_name: str) -> str:
         """The workspace holds the error flag, then one row for each total with each task's part of it."""
-        return f"(({type_name} *)(p[{len(self.pointers)}] + {64 + 8 * MAX_TASKS * number}))"
+        return f"(({type_name} *)(p[{len(self.pointers)}] + {FLAG_BYTES + 8 * MAX_TASKS * number}))"
 
     def _write_body(self, tiles: int, per_task: int, stash_bytes: int) -> None:
         kernel = self.kernel
@@ -92,7 +92,7 @@ class _Loops(KernelWriter):
         for number, value in enumerate(self.in_scratch):
             start = f"scratch + {number} * {self.argument(stash_bytes)}"
             self.line(f"{local_type(value.dtype)} *const {value.name}s = ({local_type(value.dtype)} *)({start});")
-        if self.has_checks:
+        if _has_checks(kernel.outputs):
             self.line("int valid = 1;")
 
         step, rows = self.argument(per_task), self.size(kernel.rows[-1])
@@ -107,7 +107,7 @@ class _Loops(KernelWriter):
                 for value in phase.reductions + (phase.remembered if phase.level == Level.ROW else []):
                     self.line(f"{local_type(value.dtype)} {value.name}s[{self.longest_tile}];")
                 if phase.level == Level.ROW:
-                    with self._vector_loop("r", "count", phase, []):
+                    with self._over_rows(phase):
                         self._write_phase(phase, "")
                 elif self.along:
                     self._pass_along(phase)
@@ -118,7 +118,7 @@ class _Loops(KernelWriter):
             self.line(
                 f"{self._partials(number, accumulator_type(total.combine, total.value.dtype))}[task] = total{number};"
             )
-        if self.has_checks:
+        if _has_checks(kernel.outputs):
             self.line(f"if (!valid) __atomic_store_n((int *)p[{len(self.pointers)}], 1, __ATOMIC_RELAXED);")
 
     @contextmanager
@@ -140,12 +140,57 @@ class _Loops(KernelWriter):
             with (
                 self._column_loops(len(self.column_names) - 1) as outer,
                 self.block(f"for (int64 start = 0; start < {length}; start += {BLOCK})"),
+                self._lanes(phase),
             ):
-                self.line(f"const int length = mg_fewer({BLOCK}, {length} - start);")
-                with self._vector_loop("j", "length", phase, phase.reductions):
-                    self._write_phase(phase, f"r * (int64){self.size(self.width)} + {outer} * {length} + start + j")
+                self._write_phase(
+                    phase, f"r * (({self.size(self.width)} + 15LL) / 16 * 16) + {outer} * {length} + at + j"
+                )
             for x in phase.reductions:
                 self.line(f"{x.name}s[r] = {rounded(x.name, x.dtype)};")
+
+    @contextmanager
+    def _lanes(self, phase: Phase) -> Iterator[None]:
+        """Goes through a block of a row a whole vector at a time, with no scalar loop for what is left over.
+
+        The last vector is moved back to end with the row, and its sums skip the lanes that were already done.
+        """
+        columns, lanes = self.kernel.columns[-1], self._lane_count(phase)
+        length, sums = self.size(columns), self._sums(phase)
+        overlaps = lanes > 1 and (type(columns) is not int or columns % lanes != 0)
+        every_lane = f"for (int j = 0; j < {lanes}; j++)"
+        for name, combine, value in sums:
+            self.line(f"{_part_type(combine, value.dtype)} {name}_lanes[{lanes}];")
+            self.line(f"{every_lane} {name}_lanes[j] = {identity_text(combine, value.dtype)};")
+        with self.block(f"for (int64 next = start; next < mg_fewer(start + {BLOCK}, {length}); next += {lanes})"):
+            self.line(f"const int64 at = {f'mg_fewer(next, {length} - {lanes})' if overlaps else 'next'};")
+            self.line("const int done = next - at;")
+            self.line("#pragma omp simd" + (" reduction(&:valid)" if _has_checks(phase.outputs) else ""))
+            with self.block(every_lane):
+                yield
+                for name, combine, value in sums:
+                    repeats = overlaps and combine in ("sum", "prod")
+                    term = f"j < done ? {identity_text(combine, value.dtype)} : {value.name}" if repeats else value.name
+                    self.line(f"{name}_lanes[j] = mg_{combine}({name}_lanes[j], {term});")
+        for name, combine, _ in sums:
+            for half in (lanes >> step for step in range(1, lanes.bit_length())):
+                both = f"{name}_lanes[j], {name}_lanes[j + {half}]"
+                self.line(f"for (int j = 0; j < {half}; j++) {name}_lanes[j] = mg_{combine}({both});")
+            self.line(f"{name} = mg_{combine}({name}, {name}_lanes[0]);")
+
+    def _lane_count(self, phase: Phase) -> int:
+        """A vector of the narrowest type in memory, if the row is as long."""
+        accesses = [x.access for x in phase.computed] + [output.access for output in phase.outputs]
+        lanes = 64 // min([4, *(x.buffer.dtype.itemsize for x in accesses if x is not None and x.buffer is not None)])
+        columns = self.kernel.columns[-1]
+        if type(columns) is not int:
+            return 16 if columns >= 16 else 1
+        return min(lanes, 1 << (columns.bit_length() - 1))
+
+    def _sums(self, phase: Phase) -> list[tuple[str, str, Value]]:
+        """The name, the way of combining and the term of each sum that a vector loop keeps in its lanes."""
+        sums = [(x.name, x.text, x.arguments[0]) for x in phase.reductions if self.along]
+        totals = enumerate(self.kernel.totals)
+        return sums + [(f"total{i}", total.combine, total.value) for i, total in totals if total in phase.outputs]
 
     def _pass_across(self, phase: Phase) -> None:
         short = typical(self.width) <= 256  # too few terms for float sums to drift
@@ -153,7 +198,7 @@ class _Loops(KernelWriter):
             kind = local_type(x.dtype) if short else accumulator_type(x.text, x.dtype)
             self.line(f"{kind} {x.name}_so_far[{self.tile}];")
             self.line(f"for (int r = 0; r < count; r++) {x.name}_so_far[r] = {identity_text(x.text, x.dtype)};")
-        with self._column_loops(len(self.column_names)) as flat, self._vector_loop("r", "count", phase, []):
+        with self._column_loops(len(self.column_names)) as flat, self._over_rows(phase):
             self._recall(phase, Level.ROW, "r")
             self._write_phase(phase, f"{flat} * {self.tile} + r")
             for x in phase.reductions:
@@ -162,22 +207,19 @@ class _Loops(KernelWriter):
             self.line(f"for (int r = 0; r < count; r++) {x.name}s[r] = {rounded(f'{x.name}_so_far[r]', x.dtype)};")
 
     @contextmanager
-    def _vector_loop(self, counter: str, count: str, phase: Phase, reductions: list[Value]) -> Iterator[None]:
-        """A loop whose lanes each keep their own part of the phase's totals and of `reductions`."""
-        sums: list[tuple[str, str, Value]] = [(x.name, x.text, x.arguments[0]) for x in reductions]
-        totals = enumerate(self.kernel.totals)
-        sums += [(f"total{i}", total.combine, total.value) for i, total in totals if total in phase.outputs]
-        clauses = ["reduction(&:valid)"] if any(output.kind == "check" for output in phase.outputs) else []
+    def _over_rows(self, phase: Phase) -> Iterator[None]:
+        """A vector loop over the tile's rows."""
+        sums = self._sums(phase)
+        clauses = ["reduction(&:valid)"] if _has_checks(phase.outputs) else []
         with self.block("") if sums else ExitStack():
             for name, combine, value in sums:
-                kind = accumulator_type(combine, value.dtype) if combine == "prod" else local_type(value.dtype)
-                self.line(f"{kind} {name}_part = {identity_text(combine, value.dtype)};")
+                self.line(f"{_part_type(combine, value.dtype)} {name}_part = {identity_text(combine, value.dtype)};")
                 clauses.append(f"reduction({_OPENMP[combine]}:{name}_part)")
                 if _may_lose_nan(combine, value.dtype):
                     self.line(f"int {name}_nan = 0;")
                     clauses.append(f"reduction(|:{name}_nan)")
             self.line(" ".join(["#pragma omp simd", *clauses]))
-            with self.block(f"for (int {counter} = 0; {counter} < {count}; {counter}++)"):
+            with self.block("for (int r = 0; r < count; r++)"):
                 yield
                 for name, combine, value in sums:
                     plain = {"max": "peak", "min": "dip"}.get(combine, combine)
@@ -200,7 +242,7 @@ class _Loops(KernelWriter):
         if phase.level == Level.ROW:
             columns = []
         elif self.along:
-            columns[-1] = "(start + j)"
+            columns[-1] = "(at + j)"
         self._recall(phase, phase.level, place)
         for value in phase.computed:
             self.declare(value, self.expression(value, rows, columns))
@@ -228,3 +270,11 @@ class _Loops(KernelWriter):
 def _may_lose_nan(combine: str, dtype: Dtype) -> bool:
     """The processor's vector maximum skips NaN, so a flag must remember it."""
     return combine in ("max", "min") and is_float(dtype)
+
+
+def _part_type(combine: str, dtype: Dtype) -> str:
+    return accumulator_type(combine, dtype) if combine == "prod" else local_type(dtype)
+
+
+def _has_checks(outputs: list[Output]) -> bool:
+    return any(output.kind == "check" for output in outputs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.pipeline import make_plan
-from minigraph.compiler.plan import Buffer, Call, Plan, Step, Target, Tensor
+from minigraph.compiler.plan import Buffer, Call, Plan, Step, Tensor
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.graph.dtypes import Array, convert
 from minigraph.graph.interpreter import compute
@@ -15,11 +15,11 @@ from minigraph.graph.leaves import Constant
 from minigraph.graph.limits import check_fits
 from minigraph.graph.node import Node
 from minigraph.graph.variable import Variable, aligned_empty
-from minigraph.native.launch import MAX_TASKS, Launch
+from minigraph.native.launch import FLAG_BYTES, Launch
 from minigraph.native.library import address, get_num_threads, prelude, shared_library
 from minigraph.native.loops import launches_for
 from minigraph.native.results import result_maker
-from minigraph.native.routines import routine_for
+from minigraph.native.routines import TARGET, routines_for
 from minigraph.native.toolchain import load_library
 
 BYTE = np.dtype(np.uint8)
@@ -38,7 +38,7 @@ class NativeBackend:
         self.without: tuple[str, ...] = ()  # passes to leave out
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NativeProgram":
-        plan = make_plan(outputs, Target(matmul_batch_axes=2), self.without)
+        plan = make_plan(outputs, TARGET, self.without)
         check_fits([buffer.node for buffer in plan.buffers], plan.arena_bytes)
         if plan.arena_bytes > self.arena.size:
             self.arena = aligned_empty((plan.arena_bytes,), BYTE)
@@ -53,8 +53,9 @@ class NativeProgram:
         self.written = [
             x.buffer.node for step in plan.steps for x in step.writes if isinstance(x.buffer.node, Variable)
         ]
-        most_totals = max((len(step.totals) for step in plan.steps if isinstance(step, Kernel)), default=0)
-        self.workspace = np.zeros(64 + 8 * MAX_TASKS * most_totals, BYTE)  # begins with the error flag
+        self.launches = {step: self._launches(step) for step in plan.steps}
+        every = [launch for launches in self.launches.values() for launch in launches]
+        self.workspace = np.zeros(FLAG_BYTES + max((x.workspace_bytes for x in every), default=0), BYTE)
 
         # Slots are the table of pointers through which kernels reach all memory.
         moving = [*feeds, *(tensor.buffer.node for tensor in plan.results)]
@@ -64,8 +65,6 @@ class NativeProgram:
         self.slots = np.array([0] * len(moving) + [x.ctypes.data for x in [*self.fixed, self.workspace]] + [0])
         self.arena_size = -1
 
-        self.launches = {step: self._launches(step) for step in plan.steps}
-        every = [launch for launches in self.launches.values() for launch in launches]
         self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
         self.library.configure(backend.threads, self.scratch_bytes)
         self.functions = self._compile(every)
@@ -75,8 +74,7 @@ class NativeProgram:
         if isinstance(step, Kernel):
             return launches_for(step)
         assert isinstance(step, Call)
-        launch = routine_for(step, self.backend.threads if self.library.controls_blas else 1)
-        return [] if launch is None else [launch]
+        return routines_for(step, self.backend.threads, self.library)
 
     def _compile(self, launches: list[Launch]) -> dict[str, int]:
         """The address of each function. Kernels with the same text share one."""
@@ -101,7 +99,7 @@ class NativeProgram:
     def place(self, buffer: Buffer | None, offset: int) -> tuple[int, int]:
         """The slot of an element, and its distance in bytes from that slot's address."""
         if buffer is None:
-            return len(self.slots) - 2, 0
+            return len(self.slots) - 2, offset
         if buffer.kind == "temporary":
             return len(self.slots) - 1, buffer.place + offset * buffer.dtype.itemsize
         return self.slot_of[buffer.node], offset * buffer.dtype.itemsize
@@ -179,7 +177,7 @@ class _Segment:
             ]
             fields.append(len(launch.pointers))
         array_count = len(program.slot_of) - len(program.fixed)
-        uses_blas = any(launch.function == "mg_matmul" for launch in launches)
+        uses_blas = any(launch.uses_blas for launch in launches)
         slots, flag = program.slots.ctypes.data, program.workspace.ctypes.data
         self.address = self._table([self._table(fields), len(launches), slots, array_count, flag, 0, uses_blas])
 

@@ -22,13 +22,16 @@ REQUIRED = [
     "-ffp-contract=off",
     "-fwrapv",
 ]
-# Compilers and processors differ, so each of these is used only if it is accepted.
+# Compilers and processors differ, so each of these is used only if it is accepted. The "-fno" ones keep gcc from
+# moving work into the branches of `a ? b : c`, after which it can no longer vectorize the loop.
 WANTED = [
     "-march=native",
     "-mprefer-vector-width=512",
     "-fopenmp-simd",
     "-ftree-vectorize",
     "-fno-thread-jumps",
+    "-fno-tree-pre",
+    "-fno-tree-sink",
     "-fvect-cost-model=dynamic",
 ]
 

@@ -11,7 +11,7 @@ from minigraph.graph.node import Node
 from minigraph.ops.arithmetic import Weigh
 from minigraph.ops.elementwise import Elementwise, promote
 from minigraph.ops.logic import where
-from minigraph.ops.transcendental import exp, on_each
+from minigraph.ops.transcendental import ExpOfNegative, on_each
 
 
 class Sigmoid(Elementwise):
@@ -72,7 +72,7 @@ class Gelu(Elementwise):
 
 
 def _normal_density(x: Node) -> Node:
-    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return ExpOfNegative(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
 def sigmoid(x: Any) -> Node:

@@ -7,12 +7,13 @@ and that one formula serves NumPy, C and CUDA alike.
 from typing import Any
 
 from minigraph.graph.dtypes import Array, Dtype, is_float
-from minigraph.graph.interpreter import Interpreter
+from minigraph.graph.interpreter import Interpreter, compute
 from minigraph.graph.leaves import Placeholder
-from minigraph.graph.node import Builtin, Node, standing_for
+from minigraph.graph.node import Builtin, Node, Op, standing_for
 from minigraph.graph.origin import building
 from minigraph.graph.shapes import Shape
 from minigraph.ops.elementwise import Identity
+from minigraph.ops.views import Reshaping
 
 
 class Composite(Builtin):
@@ -32,7 +33,7 @@ class Composite(Builtin):
                 expansion = self._expand(*stand_ins)
             assert expansion is not None
             known = self._spelled_out = stand_ins, Interpreter([expansion])
-        output_val[...] = known[1](dict(zip(known[0], input_vals)))[0]
+        output_val[...] = known[1](dict(zip(known[0], input_vals)), _without_copies)[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return gradients_of_expansion(self, output_grad)
@@ -40,6 +41,11 @@ class Composite(Builtin):
     def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         """A hand-derived gradient by one input, where that beats differentiating the expansion."""
         return None
+
+
+def _without_copies(op: Op, values: list[Array]) -> Array:
+    """Reading a few rows of a large table must not cost a copy of it."""
+    return values[0].reshape(op._sizes) if isinstance(op, Reshaping) else compute(op, values)
 
 
 class Gradient(Composite):
@@ -63,19 +69,24 @@ class Gradient(Composite):
         return self.inputs[self.index].shape
 
     def _expand(self, *nodes: Node) -> Node:
-        from minigraph.autodiff import pull_back  # the one upward import: the sweep is built from ops
-
         *inputs, output_grad = nodes
         op = self.op._with_inputs(inputs)
         if isinstance(op, Composite):
             by_hand = op._expand_gradient(self.index, output_grad, *inputs)
             if by_hand is not None:
                 return by_hand.astype(self.dtype)
-        # Fresh nodes keep two inputs apart even if they are one node, or if one depends on the other.
-        fresh: list[Node] = [Identity(node) for node in inputs]
-        expansion = op._expand(*fresh)
-        output = op._with_inputs(fresh) if expansion is None else expansion
-        return pull_back(output, output_grad, fresh[self.index], fresh)
+        return differentiate(op, self.index, output_grad)
+
+
+def differentiate(op: Builtin, index: int, output_grad: Node) -> Node:
+    """The gradient of an op by one input, by the chain rule over its expansion."""
+    from minigraph.autodiff import pull_back  # the one upward import: the sweep is built from ops
+
+    # Fresh nodes keep two inputs apart even if they are one node, or if one depends on the other.
+    fresh: list[Node] = [Identity(node) for node in op.inputs]
+    expansion = op._expand(*fresh)
+    output = op._with_inputs(fresh) if expansion is None else expansion
+    return pull_back(output, output_grad, fresh[index], fresh)
 
 
 def gradients_of_expansion(op: Builtin, output_grad: Node) -> list[Node | None]:

@@ -51,6 +51,13 @@ class Matmul(Builtin):
         return None
 
 
+class AddProduct(Matmul):
+    """a @ b + c, written over c, which nothing else may use. Only the compiler makes it."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[2]
+
+
 @numpy_function
 def matmul(x1: Any, x2: Any) -> Node:
     return Matmul(*promote(x1, x2, keep_integers=True))

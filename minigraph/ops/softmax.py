@@ -12,7 +12,7 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import Elementwise, promote, widen
 from minigraph.ops.logic import equal, where
 from minigraph.ops.reductions import OverAxes, Peak
-from minigraph.ops.transcendental import exp, log1p
+from minigraph.ops.transcendental import ExpOfNegative, log1p
 
 
 class BelowPeak(Elementwise):
@@ -36,7 +36,7 @@ class Exponentials(NamedTuple):
     def of(cls, x: Node, axis: Axes) -> "Exponentials":
         peak = Peak(x, axis, keepdims=True)
         shifted = BelowPeak(x, peak)
-        return cls(peak, shifted, exp(shifted))
+        return cls(peak, shifted, ExpOfNegative(shifted))
 
     def excess(self, axis: Axes) -> Node:
         """The sum of the values, less 1. Adding the peak's own 1 first would round the small ones away."""
@@ -70,7 +70,7 @@ class MaskedSoftmax(Softmax):
 
     def _expand(self, x: Node) -> Node:
         peak = Peak(x, self.axis, keepdims=True)
-        values = exp(BelowPeak(x, where(equal(peak, -np.inf), 0, peak)))
+        values = ExpOfNegative(BelowPeak(x, where(equal(peak, -np.inf), 0, peak)))
         total = values.sum(self.axis, keepdims=True)
         return values * where(equal(total, 0), 0, 1 / total)
 

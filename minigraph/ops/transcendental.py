@@ -54,6 +54,12 @@ class Exp(Elementwise):
         return [output_grad * self]
 
 
+class ExpOfNegative(Exp):
+    """For an x that is known not to be positive, which saves the CPU half the work."""
+
+    kernel = "mg_exp_negative(x)"
+
+
 class Expm1(Elementwise):
     numpy = np.expm1
     kernel = "mg_expm1(x)"
@@ -68,6 +74,12 @@ class Log(Elementwise):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad / self.inputs[0]]
+
+
+class LogOfNormal(Log):
+    """For an x that is known to be NaN or else positive, finite and not subnormal."""
+
+    kernel = "mg_log_normal(x)"
 
 
 class Log1p(Elementwise):

@@ -1,6 +1,7 @@
 """Convolution and pooling, as work on the sliding windows of (N, C, H, W) images."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, check_rank, same_size
-from minigraph.ops.composite import Composite
-from minigraph.ops.elementwise import promote
+from minigraph.ops.composite import Composite, differentiate
+from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.joining import pad
 from minigraph.ops.regions import Assemble, Region
-from minigraph.ops.views import Layout, View
+from minigraph.ops.views import Layout, View, transpose
 
 Pair = tuple[int, int]
 
@@ -68,6 +69,12 @@ def _padded(x: Node, padding: Pair, fill: float = 0) -> Node:
     return pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)], constant_values=fill) if any(padding) else x
 
 
+def _as_columns(x: Node, window: Pair, stride: Pair, padding: Pair) -> Node:
+    """(N, C·h·w, windows): each window of each image as a column."""
+    windows = Windows(_padded(x, padding), window, stride)
+    return windows.reshape(x._sizes[0], math.prod(windows._sizes[1:4]), math.prod(windows._sizes[4:]))
+
+
 class Conv2d(Composite):
     """Each window becomes a column, so that the convolution is a matrix product."""
 
@@ -83,11 +90,38 @@ class Conv2d(Composite):
         return (x[0], w[0], *counts)
 
     def _expand(self, x: Node, w: Node) -> Node:
-        windows = Windows(_padded(x, self.padding), (w._sizes[2], w._sizes[3]), self.stride)
-        batch, channels, tall, wide, height, width = windows._sizes
-        depth, filters = channels * tall * wide, w._sizes[0]
-        products = w.reshape(filters, depth) @ windows.reshape(batch, depth, height * width)
-        return products.reshape(batch, filters, height, width)
+        columns = _as_columns(x, (w._sizes[2], w._sizes[3]), self.stride, self.padding)
+        products = w.reshape(w._sizes[0], columns._sizes[1]) @ columns
+        return products.reshape(self.infer_shape([x._sizes, w._sizes]))
+
+    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+        x, w = inputs
+        window = (w._sizes[2], w._sizes[3])
+        if index == 1:
+            return FilterGradient(x, output_grad, window, self.stride, self.padding)
+        rest = [span - 1 - extra for span, extra in zip(window, self.padding)]
+        if self.stride != (1, 1) or min(rest) < 0:
+            return None
+        # With stride 1, sending a gradient back is itself a convolution, with the filters turned around.
+        return Conv2d(output_grad, transpose(w[:, :, ::-1, ::-1], (1, 0, 2, 3)), 1, rest)
+
+
+class FilterGradient(Composite):
+    """The gradient of a convolution by its filters, from its images and the gradient by its result."""
+
+    def __init__(self, x: Node, output_grad: Node, window: Pair, stride: Pair, padding: Pair) -> None:
+        super().__init__(x, output_grad)
+        self.window, self.stride, self.padding = window, stride, padding
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (input_shapes[1][1], input_shapes[0][1], *self.window)
+
+    def _expand(self, x: Node, output_grad: Node) -> Node:
+        columns = _as_columns(x, self.window, self.stride, self.padding)
+        by_image = widen(output_grad).reshape(*output_grad._sizes[:2], columns._sizes[2]) @ transpose(
+            columns, (0, 2, 1)
+        )
+        return by_image.sum(0).reshape(self.infer_shape([x._sizes, output_grad._sizes])).astype(x.dtype)
 
 
 class Pool2d(Composite):
@@ -105,6 +139,23 @@ class Pool2d(Composite):
 class MaxPool2d(Pool2d):
     def _expand(self, x: Node) -> Node:
         return Windows(_padded(x, self.padding, -np.inf), self.window, self.stride).max((2, 3))
+
+    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+        return MaxPoolGradient(self, inputs[0], output_grad)
+
+
+class MaxPoolGradient(Composite):
+    """A node of its own, so that a backend can run it whole."""
+
+    def __init__(self, pool: MaxPool2d, x: Node, output_grad: Node) -> None:
+        super().__init__(x, output_grad)
+        self.window, self.stride, self.padding = pool.window, pool.stride, pool.padding
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def _expand(self, x: Node, output_grad: Node) -> Node:
+        return differentiate(MaxPool2d(x, self.window, self.stride, self.padding), 0, output_grad)
 
 
 class AvgPool2d(Pool2d):

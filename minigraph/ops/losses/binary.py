@@ -10,7 +10,7 @@ from minigraph.ops.arithmetic import Weigh
 from minigraph.ops.checks import Check
 from minigraph.ops.logic import where
 from minigraph.ops.losses.base import Loss, Terms, left_out
-from minigraph.ops.transcendental import log
+from minigraph.ops.transcendental import LogOfNormal
 
 FLOOR = 1e-12  # keeps the logarithms, and the gradient, finite at p = 0 and p = 1
 
@@ -36,8 +36,8 @@ class BinaryCrossEntropy(Loss):
         p, t = left_out(where(valid, prediction, 0), mask), left_out(target, mask)
         yes, no = where(p < FLOOR, FLOOR, p), where(1 - p < FLOOR, FLOOR, 1 - p)
         # 1 − p is rounded, which would turn a tiny loss into 0. The second part puts back what was lost.
-        log_no = log(no) - where(p < 0.5, (no - 1) + p, 0)
-        return Terms(-(t * log(yes) + (1 - t) * log_no), ((1 - t) * yes - t * no) / (yes * no), mask)
+        log_no = LogOfNormal(no) - where(p < 0.5, (no - 1) + p, 0)
+        return Terms(-(t * LogOfNormal(yes) + (1 - t) * log_no), ((1 - t) * yes - t * no) / (yes * no), mask)
 
 
 class BinaryCrossEntropyWithLogits(Loss):
