@@ -64,7 +64,14 @@ class Operators:
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
     max, min = _method("max"), _method("min")
-    _repr_html_ = _method("show_in_notebook")  # minigraph.viz answers
+    _show: Callable[[Any], str]  # minigraph.viz fills this in
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return Operators._show(self)
+
+    def __pos__(self) -> Any:
+        return self
 
     @property
     def T(self) -> Node:
@@ -79,6 +86,9 @@ class Operators:
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Node:
         return _call_as_numpy(function.__name__, args, options)
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise DtypeError("a node has no value until it is run: use evaluate, or join several nodes with stack")
 
     __hash__ = object.__hash__
 

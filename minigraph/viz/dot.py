@@ -18,8 +18,8 @@ BOXES = {
     "folded": {"shape": "box3d", "style": "filled", "fillcolor": "#e5e7eb", "color": INK},
 }
 ARROWS = {
-    "forward": {},
-    "backward": {"color": BACKWARD, "style": "dashed", "penwidth": "1.3", "weight": "3"},
+    "forward": {"weight": "8"},
+    "backward": {"color": BACKWARD, "style": "dashed", "penwidth": "1.3", "weight": "4"},
     "saved": {"color": "#a3abb8", "arrowhead": "empty"},
     "shape": {"color": "#c3c9d3", "style": "dotted", "arrowhead": "odot"},
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from minigraph.graph.errors import OptionError, check_integer
 from minigraph.viz.dot import digraph_of
-from minigraph.viz.folding import cut_into_parts, fold_to_depth, fold_to_fit
+from minigraph.viz.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit
 from minigraph.viz.mermaid import mermaid_of
 from minigraph.viz.page import graph_page
 from minigraph.viz.picture import Picture, picture_of
@@ -58,6 +58,8 @@ def _checked(depth: int | None) -> int | None:
 
 def _picture(subject: Subject, depth: int | None, must_fit: bool) -> Picture:
     picture = picture_of(subject.nodes, subject.values())
+    if must_fit:
+        drop_shape_arrows(picture)
     if depth is not None:
         fold_to_depth(picture, depth)
         if must_fit:

@@ -12,12 +12,12 @@ PART_SIZE = 20  # members of a part of a frame that is too long to draw
 
 
 def fold_to_depth(picture: Picture, depth: int) -> None:
-    """Fold the scopes that lie deeper than `depth`, and repeated blocks."""
+    """Fold the scopes that lie deeper than `depth`, optimizers, and repeated blocks."""
     levels = {picture.root: 0}
     for item, parent in picture.root.walk():
         if isinstance(item, Frame):
             levels[item] = levels[parent] + 1
-            item.folded = levels[item] > depth
+            item.folded = levels[item] > depth or item.kind == "optimizer"
     _gather_repeats(picture.root)
 
 
@@ -68,6 +68,13 @@ def cut_into_parts(picture: Picture, longest: int) -> None:
             frame.members = parts
 
 
+def drop_shape_arrows(picture: Picture) -> None:
+    """An arrow that carries only a shape is clutter, unless nothing else ties one of its ends to the graph."""
+    carrying = [arrow for arrow in picture.arrows if arrow.kind != "shape"]
+    read, reading = {arrow.source for arrow in carrying}, {arrow.target for arrow in carrying}
+    picture.arrows = [x for x in picture.arrows if x.kind != "shape" or x.source not in read or x.target not in reading]
+
+
 def visible_count(root: Frame) -> int:
     return sum(isinstance(item, Box) or item.folded for item, _ in root.walk(skip_folded=True))
 
@@ -83,16 +90,19 @@ def frame_title(frame: Frame) -> str:
 
 def visible_arrows(picture: Picture) -> list[Arrow]:
     """The arrows, with each end that lies in a folded frame moved to that frame."""
-    shown_as = {}
+    shown_as: dict[str, str] = {}
     for item, _ in picture.root.walk(skip_folded=True):
         if isinstance(item, Frame) and item.folded:
             shown_as |= {box.id: item.id for box in item.boxes()}
+    optimizers = {frame.id for frame in _frames(picture.root) if frame.kind == "optimizer"}
     arrows, merged = [], {}
     for arrow in picture.arrows:
         source, target = (shown_as.get(end, end) for end in arrow[:2])
         if (source, target) == arrow[:2]:
             arrows.append(arrow)
-        elif source != target and arrow.kind != "shape":
+        elif target in optimizers and arrow.kind == "saved":  # it reads every weight, which goes without saying
+            continue
+        elif source != target and (arrow.kind != "shape" or (source, target) not in merged):
             merged[source, target] = Arrow(source, target, arrow.kind)
     return arrows + list(merged.values())
 

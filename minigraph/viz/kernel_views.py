@@ -4,6 +4,7 @@ from minigraph.compiler.plan import Buffer, Plan
 from minigraph.compiler.profile import Profile, ProfileRow
 from minigraph.graph.node import Node, users_node
 from minigraph.graph.traversal import operands, topological_order
+from minigraph.graph.variable import Variable
 from minigraph.viz.picture import Arrow, Box, Frame, Picture, kind_of, picture_of
 from minigraph.viz.text import count_text, printable, shape_text
 from minigraph.viz.views import View
@@ -39,13 +40,13 @@ def kernel_views(profile: Profile, graph: View, suffix: str) -> list[View]:
 def _optimized(plan: Plan, titles: list[str], written: int, suffix: str) -> View:
     nodes = topological_order((node for step in plan.steps for node in step.nodes), operands)
     frames: dict[Node, tuple[str, ...]] = {}
+    stored = {node for step in plan.steps for node in step.nodes}
     for title, step in zip(titles, plan.steps):
-        for node in step.nodes:
-            frames.setdefault(node, (title,))  # a cheap node may be computed again in later kernels
-    for node in nodes:  # a number stands beside its first user
-        for source in node._operands:
-            if kind_of(source) == "constant" and node in frames:
-                frames.setdefault(source, frames[node])
+        # Views, numbers and cheap ops are redone by each kernel that needs them. They are drawn in the first.
+        inlined = topological_order((x for node in step.nodes for x in node._operands), operands, stored)
+        for node in [*step.nodes, *inlined]:
+            if kind_of(node) not in ("input", "variable") or _is_slot(node):
+                frames.setdefault(node, (title,))
     counts = ", ".join(f"{len(topological_order(each, operands))} after “{name}”" for name, each in plan.graphs.items())
     note = f"The graph after the compiler's passes, framed by kernel. Nodes: {written} as written, {counts}."
     view = View(f"Optimized{suffix}", picture_of(nodes, {}, frames), note)
@@ -62,13 +63,17 @@ def _kernels(profile: Profile, plan: Plan, titles: list[str], suffix: str) -> Vi
     for number, (row, step) in enumerate(zip(profile.rows, plan.steps)):
         backward = not step.commits and all(node.forward_node is not None for node in row.nodes)
         for buffer in dict.fromkeys(tensor.buffer for tensor in step.reads):
-            if buffer not in makers and buffer.kind in ("feed", "variable"):
+            if buffer.kind == "variable" and step.commits:  # arrows from every weight to its update would hide the rest
+                continue
+            if buffer not in makers and buffer.kind in ("feed", "variable") and not _is_slot(buffer.node):
                 id, node = f"b{len(leaves)}", buffer.node
                 root.members.append(Box(id, printable(node.full_name), [shape_text(node.shape)], kind_of(node)))
                 makers[buffer], leaves[id] = [id], node
-            kind = "saved" if buffer.kind == "variable" and step.commits else "forward"
-            arrows += [Arrow(maker, f"k{number}", kind) for maker in makers.get(buffer, [])]
+            arrows += [Arrow(maker, f"k{number}", "forward") for maker in makers.get(buffer, [])]
         names = list(dict.fromkeys(printable(node.name) for node in row.nodes))
+        if step.commits:
+            written = sorted((x.buffer.node for x in step.writes if x.buffer.kind == "variable"), key=_is_slot)
+            names = [f"updates {printable(written[0].name)}" + ", …" * (len(written) > 1)]
         lines = [", ".join(names[:2]) + ", …" * (len(names) > 2), _cost(row)]
         root.members.append(Box(f"k{number}", titles[number], lines, "update" if step.commits else "op", backward))
         for tensor in step.writes:
@@ -85,6 +90,10 @@ def _kernels(profile: Profile, plan: Plan, titles: list[str], suffix: str) -> Vi
         view.details[f"k{number}"]["code"] = row.source
         view.steps.append({"phase": "run", "node": f"k{number}"})
     return view
+
+
+def _is_slot(node: Node) -> bool:
+    return isinstance(node, Variable) and node._only_for_training
 
 
 def _cost(row: ProfileRow) -> str:

@@ -11,10 +11,11 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, Op
 from minigraph.viz.arrays import heat_map, is_small, summary
-from minigraph.viz.folding import cut_into_parts, fold_to_depth, fold_to_fit, frame_title
+from minigraph.viz.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit, frame_title
 from minigraph.viz.formulas import spell
+from minigraph.viz.notation import Formula, symbol
 from minigraph.viz.picture import Frame, Picture, kind_of, op_name, picture_of
-from minigraph.viz.text import brief_text, count_text, number_text, printable, shape_text
+from minigraph.viz.text import brief_text, count_text, number_text, printable, range_text, shape_text
 from minigraph.viz.walkthrough import Step, Walk
 
 Json = dict[str, Any]
@@ -30,6 +31,7 @@ class View:
         self.details: dict[str, Json] = defaultdict(lambda: {"facts": [], "arrays": [], "links": {}})
         self.extras: dict[str, Json] = {}  # further fields of a box
         self.steps: list[Json] = []
+        drop_shape_arrows(picture)
         if depth is None:
             fold_to_fit(picture, ROOM, LONGEST)
         else:
@@ -104,10 +106,11 @@ def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node,
         value = walk.values[node]
         view.describe(node, value, gradients.get(node))
         if node in walk.symbols:
-            box.title, box.lines = _caption(node, walk), [shape_text(value.shape)] if value.ndim else []
-            view.extras[box.id] = {"value": brief_text(value)}
+            box.title, box.lines = _caption(node, walk), []
+            shape = f"{shape_text(value.shape)}  " if value.size > 4 else ""
+            view.extras[box.id] = {"value": shape + brief_text(value)}
     for step in steps:
-        entry = {"phase": step.phase, "title": step.title, "node": view.id(step.node), "notes": step.notes}
+        entry: Json = {"phase": step.phase, "title": step.title, "node": view.id(step.node), "notes": step.notes}
         entry |= {"lines": [[label, formula.text] for label, formula in step.lines]}
         entry |= {"arrays": [[name.text, array] for name, array in step._arrays.items()]}
         if step.target is not None:
@@ -126,7 +129,8 @@ def array_json(array: Array) -> Json:
     heat = heat_map(array, *((array.size, array.size) if is_small(array) else (16, 40)))
     # One letter for each cell, from "a" for −1 to "y" for 1, and "z" for a cell that is not finite.
     letters = np.where(np.isnan(heat), 25, np.rint(12 + 12 * heat)).astype(np.uint8) + ord("a")
-    shown: Json = {"text": summary(array), "heat": [row.tobytes().decode() for row in letters]}
+    shown: Json = {"shape": shape_text(array.shape), "text": range_text(array)}
+    shown["heat"] = [row.tobytes().decode() for row in letters]
     if is_small(array):
         shown["cells"] = [[number_text(x) for x in row] for row in array.reshape(heat.shape).tolist()]
     return shown
@@ -135,9 +139,15 @@ def array_json(array: Array) -> Json:
 def _caption(node: Node, walk: Walk) -> str:
     name = walk.name(node).text
     if not isinstance(node, Op):
-        return printable(node.name) if name == node.full_name else name  # its frame shows the scope
-    formula = spell(node, [walk.name(x) for x in node._operands], walk.values).text
-    return f"{name} = {formula if len(formula) <= 24 else op_name(node)}"
+        return printable(node.name) if name in (node.full_name, symbol(printable(node.name)).text) else name
+    formula = spell(node, [_short_name(x, walk) for x in node._operands], walk.values).text
+    return f"{name} = {formula if len(formula) <= 22 else op_name(node)}"
+
+
+def _short_name(node: Node, walk: Walk) -> Formula:
+    """Without the scope, which the frames show."""
+    is_full = node in walk.symbols and walk.name(node).text == node.full_name
+    return symbol(node.name) if is_full else walk.name(node)
 
 
 def _source_line(node: Node) -> str:

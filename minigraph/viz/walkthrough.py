@@ -152,8 +152,11 @@ class Walk:
         step.lines.append(("rule", n.equation(left, reading.formula)))
         step.lines += [("with", definition) for definition in reading.definitions]
         for node in reading.inner:
-            if isinstance(node, Gradient) and (simple := spell_out(node, symbols, self.values)):
-                step.lines.append(("that is", n.equation(n.words(f"{op_name(node)}(…)"), simple)))
+            if isinstance(node, Gradient):
+                if simple := spell_out(node, symbols, self.values):
+                    step.lines.append(("that is", n.equation(n.words(f"{op_name(node)}(…)"), simple)))
+                elif not isinstance(op, Loss):
+                    step.notes.append(f"{op_name(op)} is one node for many simple ops, and so is its gradient.")
             if isinstance(node, Unbroadcast):
                 self._mention_broadcast(step, node)
         step.lines.append(("numbers", n.equation(left, reading.numbers, n.value_of(step.value))))

@@ -1,6 +1,6 @@
 // Drawing a layout, and moving over it. Text only ever enters the page as text nodes.
 
-const READABLE = 0.8, LARGEST = 1.5; // scales
+const SMALLEST = 0.6, READABLE = 0.8, LARGEST = 1.5; // scales
 
 function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -103,7 +103,7 @@ class Canvas {
   }
 
   fit() {
-    this.center(this.layout.width / 2, this.layout.height / 2, this.scaleToFit(this.layout));
+    this.center(0, 0, this.scaleToFit(this.layout));
   }
 
   // Bring boxes into sight at a readable size, the first of them in any case. Stay put if they already are.
@@ -113,20 +113,26 @@ class Canvas {
     const inSight = (place) =>
       Math.abs(x + place.x * scale - clientWidth / 2) < (clientWidth - place.width * scale) / 2 &&
       Math.abs(y + place.y * scale - clientHeight / 2) < (clientHeight - place.height * scale) / 2;
-    if (scale >= READABLE && places.every(inSight)) return;
-    if (this.scaleToFit(this.layout) >= READABLE) return this.fit();
+    if (scale >= SMALLEST && places.every(inSight)) return;
+    if (this.scaleToFit(this.layout) >= SMALLEST) return this.fit();
     const span = (middle, size) => [
       Math.min(...places.map((place) => place[middle] - place[size] / 2)),
       Math.max(...places.map((place) => place[middle] + place[size] / 2)),
     ];
     const [left, right] = span("x", "width"), [top, bottom] = span("y", "height");
     const room = this.scaleToFit({ width: right - left, height: bottom - top });
-    if (room < READABLE * 0.6) return this.center(places[0].x, places[0].y, READABLE);
+    if (room < SMALLEST) return this.center(places[0].x, places[0].y, READABLE);
     this.center((left + right) / 2, (top + bottom) / 2, Math.min(room, Math.max(scale, READABLE)));
   }
 
+  // As near to the middle as the point can come while the drawing still fills the window.
   center(x, y, scale) {
-    this.move(this.element.clientWidth / 2 - x * scale, this.element.clientHeight / 2 - y * scale, scale);
+    const offset = (point, start, length, window) => {
+      const spare = Math.max(0, length / 2 - (window / 2 - 25) / scale), middle = start + length / 2;
+      return window / 2 - Math.max(middle - spare, Math.min(middle + spare, point)) * scale;
+    };
+    const { left, top, width, height } = this.layout, { clientWidth, clientHeight } = this.element;
+    this.move(offset(x, left, width, clientWidth), offset(y, top, height, clientHeight), scale);
   }
 
   zoom(factor, aroundX = this.element.clientWidth / 2, aroundY = this.element.clientHeight / 2) {

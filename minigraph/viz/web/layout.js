@@ -57,11 +57,10 @@ class View {
 
   visibleArrows() {
     const found = new Map();
-    const reads = new Set(this.arrows.filter((arrow) => arrow[2] !== "shape").map((arrow) => arrow[1]));
     for (const [from, to, kind] of this.arrows) {
-      if (kind === "shape" && reads.has(to)) continue; // such an arrow is only needed to tie a box to the graph
       const source = this.shownAs(from), target = this.shownAs(to);
-      if (source !== target) found.set(`${source} ${target}`, { source, target, kind });
+      const key = `${source} ${target}`;
+      if (source !== target && (kind !== "shape" || !found.has(key))) found.set(key, { source, target, kind });
     }
     return [...found.values()];
   }
@@ -83,7 +82,11 @@ class View {
     if (items.length) dagre.layout(graph);
     const places = new Map(items.map((item) => [item.id, graph.node(item.id)]));
     for (const arrow of arrows) arrow.points = graph.edge(arrow.source, arrow.target).points;
-    const { width = 1, height = 1 } = graph.graph();
-    return { frames: items.filter(isOpen), boxes: items.filter((item) => !isOpen(item)), arrows, places, width, height };
+    // dagre's own size leaves out the arrows that swing wide.
+    const points = arrows.flatMap((arrow) => arrow.points), { width: right = 1, height: bottom = 1 } = graph.graph();
+    const extent = (axis, end) => points.reduce(([a, b], p) => [Math.min(a, p[axis]), Math.max(b, p[axis])], [0, end]);
+    const [[left, farRight], [top, farBottom]] = [extent("x", right), extent("y", bottom)];
+    const bounds = { left, top, width: farRight - left, height: farBottom - top };
+    return { frames: items.filter(isOpen), boxes: items.filter((item) => !isOpen(item)), arrows, places, ...bounds };
   }
 }

@@ -94,7 +94,7 @@ function update() {
 
   // A step with no text of its own shows the details of its node.
   const described = chosen ?? (step && !step.lines ? step.node : undefined);
-  const panel = step?.lines ? stepPanel(step, data.arrays) : described ? [] : overviewPanel(view);
+  const panel = step?.lines ? stepPanel(view, step, data.arrays) : described ? [] : overviewPanel(view);
   $("step").replaceChildren(...panel);
   $("details").replaceChildren(...(described ? detailsPanel(view.byId.get(described), data.arrays, goTo) : []));
   document.body.dataset.phase = step?.phase ?? "";

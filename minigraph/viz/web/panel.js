@@ -46,14 +46,14 @@ function heatMap({ heat }) {
     context.fillStyle = heatColour(letter, 1);
     context.fillRect(j, i, 1, 1);
   }));
-  canvas.style.width = `${Math.min(15, canvas.width * 1.2)}em`;
+  canvas.style.width = `${Math.min(15, canvas.width * 1.5)}em`;
   canvas.style.height = `${Math.min(5, canvas.height * 1.2)}em`;
   return canvas;
 }
 
 function figures(named) {
   return html("div", "arrays", ...named.map(([name, array]) => {
-    const caption = html("figcaption", "", html("b", "", name), html("span", "", array.text));
+    const caption = html("figcaption", "", html("b", "", name), ` ${array.shape ?? ""}`, html("span", "", array.text));
     return html("figure", "", caption, ...(array.heat ? [array.cells ? cellTable(array) : heatMap(array)] : []));
   }));
 }
@@ -62,13 +62,25 @@ function overviewPanel(view) {
   return [html("div", "phase", "Overview"), html("h2", "", view.name), view.note, definitions(LEGEND, "legend")];
 }
 
-function stepPanel(step, arrays) {
+// The results of the last few steps of this pass, as they would stand on a blackboard.
+function trail(view, step) {
+  const earlier = view.steps.slice(Math.max(0, view.position - 7), view.position - 1);
+  const results = earlier.filter((each) => each.phase === step.phase).flatMap((each) => {
+    const line = each.lines.findLast(([label]) => /^(numbers|seed|sum|input|variable)/.test(label));
+    return line ? [html("li", "", line[1])] : [];
+  });
+  return results.length && !step.arrays.length ? [html("h3", "", "So far"), html("ul", "trail", ...results)] : [];
+}
+
+function stepPanel(view, step, arrays) {
+  const scopes = view.framesOf(step.node).map((frame) => ` › ${frame.title}`).join("");
   return [
-    html("div", "phase", PHASES[step.phase]),
+    html("div", "phase", PHASES[step.phase], html("span", "", step.phase === "check" ? "" : scopes)),
     html("h2", "", step.title),
     definitions(step.lines),
     ...step.notes.map((note) => html("p", "note", note)),
     figures(step.arrays.map(([name, index]) => [name, arrays[index]])),
+    ...trail(view, step),
   ];
 }
 
