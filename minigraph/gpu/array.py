@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from minigraph.gpu.device import Gpu, Memory, call_driver, device_seconds, open_gpu
+from minigraph.gpu.device import Gpu, Memory, call_driver, open_gpu
 from minigraph.graph import dtypes
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype
-from minigraph.graph.errors import DtypeError
+from minigraph.graph.errors import DeviceError, DtypeError
 from minigraph.graph.shapes import Sizes, c_strides
 
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
@@ -126,7 +125,10 @@ def as_feed(gpu: Gpu, value: Any, dtype: Dtype) -> Array | DeviceArray:
         if interface.get("stream") is not None:
             call_driver("cuStreamSynchronize", ctypes.c_void_p(interface["stream"]))
         ordinal = ctypes.c_int()
-        call_driver("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address))
+        try:
+            call_driver("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address))
+        except DeviceError as error:
+            raise DtypeError(f"its __cuda_array_interface__ points to no CUDA memory ({error})") from None
     in_order = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense))
     if in_order and found == dtype and address % 16 == 0 and ordinal.value == gpu.number:
         return DeviceArray(gpu, shape, dtype, address, value)
@@ -139,11 +141,3 @@ def _span(shape: Sizes, strides: Any, itemsize: int) -> tuple[int, int]:
     """How many of a strided array's bytes lie before its first element, and how many it spans in all."""
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
     return -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + itemsize
-
-
-def copy_seconds(nbytes: int, ctx: Device) -> float:
-    """The best time of a device-to-device copy: the roof that a memory-bound kernel is measured against."""
-    with open_gpu(ctx.device_id) as gpu:
-        source, target = Memory(gpu, nbytes), Memory(gpu, nbytes)
-        copy = partial(gpu.cuda.memcpy_dtod_async, target.address, source.address, nbytes, gpu.stream)
-        return min(device_seconds(gpu, copy) for _ in range(10))

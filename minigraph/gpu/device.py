@@ -6,8 +6,10 @@ context is current. So the context is pushed only inside `with gpu:`, and nothin
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import os
+import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cache
@@ -17,7 +19,17 @@ from minigraph.graph.errors import DeviceError, OutOfMemoryError
 from minigraph.graph.variable import STATE_LOCK
 
 INSTALL = 'install the GPU extra with `pip install ".[gpu]"` in a clone of minigraph'
-SPARE_BYTES = 2**30  # of freed memory that is kept for reuse, beyond the largest block
+SPARE_BYTES = 2**30  # of freed memory that is kept for reuse, beyond four times the largest block
+NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
+
+_exiting = threading.Event()
+
+
+def _send_threads_out() -> None:
+    """Python is about to kill daemon threads, and one that had a context would abort the process."""
+    _exiting.set()
+    if STATE_LOCK.acquire(timeout=60):
+        STATE_LOCK.release()
 
 
 @cache
@@ -35,6 +47,7 @@ def _start() -> tuple[Any, int]:
             f"PyCUDA found no working NVIDIA driver or GPU ({error}): install the driver and check that "
             "`nvidia-smi` lists a GPU, or use ctx=cpu()"
         ) from None
+    atexit.register(_send_threads_out)
     return pycuda.driver, os.getpid()
 
 
@@ -84,12 +97,17 @@ class Gpu:
         except self.cuda.Error as error:
             raise DeviceError(f"cannot open gpu({number}): {error}. Is another process holding it?") from None
         with self:
+            # It waits for the default stream and is waited for by it, which orders our work with PyTorch's.
             self.stream = self.cuda.Stream()
+            # A capture on that one would break whenever another thread used the default stream.
+            self.capture_stream = self.cuda.Stream(NON_BLOCKING)
 
     def __enter__(self) -> Gpu:
         driver()
         STATE_LOCK.acquire()
         try:
+            if _exiting.is_set() and threading.current_thread() is not threading.main_thread():
+                raise SystemExit  # ends a daemon thread quietly
             self.context.push()
         except BaseException:
             STATE_LOCK.release()
@@ -134,7 +152,7 @@ class Gpu:
 
     def recycle(self, allocation: Any, size: int) -> None:
         """Work on our one stream is ordered, so a block may be handed out again while the GPU still uses it."""
-        if self.spare_bytes > SPARE_BYTES + 4 * size:
+        if self.spare_bytes > SPARE_BYTES and self.spare_bytes > SPARE_BYTES + 4 * max(size, *self.spare):
             self._free_spare()
         self.spare[size].append(allocation)
         self.spare_bytes += size
@@ -147,7 +165,12 @@ class Gpu:
         self.spare_bytes = 0
 
 
-open_gpu = cache(Gpu)
+_opened = cache(Gpu)
+
+
+def open_gpu(number: int) -> Gpu:
+    with STATE_LOCK:  # or two threads could each make one
+        return _opened(number)
 
 
 class Memory:
@@ -176,13 +199,3 @@ class Pinned:
         if hasattr(self, "bytes"):
             gpu, key = self.gpu, id(self.bytes)
             gpu.trash.append(lambda: gpu.keep.pop(key).base.free())
-
-
-def device_seconds(gpu: Gpu, enqueue: Callable[[], None]) -> float:
-    """How long the GPU takes over some work, by its own clock."""
-    start, end = gpu.cuda.Event(), gpu.cuda.Event()
-    start.record(gpu.stream)
-    enqueue()
-    end.record(gpu.stream)
-    end.synchronize()
-    return float(end.time_since(start)) / 1e3

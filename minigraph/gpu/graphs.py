@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import byref, c_uint64, c_void_p
+from typing import Any
 
 from minigraph.gpu.device import Gpu, call_driver
 from minigraph.graph.errors import DeviceError
@@ -11,18 +12,18 @@ RELAXED = 2  # other libraries may free memory during our capture, from Python's
 
 
 class CudaGraph:
-    def __init__(self, gpu: Gpu, record: Callable[[], None]) -> None:
-        """Capture what `record` puts on the stream. None of it runs yet."""
+    def __init__(self, gpu: Gpu, record: Callable[[Any], None]) -> None:
+        """Capture what `record` puts on the stream that it is given. None of it runs yet."""
         self.gpu, self.stream = gpu, c_void_p(gpu.stream.handle)
-        self.executable, graph = c_void_p(), c_void_p()
-        call_driver("cuStreamBeginCapture_v2", self.stream, RELAXED)
+        self.executable, graph, capturing = c_void_p(), c_void_p(), c_void_p(gpu.capture_stream.handle)
         try:
-            record()
+            call_driver("cuStreamBeginCapture_v2", capturing, RELAXED)
+            record(gpu.capture_stream)
         except BaseException:
             with suppress(DeviceError):  # the stream must leave capture mode, and the first error is the cause
-                call_driver("cuStreamEndCapture", self.stream, byref(graph))
+                call_driver("cuStreamEndCapture", capturing, byref(graph))
             raise
-        call_driver("cuStreamEndCapture", self.stream, byref(graph))
+        call_driver("cuStreamEndCapture", capturing, byref(graph))
         try:
             call_driver("cuGraphInstantiateWithFlags", byref(self.executable), graph, c_uint64(0))
         finally:

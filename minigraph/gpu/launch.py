@@ -19,6 +19,7 @@ class Launch(NamedTuple):
     threads: int = BLOCK
     workspace_bytes: int = 0
     is_generated: bool = False
+    shared_bytes: int = 0  # of dynamic shared memory
 
 
 def blocks_for(count: int, per_block: int = BLOCK) -> int:

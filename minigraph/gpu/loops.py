@@ -20,20 +20,20 @@ from minigraph.compiler.c_text import (
 )
 from minigraph.compiler.kernel import Access, Kernel, Level, Output, Phase, Value
 from minigraph.gpu.launch import BLOCK, MAX_BLOCKS, Launch, Pointer, blocks_for
-from minigraph.gpu.teams import can_pack, choose_team, is_worth_keeping
+from minigraph.gpu.teams import Team, can_pack, choose_team
 
 MOST_FLOAT_TERMS = 1024  # that one thread adds up in float
 
 
-def launches_for(kernel: Kernel) -> list[Launch]:
-    return _Loops(kernel).launches()
+def launches_for(kernel: Kernel, shared_limit: int) -> list[Launch]:
+    return _Loops(kernel, choose_team(kernel, shared_limit)).launches()
 
 
 class _Loops(KernelWriter):
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, team: Team) -> None:
         super().__init__(kernel)
-        self.team = choose_team(kernel)
-        self.phases = kernel.phases(lambda value: self.team.turns > 0 and is_worth_keeping(value))
+        self.team, self.shared_bytes = team, 0
+        self.phases = kernel.phases(team.keeps)
         self.row_count, self.width = math.prod(kernel.rows), math.prod(kernel.columns)
         self.row_names = [f"i{axis}" for axis in range(len(kernel.rows))]
         self.column_names = [f"c{axis}" for axis in range(len(kernel.columns))]
@@ -44,7 +44,7 @@ class _Loops(KernelWriter):
 
     def launches(self) -> list[Launch]:
         self._write_body()
-        launches = [self._launch(self.blocks, self.team.block)]
+        launches = [self._launch(self.blocks, self.team.block)._replace(shared_bytes=self.shared_bytes)]
         if self.kernel.totals and self.blocks > 1:
             self.restart()
             self._write_last_sums()
@@ -53,11 +53,13 @@ class _Loops(KernelWriter):
 
     def _launch(self, blocks: int, threads: int) -> Launch:
         pointers: list[Pointer] = [*self.pointers, ("flag", 0), ("workspace", 0)]
-        types = [*(stored_type(buffer.dtype) for buffer, _ in self.pointers), "int", "char"]
-        head = [f"MG_KERNEL(NAME, {threads}, {2 * len(pointers) + len(self.sizes)}) {{"]
-        head += [
-            f"    {t} *const p{i} = mg_pointer<{t}>(a.at[{2 * i}], a.at[{2 * i + 1}]);" for i, t in enumerate(types)
-        ]
+        buffers = [buffer for buffer, _ in self.pointers]
+        macro = "MG_HEAVY_KERNEL" if self.team.is_heavy else "MG_KERNEL"
+        head = [f"{macro}(NAME, {threads}, {2 * len(pointers) + len(self.sizes)}) {{"]
+        for i, kind in enumerate([*(stored_type(buffer.dtype) for buffer in buffers), "int", "char"]):
+            # With this promise, the compiler may start the next loads before a store.
+            only = "__restrict__" if i < len(buffers) and buffers.count(buffers[i]) == 1 else "const"
+            head.append(f"    {kind} *{only} p{i} = mg_pointer<{kind}>(a.at[{2 * i}], a.at[{2 * i + 1}]);")
         head += [f"    const int64 n{i} = a.at[{2 * len(pointers) + i}];" for i in range(len(self.sizes))]
         workspace = 8 * MAX_BLOCKS * len(self.kernel.totals)
         return Launch("\n".join([*head, *self.lines, "}\n"]), pointers, self.sizes, blocks, threads, workspace, True)
@@ -93,6 +95,8 @@ class _Loops(KernelWriter):
         per_block = team.block // team.size
         mine, member = ("% 32", "/ 32") if team.is_spread else (f"/ {team.size}", f"% {team.size}")
         self.line(f"const int member = threadIdx.x {member};")
+        if team.shared_slots:
+            self.line("extern __shared__ int64 shared_row[];")
         start, step = f"(int64)blockIdx.x * {per_block}", f"(int64)gridDim.x * {per_block}"
         with self.block(f"for (int64 first = {start}; first < {rows}; first += {step})"):
             # A team beyond the last row repeats it and stores nothing, so that all threads reach each barrier.
@@ -111,11 +115,11 @@ class _Loops(KernelWriter):
     def _write_pass(self, phase: Phase) -> None:
         team, width = self.team, self.size(self.width)
         for value in phase.remembered:
-            self.line(f"{local_type(value.dtype)} {value.name}s[{team.turns * team.pack}];")
+            self._make_room(value)
         for x in phase.reductions:
             self._start_sum(f"{x.name}_part", x.text, x, self.width // team.size)
         first, step = f"member * {team.pack}", team.size * team.pack
-        self.line("#pragma unroll" if team.turns else "#pragma unroll 4")
+        self.line("#pragma unroll" if team.turns else f"#pragma unroll {8 if team.pack == 1 else 4}")
         with ExitStack() as loop:
             if team.turns:
                 loop.enter_context(self.block(f"for (int turn = 0; turn < {team.turns}; turn++)"))
@@ -129,13 +133,29 @@ class _Loops(KernelWriter):
         for x in phase.reductions:
             self.declare(x, rounded(f"{reduce}<{team.size}>({x.name}_part, mg_by_{x.text}())", x.dtype))
 
+    def _make_room(self, value: Value) -> None:
+        """For a value that later passes use. A thread reads back only what it wrote, so no barrier is needed."""
+        if self.team.turns:
+            self.line(f"{local_type(value.dtype)} {value.name}s[{self.team.turns * self.team.pack}];")
+        else:
+            kind = stored_type(value.dtype)
+            self.line(f"{kind} *const {value.name}s = ({kind} *)(shared_row + {self.shared_bytes // 8});")
+            self.shared_bytes += self.team.shared_slots * value.dtype.itemsize
+
+    def _kept(self, value: Value) -> str:
+        """In shared memory, neighbouring threads get neighbouring slots, which lie in different banks."""
+        if self.team.turns:
+            return f"{value.name}s[turn * {self.team.pack} + k]"
+        return f"{value.name}s[(int)column - member * {self.team.pack - 1} + k * {self.team.size}]"
+
     def _write_pack(self, phase: Phase, rows: list[str], columns: list[str], guard: str) -> None:
         """Load the packs, do the phase for each element in them, and store the packs."""
-        pack = self.team.pack
+        pack, in_registers = self.team.pack, self.team.turns > 0
         loads = {x: x.access for x in phase.computed if x.access and not x.arguments and can_pack(x.access, pack)}
         stores = [x.access for x in phase.outputs if x.kind == "store" and x.access and can_pack(x.access, pack)]
         for value, access in loads.items():
-            self.line(f"const auto {value.name}_pack = {self._pack_at(access, rows, columns)};")
+            address = self._address(access, rows, columns)
+            self.line(f"const auto {value.name}_pack = *(const {self._pack_type(access)} *)({address});")
         for number, access in enumerate(stores):
             self.line(f"{self._pack_type(access)} out{number};")
 
@@ -146,11 +166,11 @@ class _Loops(KernelWriter):
         with self.block(f"for (int k = 0; k < {pack}; k++)"):
             for value in phase.recalled:
                 if value.level == Level.ELEMENT:
-                    self.declare(value, f"{value.name}s[turn * {pack} + k]")
+                    self.declare(value, self._kept(value) if in_registers else loaded(self._kept(value), value.dtype))
             for x in phase.computed:
                 self.declare(x, loaded(f"{x.name}_pack.at[k]", x.dtype) if x in loads else self.expression(x, *at))
             for value in phase.remembered:
-                self.line(f"{value.name}s[turn * {pack} + k] = {value.name};")
+                self.line(f"{self._kept(value)} = {value.name if in_registers else storable(value.name, value.dtype)};")
             for x in phase.reductions:
                 self.line(f"{x.name}_part = mg_{x.text}({x.name}_part, {x.arguments[0].name});")
             for output in phase.outputs:
@@ -161,14 +181,18 @@ class _Loops(KernelWriter):
                 else:
                     self._write_output(output, *at, guard)
         for number, access in enumerate(stores):
-            self.line(f"if ({guard}) {self._pack_at(access, rows, columns)} = out{number};")
+            address = self._address(access, rows, columns)
+            if columns:
+                self.line(f"if ({guard}) *({self._pack_type(access)} *)({address}) = out{number};")
+            else:
+                self.line(f"mg_store_whole({address}, out{number});")
 
     def _pack_type(self, access: Access) -> str:
         assert access.buffer is not None
         return f"mg_pack<{stored_type(access.buffer.dtype)}, {self.team.pack}>"
 
-    def _pack_at(self, access: Access, rows: list[str], columns: list[str]) -> str:
-        return f"*({self._pack_type(access)} *)({self.pointer(access)} + {self.index(access, rows, columns)})"
+    def _address(self, access: Access, rows: list[str], columns: list[str]) -> str:
+        return f"{self.pointer(access)} + {self.index(access, rows, columns)}"
 
     def _write_output(self, output: Output, rows: list[str], columns: list[str], guard: str) -> None:
         kind, value, _, access, combine = output

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from minigraph.compiler.kernel import Access, Kernel, Level, Value
 from minigraph.gpu.launch import BLOCK
+from minigraph.graph.dtypes import FLOAT64
 
 WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
+REDUCTION_BYTES = 4096  # of shared memory that is left for reductions
 PACKED_FROM = 16_384  # elements; a smaller map gains more from many threads than from wide loads
 
 
@@ -17,15 +19,26 @@ class Team(NamedTuple):
     pack: int = 1  # neighbouring elements that a thread takes at once
     turns: int = 0  # if the row stays in registers, how many packs each thread holds; otherwise 0
     is_spread: bool = False  # whether neighbouring threads have neighbouring rows, and not columns
+    shared_slots: int = 0  # if the row stays in shared memory, its width rounded up to whole turns; otherwise 0
+    is_heavy: bool = False  # whether a thread needs many registers
 
     @property
     def block(self) -> int:
         return 32 * self.size if self.is_spread else max(BLOCK, self.size)
 
+    def keeps(self, value: Value) -> bool:
+        """Whether a value stays on the chip for later passes. If not, they compute or load it again."""
+        return is_worth_keeping(value) if self.turns else self.shared_slots > 0 and _is_read_once(value)
+
 
 def is_worth_keeping(value: Value) -> bool:
     """Loads are kept too, so that a row is read once."""
     return not value.is_cheap or (value.access is not None and value.access.buffer is not None)
+
+
+def _is_read_once(value: Value) -> bool:
+    """A load that differs from row to row. What all rows read stays in the cache anyway."""
+    return value.access is not None and value.access.buffer is not None and any(value.access.row_strides)
 
 
 def can_pack(access: Access, pack: int) -> bool:
@@ -34,7 +47,14 @@ def can_pack(access: Access, pack: int) -> bool:
     return pack > 1 and access.buffer is not None and inner == 1 and all(n % pack == 0 for n in (*outer, access.offset))
 
 
-def choose_team(kernel: Kernel) -> Team:
+def choose_team(kernel: Kernel, shared_limit: int) -> Team:
+    """`shared_limit` is the most bytes of shared memory that the GPU gives to one block."""
+    team = _layout(kernel, shared_limit)
+    is_heavy = _has_doubles(kernel) or team.turns * team.pack > 16 or team.shared_slots > 0
+    return team._replace(is_heavy=is_heavy)
+
+
+def _layout(kernel: Kernel, shared_limit: int) -> Team:
     rows, width = int(math.prod(kernel.rows)), int(math.prod(kernel.columns))
     if not kernel.columns:
         return Team(pack=_pack(kernel, kernel.rows[-1]) if rows >= PACKED_FROM else 1)
@@ -48,7 +68,17 @@ def choose_team(kernel: Kernel) -> Team:
     turns = _power_of_two(width / pack / size)
     if 0 < turns * pack * held <= WORDS_PER_THREAD // (1 if pack > 1 else 2):  # single loads need more addresses
         return Team(size, pack, turns)
+    widest = 512 if _has_doubles(kernel) else 1024  # few blocks fit at once, so each needs many threads
+    slots = math.ceil(width / (widest * pack)) * widest * pack
+    kept = [value for phase in kernel.phases(_is_read_once) for value in phase.remembered]
+    needed = slots * sum(value.dtype.itemsize for value in kept if value.level == Level.ELEMENT)
+    if size == 512 and 0 < needed <= shared_limit - REDUCTION_BYTES:
+        return Team(widest, pack, shared_slots=slots)
     return Team(size, pack)
+
+
+def _has_doubles(kernel: Kernel) -> bool:
+    return any(value.dtype == FLOAT64 for value in kernel.values)
 
 
 def _pack(kernel: Kernel, length: int) -> int:

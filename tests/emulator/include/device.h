@@ -33,6 +33,11 @@ extern "C" {
 __attribute__((visibility("default"))) __shared__ char emulator_shared_anchor;
 }
 
+// There is one address space, and there are no caches.
+inline void *__cvta_global_to_generic(size_t address) { return reinterpret_cast<void *>(address); }
+template <class T>
+void __stwb(T *target, T value) { *target = value; }
+
 #include "atomics.h"
 #include "device_math.h"
 #include "kernel_export.h"

@@ -15,6 +15,12 @@ inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __threadfence_system() {}
 
+// There is no time here. A thread that waits for the clock goes on at once.
+inline long long clock64() {
+    static long long now;
+    return now += 1ll << 32;
+}
+
 inline void __trap() { emulator_trap(); }
 
 inline void __syncwarp(unsigned mask = ~0u) { emulator_meet(emulator::Meeting::sync, mask, 0, 0); }
