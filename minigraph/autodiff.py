@@ -56,7 +56,8 @@ def gradients(
     with building(backward_of(output)):
         seed = ones_like(output) if insert_grad is None else SameShape(astype(insert_grad, output.dtype), output)
     shortcuts = _stable_shortcuts(ancestors) if stabilize else {}
-    skipped = {node: _skipped_by(node, form) for node, form in shortcuts.items()}
+    written = set(ancestors)
+    skipped = {node: _skipped_by(node, form, written) for node, form in shortcuts.items()}
     all_skipped = set().union(*skipped.values())
     found = sweep(output, seed, [node for node in targets if node not in all_skipped], shortcuts)
     for target in all_skipped.intersection(targets):  # a stable form would jump over it
@@ -191,10 +192,11 @@ def _stable_shortcuts(nodes: list[Node]) -> dict[Node, Node]:
     return shortcuts
 
 
-def _skipped_by(node: Node, form: Node) -> set[Node]:
-    """The nodes between `node` and the older nodes that its stable form is built from."""
-    used = topological_order([form], lambda each: each.inputs if each._serial > node._serial else [])
-    return set(topological_order(node.inputs, known=set(used)))
+def _skipped_by(node: Node, form: Node, written: set[Node]) -> set[Node]:
+    """The nodes between `node` and those of the written graph that its stable form is built from."""
+    used = set(topological_order([form], lambda each: [] if each in written else each.inputs))
+    first = node.inputs[0]  # skipped even if the form uses it too, as the target in binary_cross_entropy(p, p)
+    return set(topological_order([first], known=used - {first}))
 
 
 def _check_differentiable(node: object) -> None:
