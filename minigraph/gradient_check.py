@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigraph.autodiff import gradients
+from minigraph.calculus import Jacobian, jacobian
 from minigraph.graph.dtypes import FLOAT64, Array, is_float
 from minigraph.graph.errors import GradientError, check_integer
 from minigraph.graph.leaves import Constant, Placeholder
@@ -27,8 +28,10 @@ def in_float64(output: Node, nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
     nudges = {node: Placeholder("nudge", node.shape, FLOAT64) for node in nodes}
     copies: dict[Node, Node] = {}
     for node in topological_order([output]):
-        if isinstance(node, Op):
-            copy: Node = node._with_inputs([copies[x] for x in node.inputs])
+        if isinstance(node, Jacobian):  # it holds a backward graph, which must be built anew
+            copy = jacobian(copies[node.inputs[1]], copies[node.inputs[0]])
+        elif isinstance(node, Op):
+            copy = node._with_inputs([copies[x] for x in node.inputs])
             if isinstance(copy, (Cast, Fill, OneHot)) and is_float(copy.dtype):
                 copy.target = copy.dtype = FLOAT64
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array
 from minigraph.graph.leaves import Constant
-from minigraph.graph.node import Builtin, Node, Op, describe, is_ours, users_node
+from minigraph.graph.node import Builtin, Node, Op, describe, is_ours
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.graph.variable import Variable
 
@@ -59,9 +59,12 @@ def compute(op: Op, values: list[Array], output: Array | None = None) -> Array:
 
 def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) -> None:
     """Call `compute` on the object that the user made, since it may keep state, and name it if it fails."""
-    original = op if isinstance(op, Builtin) else cast(Op, users_node(op))
+    original = op if isinstance(op, Builtin) else op._original
     original.on_cpu, original.on_gpu = stream is None, stream is not None
     try:
+        shapes = [node._sizes for node in op.inputs]
+        if original._last_shapes not in (None, shapes):  # Hetu's ops remember shapes in `infer_shape`
+            original._show_shapes(shapes)
         original.compute(inputs, output, stream)
     except Exception as error:
         error.__notes__ = [*getattr(error, "__notes__", []), f"while computing {describe(op)}"]

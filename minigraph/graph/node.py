@@ -92,6 +92,8 @@ class Op(Node, metaclass=_InferAfterInit):
 
     supports_gpu = False  # whether `compute` can take device arrays
     on_cpu, on_gpu = True, False
+    _copy_of: Op | None = None
+    _last_shapes: list[Sizes] | None = None  # what a user's `infer_shape` saw last
 
     def __init__(self, op_type: type | str, inputs: Iterable[Node], ctx: Device | None = None) -> None:
         self.op_type = op_type if isinstance(op_type, str) else op_type.__name__
@@ -129,7 +131,7 @@ class Op(Node, metaclass=_InferAfterInit):
         if not all(map(is_concrete, shapes)):
             return None
         known = cast(list[Sizes], shapes)
-        shape = cast(Op, users_node(self)).infer_shape([tuple(map(int, sizes)) for sizes in known])
+        shape = self._original._show_shapes(known)
         if shape is None or not is_concrete(as_shape(shape)):
             raise ShapeError(f"infer_shape must return a tuple of sizes, but returned {shape!r}")
         # Which input a size came from is not known, so if any of them varies, all sizes may.
@@ -137,10 +139,19 @@ class Op(Node, metaclass=_InferAfterInit):
         sizes = cast(Sizes, as_shape(shape))
         return tuple(varying_like(size, source, (self._serial, i)) for i, size in enumerate(sizes))
 
+    def _show_shapes(self, shapes: Sequence[Sizes]) -> Shape:
+        self._last_shapes = [tuple(map(int, sizes)) for sizes in shapes]
+        return self.infer_shape(list(self._last_shapes))
+
+    @property
+    def _original(self) -> Op:
+        """The object that the constructor made. A user's op may keep state there, so it gets every call."""
+        return self if self._copy_of is None else self._copy_of
+
     def _with_inputs(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
         """A copy of this op on other inputs. The graph that the user built is never changed."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__, inputs=list(inputs), _origin=standing_for(self))
+        copy.__dict__.update(self.__dict__, inputs=list(inputs), _origin=standing_for(self), _copy_of=self._original)
         copy._infer()
         return copy
 
@@ -174,7 +185,7 @@ class Builtin(Op):
         return {name: value for name, value in vars(self).items() if name not in _COMMON_ATTRIBUTES}
 
 
-_COMMON_ATTRIBUTES = {"name", "shape", "dtype", "inputs", "ctx", "raw_ctx", "op_type", "_origin", "_serial"}
+_COMMON_ATTRIBUTES = {"name", "shape", "dtype", "inputs", "ctx", "raw_ctx", "op_type", "_origin", "_serial", "_copy_of"}
 
 
 def is_ours(node: Node) -> bool:

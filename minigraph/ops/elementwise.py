@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigraph.graph import dtypes
+from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
 from minigraph.graph.leaves import Constant, as_node, fits_int32
 from minigraph.graph.node import Builtin, Node, describe
@@ -24,10 +25,11 @@ class Elementwise(Builtin):
     _keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
     _is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
 
-    def __init__(self, *inputs: Any) -> None:
+    def __init__(self, *inputs: Any, ctx: Device | None = None) -> None:
         if inputs and isinstance(inputs[0], type):  # called as Op's constructor is: (op_type, inputs, ctx)
-            inputs = tuple(inputs[1])
+            inputs, ctx = tuple(inputs[1]), inputs[2] if len(inputs) > 2 else ctx
         super().__init__(*self._promote(inputs))
+        self.raw_ctx = self.ctx = ctx or self.ctx
 
     def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
         return promote(*inputs, keep_integers=self._keeps_integers)
