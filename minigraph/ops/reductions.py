@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minigraph.graph.dtypes import FLOAT16, INT64, Array, Dtype, is_float
+from minigraph.graph.dtypes import FLOAT16, FLOAT64, INT64, Array, Dtype, is_float
 from minigraph.graph.errors import ShapeError, check_integer, check_number
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Builtin, Node
@@ -92,8 +92,8 @@ class Prod(Sum):
         count, total = of_others(is_zero.astype(INT64)), of_others(zeros)
         of_two = where(equal(count, 2), (square(total) - of_others(square(zeros))) / 2, 0)
         other_zeros = where(equal(count, 0), 1, where(equal(count, 1), total, of_two))
-        others = prod(nonzero, self.axes, keepdims=True) / nonzero * other_zeros
-        return [self._aligned(output_grad) * others]
+        wide = nonzero.astype(FLOAT64)  # the whole product may leave a range that the others' stays in
+        return [self._aligned(output_grad) * (prod(wide, self.axes, keepdims=True) / wide * other_zeros)]
 
 
 class Max(Reduce):

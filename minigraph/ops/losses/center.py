@@ -61,7 +61,7 @@ class Center(Loss, Stateful):
 
 
 class CenterPull(Composite):
-    """How far each sample moves its center: alpha·(x − c) / (1 + the samples of its class)."""
+    """How far each center moves, in the row of its class's first sample. The other rows are 0."""
 
     def __init__(self, features: Node, rows: Node, centers: Node, alpha: float) -> None:
         super().__init__(features, rows, centers)
@@ -71,10 +71,10 @@ class CenterPull(Composite):
         return input_shapes[0]
 
     def _expand(self, features: Node, rows: Node, centers: Node) -> Node:
-        # Each class is counted at its first sample, so that absent classes cost nothing.
+        # Absent classes cost nothing, and a center is rounded once however many samples pull at it.
         count, first = features._sizes[0], FirstEqual(rows)
-        members = take_rows(ScatterAdd(broadcast_to(constant(1, self.dtype), (count, 1)), first, count), first)
-        return _offset(features, rows, centers) * (self.alpha / (1 + members))
+        members = ScatterAdd(broadcast_to(constant(1, self.dtype), (count, 1)), first, count)
+        return ScatterAdd(_offset(features, rows, centers), first, count) * (self.alpha / (1 + members))
 
 
 def _offset(features: Node, rows: Node, centers: Node) -> Node:

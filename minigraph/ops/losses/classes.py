@@ -59,7 +59,7 @@ class ClassLoss(Loss):
         mask = expand_dims(~skipped if mask is None else where(skipped, 0, mask), self.axis)
         if weight is not None:
             weight = weight.reshape(replaced((1,) * rank, self.axis, classes))
-        own_weight = None if weight is None else Gather(weight, labels, self.axis)
+        own_weight = None if weight is None else left_out(Gather(weight, labels, self.axis), mask)
         is_label = equal(count_along(classes, self.axis, rank), labels)
         value, slope = self._row_terms(Rows(prediction, labels, is_label, mask, weight, own_weight))
         return Terms(value, slope, mask, own_weight)

@@ -1,5 +1,6 @@
 """Focal losses (Lin et al., 2017), which turn down the examples that are already classified well."""
 
+import math
 import numbers
 from typing import Any
 
@@ -22,7 +23,9 @@ def _focus(q: Node, log_q: Node, gamma: float) -> Node:
     """q to the power gamma, where q is the probability of being wrong."""
     if gamma == 0:
         return constant(1, q.dtype)
-    return q if gamma == 1 else square(q) if gamma == 2 else exp(gamma * log_q)
+    if gamma in (1, 2):
+        return q if gamma == 1 else square(q)
+    return where(equal(log_q, -math.inf), 0, exp(gamma * log_q))  # keeps higher derivatives finite at q = 0
 
 
 class SigmoidFocal(Loss):
