@@ -36,12 +36,46 @@ class Concatenate(Composite):
         regions = [self._region(piece, start) for piece, start in zip(pieces, starts)]
         return Assemble(replaced(pieces[0]._sizes, self.axis, starts[-1]), pieces, regions)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *pieces: Node) -> Node:
-        start = sum(piece._sizes[self.axis] for piece in pieces[:index])
-        return Slice(output_grad, self._region(pieces[index], start))
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return self._shares(output_grad, self.inputs)
+
+    def _shares(self, gradient: Node, pieces: list[Node]) -> list[Node | None]:
+        """Cuts by halves. Placing each share by all the pieces before it would take quadratic time."""
+        if len(pieces) == 1:
+            return [gradient]
+        middle, shares = len(pieces) // 2, []
+        for half, is_last in [(pieces[:middle], False), (pieces[middle:], True)]:
+            like = half[0] if len(half) == 1 else Concatenate(half, self.axis)
+            shares += self._shares(Share(gradient, like, self.axis, is_last), half)
+        return shares
 
     def _region(self, piece: Node, start: int) -> Region:
         return Region.along(piece._sizes, self.axis, start, piece._sizes[self.axis])
+
+
+class Share(Composite):
+    """The first or the last part of x along an axis, in the shape of the second input."""
+
+    _value_count = 1
+
+    def __init__(self, x: Node, like: Node, axis: int, is_last: bool) -> None:
+        super().__init__(x, like)
+        self.axis, self.is_last = axis, is_last
+        self.name = "concatenate_gradient"
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[1]
+
+    def _shape_without_ranks(self) -> Shape | None:
+        return self.inputs[1].shape
+
+    def _expand(self, x: Node, like: Node) -> Node:
+        length = like._sizes[self.axis]
+        start = x._sizes[self.axis] - length if self.is_last else 0
+        return Slice(x, Region.along(x._sizes, self.axis, start, length))
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [super().gradient(output_grad)[0], None]
 
 
 class Section(Composite):
