@@ -58,6 +58,7 @@ class Executor:
         self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics))
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
+        self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._initialize(self.topo_order)
 
@@ -154,11 +155,10 @@ class Executor:
         late = [x for x in variables if x._drawn_from not in (None, ("seed", self._seed))]
         if late and self._seed is not None:
             warn(f"seed={self._seed} comes too late for {', '.join(map(describe, late))}, already initialized")
-        namesakes: Counter[str] = Counter()
         with STATE_LOCK:
             for variable in variables:
-                variable._initialize(self._seed, namesakes[variable.full_name])
-                namesakes[variable.full_name] += 1
+                variable._initialize(self._seed, self._namesakes[variable.full_name])
+                self._namesakes[variable.full_name] += 1
             align([*self.topo_order, *nodes], self._seed)
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from minigraph.graph.errors import FeedError, FeedShapeError
+import numpy as np
+
+from minigraph.graph.dtypes import Array, Dtype, first_position
+from minigraph.graph.errors import DtypeError, FeedError, FeedShapeError
 from minigraph.graph.leaves import Placeholder, Source
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
@@ -38,6 +41,22 @@ def _placeholder_for(key: Any, needed: list[Node], known: Collection[Node]) -> N
     names = ", ".join(repr(node.full_name) for node in known if not isinstance(node, Source)) or "none"
     what = describe(key) if isinstance(key, Node) else repr(key)
     raise FeedError(f"unknown feed {what}: this graph's placeholders are {names}")
+
+
+def check_integers_survive(array: Array, dtype: Dtype) -> None:
+    """Ids are often fed to float placeholders, where 16,777,217 would silently become its neighbour."""
+    if array.dtype.kind not in "iu" or array.size == 0:
+        return
+    always_exact = 2 ** (np.finfo(dtype).nmant + 1)
+    if max(int(array.max()), -int(array.min())) > always_exact:
+        with np.errstate(over="ignore"):
+            changed = np.asarray(array.astype(dtype).astype(object) != array.astype(object))  # Python compares exactly
+        if changed.any():
+            at = first_position(changed)
+            raise DtypeError(
+                f"the integer {array[at]} at position {at} would be rounded. "
+                "Declare an integer placeholder, or feed floats if rounding is harmless"
+            )
 
 
 def check_shape(node: Node, sizes: Sizes) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigraph.compiler.profile import Profile
+from minigraph.graph.dtypes import as_numbers, is_float
 from minigraph.graph.errors import DtypeError, FeedError, OptionError
 from minigraph.graph.leaves import Placeholder, Source, Training, constant
 from minigraph.graph.node import Node, describe, standing_for
@@ -19,7 +20,7 @@ from minigraph.graph.variable import Variable
 from minigraph.ops.stable import stable_form
 from minigraph.ops.state import Group, Stateful, TrainOp, Update
 from minigraph.runtime.backends import Backend, Program
-from minigraph.runtime.feeds import check_shape, keys_for
+from minigraph.runtime.feeds import check_integers_survive, check_shape, keys_for
 from minigraph.runtime.numerics import with_numerics_checks
 
 MAX_PROGRAMS = 256  # sets of feed shapes that a step remembers
@@ -87,6 +88,8 @@ class Step:
 
     def prepare(self, feed_dict: Mapping[Any, Any]) -> tuple[Program, list[Any], list[Source]]:
         """This is on the path of every step, so what depends only on keys or on shapes is looked up."""
+        if type(feed_dict) is not dict and not isinstance(feed_dict, Mapping):
+            raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
         route, sources = self.routes.get(tuple(feed_dict)) or self._route(feed_dict)
         arrays, shapes = [], []
         for node, key in route:
@@ -99,13 +102,14 @@ class Step:
 
     def _converted(self, node: Node, value: Any) -> Any:
         try:
+            if is_float(node.dtype) and not hasattr(value, "__cuda_array_interface__"):
+                value = as_numbers(value)
+                check_integers_survive(value, node.dtype)
             return self.options.backend.convert(value, node.dtype)
         except DtypeError as error:
             raise FeedError(f"cannot feed {describe(node)}, which is {node.dtype}: {error}") from None
 
     def _route(self, feed_dict: Mapping[Any, Any]) -> tuple[list[tuple[Any, Any]], list[Source]]:
-        if not isinstance(feed_dict, Mapping):
-            raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
         route = list(zip(self.placeholders, keys_for(list(self.placeholders), feed_dict, self.known)))
         sources = [node for node, key in route if key is None and isinstance(node, Source) and node._advances]
         return self.routes.setdefault(tuple(feed_dict), (route, sources))
