@@ -15,10 +15,9 @@ from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import building, current_origin, scope
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable
-from minigraph.ops.arithmetic import Add, square
+from minigraph.ops.arithmetic import Add, maximum, square
 from minigraph.ops.broadcast import Fill, SameShape
 from minigraph.ops.elementwise import astype, widen
-from minigraph.ops.logic import where
 from minigraph.ops.state import Group, Stateful, assign
 from minigraph.ops.transcendental import sqrt
 from minigraph.optim.parameters import Parameter, SparseParameter, sparse_lookups
@@ -88,7 +87,8 @@ class Optimizer:
             # Where no gradient arrives at all, as behind stop_gradient, not even weight decay applies.
             used = [x for x in lookups.get(variable, [variable]) if not _is_zero(found[x])]
             if used and variable in lookups:
-                parameters.append(SparseParameter(variable, used, [found[node] for node in used]))
+                with scope(self._name):  # so that pictures fold these nodes with the rest of the optimizer
+                    parameters.append(SparseParameter(variable, used, [found[node] for node in used]))
             elif used:
                 parameters.append(Parameter(variable, found[variable]))
         if not parameters:
@@ -100,9 +100,9 @@ class Optimizer:
         pairs = list(gradients_and_variables)
         graph = topological_order(gradient for gradient, _ in pairs if isinstance(gradient, Node))
         movable = set(_movable([variable for _, variable in pairs], graph))
-        if not movable:
-            raise OptionError("apply_gradients needs at least one (gradient, variable) pair")
         checked = [(SameShape(astype(g, x.dtype), x), x) for g, x in pairs if x in movable and g is not None]
+        if not checked:
+            raise OptionError("apply_gradients needs at least one (gradient, variable) pair")
         return self._train_op([Parameter(variable, gradient) for gradient, variable in checked])
 
     def _train_op(self, parameters: list[Parameter]) -> Node:
@@ -144,5 +144,5 @@ def clip_by_global_norm(gradients: Iterable[Any], limit: float) -> list[Node]:
         return []
     # The squares are summed in float64, since a gradient worth clipping may overflow float32 when squared.
     norm = sqrt(reduce(Add, [square(node.astype(FLOAT64)).sum() for node in nodes]))
-    scale = where(norm <= limit, 1, limit / norm)
+    scale = limit / maximum(norm, limit)
     return [(widen(node) * scale.astype(widen(node).dtype)).astype(node.dtype) for node in nodes]

@@ -139,4 +139,5 @@ class LambOptimizer(AdamWOptimizer):
     def _descent(self, p: Parameter, g: Node, clock: Clock) -> Node:
         direction = self._direction(p, g, clock)
         length, stride = sqrt(square(p.value).sum()), sqrt(square(direction).sum())
-        return p.scalar(clock.rate) * where((length > 0) & (stride > 0), length / stride, 1) * direction
+        both = (length > 0) & (stride > 0)
+        return p.scalar(clock.rate) * (where(both, length, 1) / where(both, stride, 1)) * direction
