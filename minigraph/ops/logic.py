@@ -130,4 +130,7 @@ answers(
     bitwise_and=And,
     bitwise_or=Or,
     invert=Not,
+    logical_and=And,
+    logical_or=Or,
+    logical_not=Not,
 )
