@@ -16,6 +16,7 @@ from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
 from minigraph.ops.elementwise import Elementwise
+from minigraph.ops.logic import Equal
 from minigraph.ops.matmul import AddProduct, Matmul
 from minigraph.ops.reductions import Reduce, Sum
 from minigraph.ops.regions import Assemble, Region, Slice
@@ -130,7 +131,14 @@ class _RowWork:
                 return copies[x]
             if math.prod(x._sizes) == width:  # the same for every row
                 return x if len(x._sizes) < 3 else Iota((width,), x.dtype) if isinstance(x, Iota) else x.reshape(width)
+            if isinstance(x, Equal) and any(isinstance(y, Iota) for y in x.inputs):
+                return moved(x)  # which class is the label: stored whole, it would be as large as the product
             return block_of(BroadcastTo(x, (*op._sizes[:-1], width)).reshape(self.rows, width))
+
+        def moved(elementwise: Op) -> Node:
+            copy = elementwise._with_inputs([as_rows(x) for x in elementwise.inputs])
+            copy._origin = current_origin()
+            return copy
 
         if isinstance(op, Matmul) and op in self.members:
             return Matmul(block_of(op.inputs[0]), op.inputs[1])
@@ -141,7 +149,6 @@ class _RowWork:
             axes = [0] * (op not in self.members) + [1] * (op._sizes[-1] == 1)
             return type(op)(copies[op.inputs[0]], axes, keepdims=True)
         if isinstance(op, (Reshaping, BroadcastTo)):
-            return BroadcastTo(copies[op.inputs[0]], (count, op._sizes[-1]))
-        copy = op._with_inputs([as_rows(x) for x in op.inputs])
-        copy._origin = current_origin()
-        return copy
+            x = copies[op.inputs[0]]
+            return x if x._sizes[-1] == op._sizes[-1] else BroadcastTo(x, (count, op._sizes[-1]))
+        return moved(op)

@@ -185,8 +185,10 @@ class _Scheduler:
         # Updates run last. Next come the scalars and sums that finish a loss, since placing them lets the
         # loss's terms join its gradient. All else keeps the order of the user's code, which keeps few arrays alive.
         scalar = not loop_sizes(node)
-        finishes = is_total(node) and node._origin.turn is None and self.family_waits_for[self.family[node]] == 0
+        finishes = is_total(node) and self.family_waits_for[self.family[node]] == 0
         rank = 0 if isinstance(node, Update) else 1 if scalar or finishes or base_of(node) is not node else 2
+        if node._origin.turn is not None and base_of(node) is node:
+            rank = 3  # once all that uses the blocks is placed, they can be placed one whole block at a time
         heapq.heappush(self.queue, (rank, self.position[node], node))
         self.ready[self.family[node]][node] = None
 

@@ -43,6 +43,9 @@ class _Loops(KernelWriter):
         self.longest_tile = BLOCK if not kernel.columns else 16 if self.along else 64
         # A tile of long rows should stay in the first-level cache from pass to pass.
         self.tile = max(1, min(16, 4096 // int(self.width))) if self.along else self.longest_tile
+        # A map with short lines would spend most of its time on their last few elements, one by one.
+        line, in_place = kernel.rows[-1], {x.buffer for x in kernel.reads} & {x.buffer for x in kernel.writes}
+        self.has_short_lines = not kernel.columns and len(kernel.rows) > 1 and typical(line) < 512 and not in_place
         self.in_scratch = [x for phase in self.phases if phase.level == Level.ELEMENT for x in phase.remembered]
 
     def launches(self) -> list[Launch]:
@@ -106,7 +109,11 @@ class _Loops(KernelWriter):
             for phase in self.phases:
                 for value in phase.reductions + (phase.remembered if phase.level == Level.ROW else []):
                     self.line(f"{local_type(value.dtype)} {value.name}s[{self.longest_tile}];")
-                if phase.level == Level.ROW:
+                if self.has_short_lines:
+                    with self._lanes(phase, kernel.rows[-1], "0"):
+                        self.line("const int64 r = at + j;")
+                        self._write_phase(phase, "")
+                elif phase.level == Level.ROW:
                     with self._over_rows(phase):
                         self._write_phase(phase, "")
                 elif self.along:
@@ -140,7 +147,7 @@ class _Loops(KernelWriter):
             with (
                 self._column_loops(len(self.column_names) - 1) as outer,
                 self.block(f"for (int64 start = 0; start < {length}; start += {BLOCK})"),
-                self._lanes(phase),
+                self._lanes(phase, self.kernel.columns[-1], "start"),
             ):
                 self._write_phase(
                     phase, f"r * (({self.size(self.width)} + 15LL) / 16 * 16) + {outer} * {length} + at + j"
@@ -149,19 +156,18 @@ class _Loops(KernelWriter):
                 self.line(f"{x.name}s[r] = {rounded(x.name, x.dtype)};")
 
     @contextmanager
-    def _lanes(self, phase: Phase) -> Iterator[None]:
+    def _lanes(self, phase: Phase, columns: int, start: str) -> Iterator[None]:
         """Goes through a block of a row a whole vector at a time, with no scalar loop for what is left over.
 
         The last vector is moved back to end with the row, and its sums skip the lanes that were already done.
         """
-        columns, lanes = self.kernel.columns[-1], self._lane_count(phase)
-        length, sums = self.size(columns), self._sums(phase)
+        lanes, length, sums = self._lane_count(phase, columns), self.size(columns), self._sums(phase)
         overlaps = lanes > 1 and (type(columns) is not int or columns % lanes != 0)
         every_lane = f"for (int j = 0; j < {lanes}; j++)"
         for name, combine, value in sums:
             self.line(f"{_part_type(combine, value.dtype)} {name}_lanes[{lanes}];")
             self.line(f"{every_lane} {name}_lanes[j] = {identity_text(combine, value.dtype)};")
-        with self.block(f"for (int64 next = start; next < mg_fewer(start + {BLOCK}, {length}); next += {lanes})"):
+        with self.block(f"for (int64 next = {start}; next < mg_fewer({start} + {BLOCK}, {length}); next += {lanes})"):
             self.line(f"const int64 at = {f'mg_fewer(next, {length} - {lanes})' if overlaps else 'next'};")
             self.line("const int done = next - at;")
             self.line("#pragma omp simd" + (" reduction(&:valid)" if _has_checks(phase.outputs) else ""))
@@ -177,11 +183,10 @@ class _Loops(KernelWriter):
                 self.line(f"for (int j = 0; j < {half}; j++) {name}_lanes[j] = mg_{combine}({both});")
             self.line(f"{name} = mg_{combine}({name}, {name}_lanes[0]);")
 
-    def _lane_count(self, phase: Phase) -> int:
+    def _lane_count(self, phase: Phase, columns: int) -> int:
         """A vector of the narrowest type in memory, if the row is as long."""
         accesses = [x.access for x in phase.computed] + [output.access for output in phase.outputs]
         lanes = 64 // min([4, *(x.buffer.dtype.itemsize for x in accesses if x is not None and x.buffer is not None)])
-        columns = self.kernel.columns[-1]
         if type(columns) is not int:
             return 16 if columns >= 16 else 1
         return min(lanes, 1 << (columns.bit_length() - 1))
