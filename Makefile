@@ -1,14 +1,22 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+GPU_WHEELS ?= build/gpu-wheels
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-cpu test-emulated lint bench gpu-wheels gpu-check
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/digits.py
 
-test: $(VENV)/has-test
+test: test-cpu test-emulated
+
+test-cpu: $(VENV)/has-test
 	$(BIN)/python -m pytest -q -n auto
+
+# Status 77 means that a tool is missing, and `run` has said which. That is a skip, except in CI.
+test-emulated: $(VENV)/has-test
+	tests/emulator/run $(BIN)/python -m pytest -q -n auto --device gpu || \
+		{ [ $$? = 77 ] && [ -z "$$CI" ] && echo "Skipped the GPU tests."; }
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -18,6 +26,15 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# These two use PYTHON itself, with no virtual environment: a GPU host has its own PyTorch. See docs/gpu.md.
+gpu-wheels:
+	tests/emulator/build_wheels $(PYTHON) $(GPU_WHEELS)
+	$(PYTHON) -m pip download --quiet --only-binary :all: --no-deps --dest $(GPU_WHEELS) \
+		graphviz mlxtend pygraphviz safetensors tqdm
+
+gpu-check:
+	$(PYTHON) -m tests.gpu.check --wheels $(GPU_WHEELS) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

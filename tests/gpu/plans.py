@@ -1,0 +1,26 @@
+"""The GPU's plan for a graph, made without a GPU and without data."""
+
+from minigraph.compiler.kernel import Kernel
+from minigraph.compiler.pipeline import make_plan
+from minigraph.gpu.codegen import TARGET
+from minigraph.runtime.step import Options, Step
+
+
+class _Planner:
+    def program(self, feeds, outputs):
+        return make_plan(outputs, TARGET)
+
+
+def plan_for(nodes, shapes=None, training=False):
+    """`shapes` is needed for placeholders whose own shape is not fully known."""
+    step = Step(nodes, "default", not training, Options(_Planner()), [])
+    return step._specialize(tuple((shapes or {}).get(x, x.shape) for x in step.placeholders))
+
+
+def kernels_reading(plan, name):
+    """The kernels that read the placeholder of this name."""
+    return [
+        step
+        for step in plan.steps
+        if isinstance(step, Kernel) and any(x.buffer.kind == "feed" and x.buffer.node.name == name for x in step.reads)
+    ]

@@ -1,0 +1,94 @@
+"""The kernels as NVIDIA's compiler sees them. These tests need nvcc, but neither a GPU nor the emulator."""
+
+import re
+from functools import cache
+
+import pytest
+
+import minigraph as mg
+from minigraph.gpu.codegen import CudaCode
+from minigraph.gpu.launch import Launch
+from minigraph.gpu.timing import PAUSE
+from tests.gpu.helpers import A100_SHARED, H100_SHARED
+from tests.gpu.loss_cases import CASES
+from tests.gpu.plans import kernels_reading, plan_for
+from tests.gpu.real_nvcc import compile_launches
+from tests.op_table import ROWS
+
+SHARED_LIMITS = {"sm_80": A100_SHARED, "sm_90": H100_SHARED}
+each_architecture = pytest.mark.parametrize("architecture", SHARED_LIMITS)
+
+BY_ROWS = ["dense softmax", "sparse softmax", "smoothed softmax", "softmax focal"]
+LOSS_SIZES = [
+    *((name, 32, 10, "float32") for name in CASES),
+    *((name, 4096, 1024, dtype) for name in CASES for dtype in ["float32", "float16", "float64"]),
+    *((name, 1024, width, "float32") for name in BY_ROWS for width in [1001, 32_000, 50_257, 256_000]),
+    *((name, 1024, 256_000, "float32") for name in ["nll", "kl_div"]),
+    *((name, 1024, 32_000, "float16") for name in BY_ROWS[:2]),
+    *((name, 1024, 16_001, "float64") for name in BY_ROWS[:2]),
+]
+
+
+def every_launch(code):
+    return [launch for launches in code.launches.values() for launch in launches]
+
+
+@cache
+def code_of(row_number, dtype):
+    row = ROWS[row_number]
+    built = row.build(dtype, shapes="batch")
+    wrt = built.wrt if dtype.startswith("float") else []
+    nodes = [built.output, *(mg.gradients(built.output, wrt, built.output) if wrt else [])]
+    return CudaCode(plan_for(nodes, {x: value.shape for x, value in built.feeds.items()}, row.training))
+
+
+def op_table():
+    return {(row.name, x): code_of(number, x) for number, row in enumerate(ROWS) for x in ("float32", *row.dtypes)}
+
+
+def test_no_built_in_op_goes_through_the_host():
+    assert [key for key, code in op_table().items() if code.in_python] == []
+
+
+def test_a_users_op_does_go_through_the_host():
+    class Own(mg.Op):
+        def infer_shape(self, input_shapes):
+            return input_shapes[0]
+
+    assert len(CudaCode(plan_for([Own(Own, [mg.placeholder("x", (3,))])])).in_python) == 1
+
+
+@each_architecture
+def test_the_op_table_and_the_routines_compile(architecture):
+    """Every routine that is launched must also be found in the module."""
+    launches = [launch for code in op_table().values() for launch in every_launch(code)]
+    launches.append(Launch(PAUSE.replace("pause_briefly", "NAME"), [], [], 1, is_generated=True))
+    compiled = compile_launches(launches, architecture)
+    assert {"mg_sort_runs", "mg_scatter_add_float64", "mg_cumsum_int64"} <= compiled.keys()
+    assert all(kernel.registers > 0 for kernel in compiled.values())
+
+
+def has_128_bits(instructions):
+    return any(re.search(r"global.*\.(v4\.[fbu]32|v2\.[fbu]64)$", text) for text in instructions)
+
+
+@each_architecture
+def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
+    launches, aligned = {}, {}
+    for key in LOSS_SIZES:
+        name, rows, width, dtype = key
+        loss, inputs = CASES[name].build(rows, width, dtype)
+        (gradient,) = mg.gradients(loss, inputs[:1])
+        alone = [[loss], [gradient]] if (width, dtype) == (1024, "float32") else []
+        plans = [plan_for(nodes) for nodes in [[loss, gradient], *alone]]
+        codes = [CudaCode(plan, SHARED_LIMITS[architecture]) for plan in plans]
+        launches[key] = [launch for code in codes for launch in every_launch(code)]
+        if width % 8 == 0:
+            aligned[key] = codes[0].launches[kernels_reading(plans[0], "prediction")[0]][0]
+
+    compiled = compile_launches([launch for each in launches.values() for launch in each], architecture)
+    assert {key: n for key, each in launches.items() for x in each if (n := compiled[x.function].local_bytes)} == {}
+    kernels = {key: compiled[launch.function] for key, launch in aligned.items()}
+    # NLL loads one element of each row.
+    assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.loads) and key[0] != "nll"] == []
+    assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.stores)] == []
