@@ -26,16 +26,16 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
     wide, nudges = in_float64(output, wrt)
     probe = Probe([wide], stabilize=True)
     at_rest = {**feeds, **{nudge: np.zeros(gradient.shape) for nudge, gradient in zip(nudges, gradients)}}
-    largest = max((float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in gradients), default=0)
+    largest = max(min(_largest(probe(at_rest)[0]), 1), *map(_largest, gradients))
     random = np.random.default_rng(0)
 
     def slope(nudge: Node, direction: Array, step: float) -> tuple[float, float]:
         """The central difference, and how much of it may be rounding error."""
         try:
-            above, below = (float(probe({**at_rest, nudge: sign * step * direction})[0].sum()) for sign in (1, -1))
+            above, below = (probe({**at_rest, nudge: sign * step * direction})[0] for sign in (1, -1))
         except NumericsError:  # the step left the function's domain
             return np.nan, 0
-        return (above - below) / (2 * step), 1e-15 * (abs(above) + abs(below)) / step
+        return float(np.sum(above - below)) / (2 * step), 1e-15 * float(np.sum(abs(above) + abs(below))) / step
 
     def comparison(nudge: Node, gradient: Array) -> Comparison:
         projected = gradient.size > EACH_ELEMENT
@@ -47,7 +47,7 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
         else:
             directions = list(np.eye(gradient.size).reshape(gradient.size, *gradient.shape))
             symbolic, scale = gradient, np.abs(gradient).max(initial=0).astype(np.float64)
-        # A gradient that should be 0 is left with the rounding errors of the larger ones.
+        # A gradient that should be 0 is left with the rounding errors of larger numbers.
         precision = float(np.finfo(gradient.dtype).eps)
         allowed = max(precision**0.5, 1e-6) * scale + precision * largest
         attempts = []
@@ -63,3 +63,7 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
 
     with np.errstate(all="ignore"):
         return [comparison(nudge, gradient) for nudge, gradient in zip(nudges, gradients)]
+
+
+def _largest(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -46,16 +47,15 @@ def as_markdown(title: str, steps: Sequence[Step]) -> str:
 
 
 def as_latex(title: str, steps: Sequence[Step]) -> str:
-    lines = [
+    preamble = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
         r"\usepackage{amsmath,color}",
         r"\setlength{\parindent}{0pt}",
         r"\newcommand{\formula}[2]{\par\smallskip\hangindent=7em\makebox[7em][l]{\itshape #1}$\displaystyle #2$\par}",
         r"\newcommand{\cell}[1]{\textcolor[rgb]{#1}{\rule{6pt}{6pt}}}",
-        r"\begin{document}\raggedright",
-        rf"{{\Large {latex_text(title)}\par}}",
     ]
+    lines = [r"\begin{document}\raggedright", rf"{{\Large {latex_text(title)}\par}}"]
     for heading, numbered in _by_phase(steps):
         lines.append(rf"\section*{{{heading}}}")
         for number, step in numbered:
@@ -66,7 +66,11 @@ def as_latex(title: str, steps: Sequence[Step]) -> str:
                 if array.size:
                     lines.append(rf"\formula{{}}{{{latex_matrix(array) if is_small(array) else _latex_heat(array)}}}")
             lines += [rf"\smallskip {latex_text(note)}\par" for note in step.notes]
-    return "\n".join([*lines, r"\end{document}", ""])
+    # pdfLaTeX stops at a letter that it has no font for, so it is told to print that letter's number.
+    for code in sorted({ord(letter) for line in lines for letter in line if not letter.isascii()}):
+        if code > 0xFF or not unicodedata.normalize("NFD", chr(code))[0].isascii():
+            preamble.append(rf"\ifdefined\pdftexversion\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}\fi")
+    return "\n".join([*preamble, *lines, r"\end{document}", ""])
 
 
 def _by_phase(steps: Sequence[Step]) -> Iterator[tuple[str, Iterator[tuple[int, Step]]]]:

@@ -124,7 +124,8 @@ def _gather_repeats(root: Frame) -> None:
                 first, *others = blocks[::-1] if blocks[0].backward else blocks
                 title = f"{others[0].title} … {others[-1].title} ({len(others)} like {first.title})"
                 repeats = Frame(f"r{first.id}", title, first.backward, "repeats", [*others], folded=True)
-                moved |= dict.fromkeys(others, repeats)
+                for block in others:
+                    moved[block], block.folded = repeats, True
         frame.members = list(dict.fromkeys(moved.get(member, member) for member in frame.members))
 
 

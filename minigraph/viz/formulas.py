@@ -13,10 +13,12 @@ from minigraph.ops import arithmetic, logic
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
 from minigraph.ops.composite import Gradient
 from minigraph.ops.einsum import Einsum
-from minigraph.ops.elementwise import Cast, Identity
+from minigraph.ops.elementwise import Cast, Elementwise, Identity
 from minigraph.ops.indexing import Index
 from minigraph.ops.losses.base import Loss
 from minigraph.ops.matmul import Matmul
+from minigraph.ops.reductions import Reduce
+from minigraph.ops.size import Size
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import Reshaping, Transpose
 from minigraph.viz import notation as n
@@ -47,6 +49,7 @@ _OTHERS: dict[type, Callable[..., Formula]] = {
     Power: lambda x, y: n.raised(x, f"^{y.enclosed(n.ATOM)}", y.latex),
     Identity: lambda x: x,
 }
+_FAMILIAR = (Elementwise, Reduce, Matmul, Broadcast, Reshaping, Transpose)
 _SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
 
 
@@ -103,11 +106,12 @@ class Reading:
 
 
 def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> Formula | None:
-    """A fused gradient in the simple ops that compute it, if they are few enough to read."""
+    """A fused gradient in the simple ops that compute it, if they are few and familiar."""
     stand_ins = [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
     (root,) = simplify(expand([node._with_inputs(stand_ins)]))
     order = topological_order([root], operands)
-    if sum(isinstance(each, Op) for each in order) > SPELLED_OUT_OPS:
+    ops = [each for each in order if isinstance(each, Op)]
+    if len(ops) > SPELLED_OUT_OPS or not all(isinstance(op, _FAMILIAR) for op in ops):
         return None
     inner = dict(zip(order, Interpreter(order)({new: values[old] for new, old in zip(stand_ins, node.inputs)})))
     names = {new: Reading(old, symbols, values).formula for new, old in zip(stand_ins, node.inputs)}
@@ -118,7 +122,7 @@ def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[N
 def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -> Formula:
     """One op, applied to the formulas of its operands."""
     kind: type = type(node)
-    if not isinstance(node, Op):
+    if not isinstance(node, Op) or isinstance(node, Size):
         return n.value_of(values[node])
     if kind in _INFIX:
         return n.infix(inputs[0], *_INFIX[kind], inputs[1])
@@ -130,7 +134,8 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
     if isinstance(node, Fill):
         return n.number(node.number)
     if isinstance(node, Cast):
-        return n.call(str(node.dtype), inputs)
+        is_number = _is_number(node.inputs[0]) or isinstance(node.inputs[0], Size)
+        return n.value_of(values[node]) if is_number else n.call(str(node.dtype), inputs)
     if isinstance(node, (Broadcast, Unbroadcast, Reshaping, Transpose)):
         return _spell_rearranging(node, inputs[0], values[node.inputs[0]].shape, values[node].shape)
     if isinstance(node, Index):
@@ -151,6 +156,8 @@ def summed_axes(before: tuple[int, ...], after: tuple[int, ...]) -> tuple[int, .
 def _spell_rearranging(node: Node, x: Formula, before: tuple[int, ...], after: tuple[int, ...]) -> Formula:
     if isinstance(node, Transpose):
         order, axes = node.permuted(range(len(before))), list(range(len(before)))
+        if list(order) == axes:
+            return x
         if len(axes) >= 2 and list(order) == axes[:-2] + axes[:-3:-1]:
             return n.raised(x, "ᵀ", r"\top")
         return n.call("transpose", [x, n.words(str(order))])

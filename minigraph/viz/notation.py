@@ -102,14 +102,16 @@ def equation(*sides: Formula) -> Formula:
 
 
 _IN_MATH = {
-    "−": "-", "·": r"\cdot", "×": r"\times", "∂": r"\partial", "Σ": r"\sum", "α": r"\alpha", "²": "^2", "ₜ": "_t",
+    "−": "-", "·": r"\cdot", "×": r"\times", "∂": r"\partial", "Σ": r"\sum", "²": "^2", "ₜ": "_t",
     "‖": r"\|", "…": r"\ldots", "→": r"\rightarrow", "←": r"\leftarrow", "<": "<", ">": ">", "|": "|",
     "\\": r"\backslash", "~": r"\sim", "^": r"\hat{\ }", "{": r"\{", "}": r"\}", "_": r"\_", "#": r"\#", "%": r"\%",
     "&": r"\&", "$": r"\$", "`": r"\grave{\ }", "‘": r"\lq", "’": "'",
 }  # fmt: skip
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_IN_MATH |= {letter: f"\\{name}" for letter, name in zip("αβγδεζηθλμνξπρστφχψω", _GREEK.split())}
 
 
 def latex_text(text: str) -> str:
-    """Text that stays text, both in LaTeX and in the math of Markdown, which escapes less inside \\text."""
+    """Text that stays text. Signs are set in math mode, where the standard fonts have them."""
     escaped = (f"${{{_IN_MATH[c]}}}$" if c in _IN_MATH else c for c in unicodedata.normalize("NFC", text))
     return "".join(escaped).replace("}$${", "}{")

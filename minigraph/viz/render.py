@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 
 def render(source: str, format: str) -> bytes:
-    environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # a PDF would otherwise hold today's date
+    environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # a PDF would otherwise hold the time of day
     try:
         done = subprocess.run(
             _command(format), input=source.encode(), capture_output=True, timeout=TIME_LIMIT, env=environment
@@ -28,6 +29,8 @@ def render(source: str, format: str) -> bytes:
         ) from None
     if done.returncode != 0 or not done.stdout:
         raise DeviceError(f"Graphviz could not draw the graph: {done.stderr.decode(errors='replace')[-500:]}")
+    if format == "pdf":  # older versions of Cairo ignore that variable. Spaces keep every offset as it is.
+        return re.sub(rb"/CreationDate \(D:[^)]*\)", lambda match: b" " * len(match[0]), done.stdout)
     return done.stdout
 
 

@@ -115,7 +115,7 @@ def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node,
         entry |= {"arrays": [[name.text, array] for name, array in step._arrays.items()]}
         if step.target is not None:
             entry["target"] = view.id(step.target)
-        if step.total is not None:  # "+ ?" stands for the shares that are still to come
+        if step.total is not None:  # "+ ?" stands for the contributions that are still to come
             entry["gradient"] = brief_text(step.total) + " + ?" * bool(step._awaited)
         view.steps.append(entry)
     return view

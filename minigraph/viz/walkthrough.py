@@ -148,7 +148,7 @@ class Walk:
         symbols = ChainMap({link.incoming: self.slope(op)}, self.symbols)
         reading = Reading(link.contribution, symbols, self.values)
         step.value = self.values[link.contribution]
-        left = self.slope(source) if len(self.arriving[source]) == 1 else n.words("share")
+        left = self.slope(source) if len(self.arriving[source]) == 1 else n.words("contribution")
         step.lines.append(("rule", n.equation(left, reading.formula)))
         step.lines += [("with", definition) for definition in reading.definitions]
         for node in reading.inner:
@@ -194,12 +194,12 @@ class Walk:
         if step._awaited:
             users = list(dict.fromkeys(self.name(link.op).text for link in links[len(sums) : len(sums) + 5]))
             step.notes.append(
-                f"{name} is used {len(links)} times, and its gradient is the sum of one share for each use. It "
-                f"waits for {count_text(step._awaited, 'more share')}, from {', '.join(users)}"
+                f"{name} is used {len(links)} times, and its gradient is the sum of one contribution from each use. It "
+                f"waits for {count_text(step._awaited, 'more contribution')}, from {', '.join(users)}"
                 f"{', …' * (step._awaited > 5)}: until then, its gradient is incomplete and cannot be used."
             )
         else:
-            step.notes.append(f"All {len(links)} shares have arrived, so the gradient by {name} is complete.")
+            step.notes.append(f"All {len(links)} contributions have arrived, so the gradient by {name} is complete.")
 
     def _check(self) -> Step:
         step = Step("check", "Compare with finite differences", self.output)

@@ -65,15 +65,14 @@ class View {
     return [...found.values()];
   }
 
-  // Returns null if the picture would be too large.
+  // Returns null if the picture would be too large, and folding could help.
   layOut(direction) {
     const items = this.items.filter((item) => this.shownAs(item.id) === item.id);
     const arrows = this.visibleArrows();
-    if (items.length > MAX_BOXES || arrows.length > MAX_ARROWS) return null;
-    const graph = new dagre.graphlib.Graph({ compound: true });
-    // dagre spends one rank's gap on each frame's border, which leaves room for the frame's label.
-    graph.setGraph({ rankdir: direction, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
     const isOpen = (item) => item.kind === "frame" && !item.folded;
+    if ((items.length > MAX_BOXES || arrows.length > MAX_ARROWS) && items.some(isOpen)) return null;
+    const graph = new dagre.graphlib.Graph({ compound: true });
+    graph.setGraph({ rankdir: direction, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
     for (const item of items) {
       graph.setNode(item.id, isOpen(item) ? {} : this.sizeOf(item));
       if (item.parent !== "root") graph.setParent(item.id, item.parent);

@@ -6,7 +6,7 @@ const LEGEND = [
   ["Click", "A node shows its details. ⊞ opens a scope, and ⊟ folds it."],
   ["Drag", "Move the graph. The wheel zooms."],
   ["Boxes", "Square: an input. Double sides: a variable. Round: an op. Dashed: a backward node. Pointed: an update."],
-  ["Heat maps", "Orange is positive, blue negative, and ink not finite. The range is written above each."],
+  ["Heat maps", "Orange is positive and blue negative. A cell in the colour of this text is not finite."],
 ];
 
 function html(tag, className, ...children) {
@@ -67,7 +67,7 @@ function trail(view, step) {
   const earlier = view.steps.slice(Math.max(0, view.position - 7), view.position - 1);
   const results = earlier.filter((each) => each.phase === step.phase).flatMap((each) => {
     const line = each.lines.findLast(([label]) => /^(numbers|seed|sum|input|variable)/.test(label));
-    return line ? [html("li", "", line[1])] : [];
+    return line ? [html("li", "", line[1], line[0] === "sum so far" ? " + ?" : "")] : [];
   });
   return results.length && !step.arrays.length ? [html("h3", "", "So far"), html("ul", "trail", ...results)] : [];
 }

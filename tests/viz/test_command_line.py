@@ -1,0 +1,105 @@
+import contextlib
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import minigraph as mg
+from minigraph.__main__ import main
+from minigraph.viz.expression import MAX_DEPTH, MAX_LENGTH, parse, parse_value
+
+NAMES = {name: mg.placeholder(name, (), "float64") for name in "xy"}
+FUZZ = settings(max_examples=300, deadline=None, derandomize=True, database=None)
+
+
+def test_the_command_from_a_shell_even_in_an_ascii_terminal(tmp_path):
+    command = [sys.executable, "-m", "minigraph", "explain", "log(1 + exp(w*x + b))", "x=2", "w=-1", "b=0.5"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"{2 / (1 + math.exp(1.5)):.6f}" in done.stdout
+    assert main([*command[3:], "-o", str(tmp_path / "walk.html")]) == 0
+    assert "0.3649" in (tmp_path / "walk.html").read_text(encoding="utf-8")
+
+
+def test_arrays_a_leading_minus_and_chosen_targets(capsys):
+    assert main(["explain", "-sum(x@w)", "x=[[1,2],[3,4]]", "w=[.5, +1]", "--wrt", "w"]) == 0
+    text = capsys.readouterr().out
+    assert "∂f/∂w = [-4, -6], and by differences [-4, -6]" in text
+    assert "∂f/∂x" not in text
+
+
+def test_info(capsys):
+    assert main(["info"]) == 0
+    assert f"NumPy {np.__version__}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["x +", "x=1"], "at the end: expected a number"),
+        (["2x", "x=1"], "at 'x' (character 2): expected an operator"),
+        (["x + z", "x=1"], "as in z=2"),
+        (["x.real", "x=1"], "at '.'"),
+        (["print(x)", "x=1"], "the functions are abs, cos"),
+        (["maximum(x)", "x=1"], "expected ','"),
+        (["x + 1e999", "x=1"], "too large"),
+        (["x", "x=1", "x=2"], "more than one value"),
+        (["x", "x=[1,[2]]"], "expected a value"),
+        (["x", "x=nan"], "expected a value"),
+        (["x", "x"], "expected a value"),
+        (["x", "x=1", "y=2"], "does not depend on 'y'"),
+        (["x", "x=1", "--wrt", "q"], "--wrt takes some of x"),
+        (["x + y", "x=[1,2]", "y=[1,2,3]"], "(3,)"),
+        (["x", "x=1", "-o", "no-such-folder/walk.md"], "no-such-folder"),
+        (["(" * (MAX_DEPTH + 1) + "x" + ")" * (MAX_DEPTH + 1), "x=1"], f"may nest {MAX_DEPTH} deep"),
+        (["x" + "+x" * (MAX_LENGTH // 2), "x=1"], f"may have {MAX_LENGTH} characters"),
+    ],
+    ids=range(17),
+)
+def test_bad_input_gets_one_clear_line(capsys, arguments, message):
+    assert main(["explain", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_limits_themselves_are_allowed():
+    deep, long = "sin(" * MAX_DEPTH + "x" + ")" * MAX_DEPTH, " x" + "+x" * (MAX_LENGTH // 2 - 1)
+    assert mg.evaluate([parse(deep, NAMES), parse(long, NAMES)], {"x": 0}) == [0, 0]
+
+
+PIECES = [*"xyz+-*/^@(),. 019e_[]'\\\0²", "**", "exp", "sum", "mse", "1e999", "__import__"]
+
+
+@FUZZ
+@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_any_text_parses_or_is_refused(text):
+    with contextlib.suppress(mg.MinigraphError):
+        assert isinstance(parse(text, NAMES), mg.Node)
+    with contextlib.suppress(mg.OptionError):
+        assert np.isfinite(parse_value(f"x={text}")[1]).all()
+
+
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["x", "y"]),
+    lambda inner: (
+        st.tuples(inner, st.sampled_from([" + ", "-", "*", " / ", "**"]), inner).map("".join)
+        | st.tuples(st.sampled_from(["({})", "-{}", "+{}", "tanh({})", "(2.5e-1*x*{})"]), inner).map(
+            lambda pair: pair[0].format(pair[1])
+        )
+    ),
+    max_leaves=8,
+)
+
+
+@FUZZ
+@given(EXPRESSIONS)
+def test_precedence_is_pythons(text):
+    values = {"x": np.float64(1.25), "y": np.float64(0.5)}
+    with np.errstate(all="ignore"):
+        expected = eval(text, {"tanh": np.tanh, **values})
+    found = mg.evaluate(parse(text, NAMES), {NAMES[name]: value for name, value in values.items()})
+    np.testing.assert_allclose(found, expected, rtol=1e-9)

@@ -1,0 +1,207 @@
+import math
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import minigraph as mg
+from tests import op_table
+from tests.viz.graphs import AWKWARD, mlp, named
+
+
+def lines(step):
+    return {label: str(formula) for label, formula in step.lines}
+
+
+def steps_to(explanation, node):
+    return [step for step in explanation.steps if step.target is node and step.node is not node]
+
+
+def verdicts(explanation):
+    return [label for label, _ in explanation.steps[-1].lines]
+
+
+class Cube(mg.Op):
+    def __init__(self, x, factor=3):
+        super().__init__(Cube, [x])
+        self.factor = factor
+
+    def infer_shape(self, input_shapes):
+        return input_shapes[0]
+
+    def compute(self, input_vals, output_val, stream_handle=None):
+        output_val[:] = input_vals[0].asnumpy() ** 3
+
+    def gradient(self, output_grad):
+        return [self.factor * self.inputs[0] ** 2 * output_grad]
+
+
+def test_a_scalar_expression():
+    x, w, b = (mg.placeholder(name, ()) for name in "xwb")
+    explanation = mg.explain(mg.log(1 + mg.exp(w * x + b)), [w, b, x], {x: 2, w: -1, b: 0.5})
+    slope = 1 / (1 + math.exp(1.5))
+    np.testing.assert_allclose(explanation.gradients, [2 * slope, slope, -slope], rtol=1e-6)
+    assert [step.phase for step in explanation.steps] == ["forward"] * 8 + ["backward"] * 8 + ["check"]
+    assert lines(*steps_to(explanation, w)) == {
+        "forward": "v1 = w · x",
+        "incoming": "∂f/∂v1 = 0.1824",
+        "rule": "∂f/∂w = ∂f/∂v1 · x",
+        "numbers": "∂f/∂w = 0.1824 · 2 = 0.3649",
+    }
+    assert lines(explanation.steps[7])["stable form"] == "f = softplus(v2) = 0.2014"
+    assert verdicts(explanation) == ["agrees"] * 3
+    assert "∂f/∂w = 0.1824 · 2 = 0.3649" in str(explanation)
+
+
+def test_a_reused_node_waits_for_all_its_users():
+    x = mg.placeholder("x", ())
+    u = x * x
+    u.name = "u"
+    explanation = mg.explain(u * u + u, x, {x: 3})
+    steps = steps_to(explanation, u)
+    assert [(float(step.value), float(step.total)) for step in steps] == [(1, 1), (9, 10), (9, 19)]
+    assert "waits for 2 more contributions, from v1" in steps[0].notes[0]
+    assert lines(steps[2])["sum"] == "∂f/∂u = 10 + 9 = 19"
+    assert explanation.steps.index(steps[2]) < explanation.steps.index(steps_to(explanation, x)[0])
+    assert explanation.gradients == [114]
+
+
+def test_a_broadcast_is_mentioned_only_where_the_fed_shapes_have_one():
+    x, b = mg.placeholder("x"), mg.placeholder("b")
+    output = mg.square(x + b).sum()
+    (step,) = steps_to(mg.explain(output, [b], {x: np.ones((2, 3, 4)), b: np.ones((3, 1))}), b)
+    assert lines(step)["rule"] == "∂f/∂b = sum(∂f/∂v1, axes=(0, 2))"
+    assert "from (3, 1) to (2, 3, 4)" in step.notes[0]
+    (step,) = steps_to(mg.explain(output, [b], {x: [1, 2], b: [3, 4]}), b)
+    assert (lines(step)["rule"], step.notes) == ("∂f/∂b = ∂f/∂v1", [])
+
+
+def test_a_users_rule_is_printed_as_it_is_and_checked():
+    x = mg.placeholder("x", ())
+    right, wrong = (mg.explain(Cube(x, factor), [x], {x: 2}) for factor in (3, 2))
+    assert lines(*steps_to(right, x))["rule"] == "∂f/∂x = 3 · x^2 · ∂f/∂f"
+    assert lines(*steps_to(wrong, x))["numbers"] == "∂f/∂x = 2 · 2^2 · 1 = 8"
+    assert (verdicts(right), verdicts(wrong)) == (["agrees"], ["DIFFERS"])
+    many = mg.placeholder("many", (50,))
+    assert verdicts(mg.explain(Cube(many, 3.01), [many], {many: np.linspace(1, 2, 50)})) == ["DIFFERS"]
+
+
+def test_the_printed_numbers_add_up_to_what_is_claimed(monkeypatch):
+    """Python's own precedence judges the parentheses."""
+    monkeypatch.setattr("minigraph.viz.notation.number_text", lambda number: f"{number:.15g}")
+    x, y = mg.placeholder("x", (), "float64"), mg.placeholder("y", (), "float64")
+    output = (x - (y - x)) / (x * y) - -(mg.square(-x) ** y) + mg.tanh(x / (y / x)) * mg.sqrt(y) + mg.cos(x - y) ** 3
+    checked = 0
+    for step in mg.explain(output, [x, y], {x: -1.5, y: 0.75}).steps:
+        for label, formula in step.lines:
+            if label in ("numbers", "sum") and formula.text.count(" = ") == 2:
+                _, middle, result = formula.text.split(" = ")
+                python = middle.translate(str.maketrans({"·": "*", "−": "-", "^": "**", "²": "**2"}))
+                assert eval(python, vars(math)) == pytest.approx(float(result), rel=1e-9), formula.text
+                checked += 1
+    assert checked > 35
+
+
+def test_it_agrees_with_an_executor_and_shows_a_fused_loss(executor):
+    loss, weights, feeds = mlp()
+    explanation = mg.explain(loss, weights, feeds)
+    for found, expected in zip(explanation.gradients, executor(mg.gradients(loss, weights)).run(feed_dict=feeds)):
+        np.testing.assert_allclose(found, np.asarray(expected), rtol=1e-4, atol=1e-6)
+    assert verdicts(explanation) == ["agrees"] * 4
+    text = str(explanation)
+    assert "L = mean(logsumexp(z) − z[y])" in text
+    assert "∂L/∂hidden/w = xᵀ @ ∂L/∂v1" in text
+    assert "█" in text  # a heat map, where the array is too large to print
+
+
+@pytest.mark.parametrize("row", [row for row in op_table.ROWS if row.build().wrt], ids=lambda row: row.name)
+def test_every_op_can_be_explained(row):
+    output, _, wrt, feeds = row.build(shapes="batch")
+    explanation = mg.explain(output, wrt, feeds)
+    assert verdicts(explanation) == ["agrees"] * len(wrt), str(explanation)
+    assert all(
+        "rule" in lines(step)
+        for step in explanation.steps
+        if step.value is not None and step.node.inputs and step.target is not step.node
+    )
+
+
+def test_the_graph_is_walked_as_written_even_where_it_overflows():
+    x = mg.placeholder("x", ())
+    explanation = mg.explain(mg.log(1 + mg.exp(x)), [x], {x: 100})
+    assert np.isnan(explanation.gradients[0])
+    assert lines(explanation.steps[-1]) == {"DIFFERS": "∂f/∂x = nan, and by differences 1", "an executor": "∂f/∂x = 1"}
+
+
+def test_no_gradient_passes_stop_gradient():
+    x = mg.placeholder("x", (2,))
+    explanation = mg.explain(mg.stop_gradient(x), [x], {x: [1, 2]})
+    np.testing.assert_array_equal(explanation.gradients, [[0, 0]])
+    assert "passes no gradient" in steps_to(explanation, x)[0].notes[0]
+
+
+def test_inner_nodes_repeats_and_the_output_itself_as_targets():
+    x = mg.placeholder("x", ())
+    u = 2 * x
+    y = u * u
+    explanation = mg.explain(y, [u, x, x, y], {x: 3})
+    assert explanation.gradients == [12, 24, 24, 1]
+    assert verdicts(explanation) == ["agrees"] * 4
+
+
+def test_namesakes_get_different_symbols():
+    a, b, c = (mg.placeholder(name, ()) for name in ["x", "x", "v1"])
+    assert "v2 = x · x#2" in str(mg.explain(a * b + c, [a], {a: 1, b: 2, c: 3}))
+
+
+def test_a_deep_graph():
+    y = x = mg.placeholder("x", ())
+    for _ in range(3000):
+        y = y + 1
+    assert mg.explain(y, [x], {x: 0}).gradients == [1]
+
+
+def test_bad_arguments(tmp_path):
+    x, other = mg.placeholder("x", ()), mg.placeholder("other", ())
+    with pytest.raises(mg.GradientError, match="does not depend on 'other'"):
+        mg.explain(x * x, [other], {x: 1})
+    with pytest.raises(mg.FeedError, match="no value was fed for 'x'"):
+        mg.explain(x * x, [x])
+    with pytest.raises(mg.OptionError, match="at least one"):
+        mg.explain(x * x, [], {x: 1})
+    with pytest.raises(mg.OptionError, match=r"\.tex"):
+        mg.explain(x * x, [x], {x: 1}).save(tmp_path / "walk.svg")
+
+
+def awkward_explanation(names):
+    inputs, outputs = zip(*map(named, names))
+    return mg.explain(mg.stack(outputs).sum(), inputs, dict.fromkeys(inputs, 1))
+
+
+def test_awkward_names_stay_text_in_markdown(tmp_path):
+    awkward_explanation(AWKWARD).save(tmp_path / "walk.md")
+    text = (tmp_path / "walk.md").read_text(encoding="utf-8")
+    prose = re.sub(r"(?ms)^(`{3,})text\n.*?^\1$", "", text)
+    assert not re.search(r"[<>*`\[\]$]", re.sub(r"\\.", "", prose))
+    for name in AWKWARD:
+        assert name in re.sub(r"\\(.)", r"\1", prose)
+
+
+def test_latex_has_the_rule_and_keeps_names_as_text(tmp_path):
+    x = mg.placeholder(r"\input{x}_50%", ())
+    mg.explain(mg.log(x), [x], {x: 4}).save(tmp_path / "walk.tex")
+    text = (tmp_path / "walk.tex").read_text(encoding="utf-8")
+    assert r"= \frac{1}{4} = 0.25" in text
+    assert r"\input" not in text
+    assert not re.search(r"(?<!\\)%", text)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(tmp_path):
+    for explanation in (mg.explain(*mlp()), awkward_explanation(AWKWARD)):
+        explanation.save(tmp_path / "walk.tex")
+        command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "walk.tex"]
+        done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
+        assert done.returncode == 0, done.stdout[-1000:]
