@@ -37,6 +37,11 @@ def broadcast():
     return mg.sum(mg.square(x @ w + b)), [w, b], {x: [[1, 2], [0, 1], [-1, 1], [2, 0]]}
 
 
+def overflow():
+    x = mg.placeholder("x", ())
+    return mg.log(1 + mg.exp(x)), [x], {x: 100}
+
+
 def mlp():
     x, y = mg.placeholder("x", (None, 784)), mg.placeholder("y", (None,), "int32")
     hidden, output = Linear(784, 64, activation=mg.relu, name="hidden"), Linear(64, 10, name="output")
@@ -95,6 +100,7 @@ def main(folder, browser):
         (logistic, "from v1 to w", "walkthrough.png"),
         (reused, "from v1 to u", "reused-node.png"),
         (broadcast, "to b", "broadcast.png"),
+        (overflow, "to x", "overflow.png"),
     ]:
         explanation = mg.explain(*model())
         explanation.save(file)
@@ -107,8 +113,9 @@ def main(folder, browser):
     screenshot(browser, file, "kernels.png", step=2, tab="Kernels", size=(1280, 760))
 
     loss, feeds = transformer()
-    mg.viz.export(training(loss), file, feeds, depth=1)
-    screenshot(browser, file, "transformer.png", theme="dark", size=(1280, 760))
+    weights = [node for node in training(loss).topo_order if isinstance(node, mg.Variable) and node.trainable]
+    mg.explain(loss, weights, feeds).save(file)
+    screenshot(browser, file, "transformer.png", theme="dark", size=(1280, 1000))
 
     x = mg.placeholder("x", ())
     (slope,) = mg.gradients(mg.sin(x), [x])
