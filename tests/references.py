@@ -148,7 +148,7 @@ def nll(log_p, labels, weight=None, ignore_index=-100, axis=-1, label_smoothing=
 def sparse_softmax_cross_entropy(z, labels, weight=None, is_grad=False, **options):
     if is_grad:
         return (softmax(z) - one_hot(labels, z.shape[-1])) / len(z)
-    return nll(log_softmax(z), labels, weight, **options)
+    return nll(log_softmax(z, options.get("axis", -1)), labels, weight, **options)
 
 
 def softmax_focal(z, labels, gamma=2.0, **options):

@@ -86,6 +86,7 @@ class Gpu:
                 f"there is no gpu({number}): CUDA sees {count}. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
             )
         self.device = self.cuda.Device(number)
+        self.shared_limit = self.device.get_attribute(self.cuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self.trash: deque[Callable[[], None]] = deque()  # filled by destructors, on any thread
         self.spare: dict[int, list[Any]] = defaultdict(list)  # allocations by size
         self.spare_bytes = 0

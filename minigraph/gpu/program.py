@@ -17,6 +17,7 @@ from minigraph.gpu.device import open_gpu
 from minigraph.gpu.graphs import CudaGraph
 from minigraph.gpu.launch import Launch
 from minigraph.gpu.places import Places, Scratch
+from minigraph.gpu.teams import REDUCTION_BYTES
 from minigraph.gpu.timing import device_seconds
 from minigraph.gpu.toolchain import find_nvcc, load_module
 from minigraph.graph.device import Device
@@ -51,8 +52,7 @@ class GpuBackend:
 class GpuProgram:
     def __init__(self, scratch: Scratch, plan: Plan, feeds: Sequence[Node]) -> None:
         self.plan, self.gpu = plan, scratch.gpu
-        shared_limit = self.gpu.device.get_attribute(self.gpu.cuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
-        self.code = code = CudaCode(plan, shared_limit)
+        self.code = code = CudaCode(plan, self.gpu.shared_limit)
         module = load_module(self.gpu, code.source)
         self.functions = {x.function: self._function(module, x) for each in code.launches.values() for x in each}
         self.cublas = open_cublas(self.gpu) if code.products else None
@@ -75,8 +75,10 @@ class GpuProgram:
 
     def _function(self, module: Any, launch: Launch) -> Any:
         function = module.get_function(self.code.name_of(launch))
-        if launch.shared_bytes:  # more than 48 KiB must be asked for
-            function.set_attribute(self.gpu.cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes)
+        if launch.shared_bytes:
+            # More than 48 KiB must be asked for. Ask for all, as programs for other widths may share the function.
+            allowance = self.gpu.cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+            function.set_attribute(allowance, self.gpu.shared_limit - REDUCTION_BYTES)
         return function.prepare("q" * (2 * len(launch.pointers) + len(launch.sizes)))
 
     def run(self, feeds: list[Any], seconds: dict[Step, float] | None = None) -> list[DeviceArray]:

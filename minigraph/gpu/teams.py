@@ -8,7 +8,7 @@ from minigraph.gpu.launch import BLOCK
 from minigraph.graph.dtypes import FLOAT64
 
 WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
-REDUCTION_BYTES = 4096  # of shared memory that is left for reductions
+REDUCTION_BYTES = 1024  # of shared memory that is left for reductions
 PACKED_FROM = 16_384  # elements; a smaller map gains more from many threads than from wide loads
 
 
@@ -50,8 +50,8 @@ def can_pack(access: Access, pack: int) -> bool:
 def choose_team(kernel: Kernel, shared_limit: int) -> Team:
     """`shared_limit` is the most bytes of shared memory that the GPU gives to one block."""
     team = _layout(kernel, shared_limit)
-    is_heavy = _has_doubles(kernel) or team.turns * team.pack > 16 or team.shared_slots > 0
-    return team._replace(is_heavy=is_heavy)
+    holds_much = team.turns * team.pack > 16 or team.shared_slots > 0
+    return team._replace(is_heavy=holds_much or _has_doubles(kernel) or (team.is_spread and team.size == 16))
 
 
 def _layout(kernel: Kernel, shared_limit: int) -> Team:
@@ -60,9 +60,10 @@ def _layout(kernel: Kernel, shared_limit: int) -> Team:
         return Team(pack=_pack(kernel, kernel.rows[-1]) if rows >= PACKED_FROM else 1)
     held = _words_held(kernel)
     if not kernel.columns_are_inner:
-        size = min(32, _power_of_two(width / 16)) if rows < 2**16 else 1
+        most = 16 if held or _has_doubles(kernel) else 32  # in a block of 32 × 32, a thread has only 64 registers
+        size = min(most, _power_of_two(width / 16)) if rows < 2**16 else 1
         turns = _power_of_two(width / size)
-        return Team(size, 1, turns if 0 < turns * held <= 32 else 0, is_spread=size > 1)
+        return Team(size, 1, turns if turns <= 16 and 0 < turns * held <= 32 else 0, is_spread=size > 1)
     pack = _pack(kernel, kernel.columns[-1])
     size = min(512, _power_of_two(width / pack / 4))
     turns = _power_of_two(width / pack / size)

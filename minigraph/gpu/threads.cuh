@@ -42,6 +42,12 @@ MG_COMBINER(max)
 MG_COMBINER(min)
 MG_COMBINER(peak)
 
+// A kernel's reductions all use this one array, since shared memory is scarce.
+template <int COUNT> MG_INLINE void *mg_shared_slots() {
+    __shared__ int64 slots[COUNT];
+    return slots;
+}
+
 // Combines the values of each TEAM neighbouring threads in a fixed order, and gives all of them the result.
 // Every thread of the block must call it.
 template <int TEAM, class T, class Combine> MG_INLINE T mg_team_reduce(T value, Combine combine) {
@@ -49,7 +55,7 @@ template <int TEAM, class T, class Combine> MG_INLINE T mg_team_reduce(T value, 
     for (int distance = (TEAM < 32 ? TEAM : 32) / 2; distance > 0; distance /= 2)
         value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
     if constexpr (TEAM > 32) {
-        __shared__ T of_warp[32];
+        T *const of_warp = (T *)mg_shared_slots<32>();
         if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
         __syncthreads();
         const T *of_team = of_warp + threadIdx.x / TEAM * (TEAM / 32);
@@ -61,7 +67,7 @@ template <int TEAM, class T, class Combine> MG_INLINE T mg_team_reduce(T value, 
 
 // The same for teams whose threads are a warp apart, as when each lane of a warp has its own row.
 template <int TEAM, class T, class Combine> MG_INLINE T mg_spread_reduce(T value, Combine combine) {
-    __shared__ T of_thread[TEAM * 32];
+    T *const of_thread = (T *)mg_shared_slots<TEAM * 32>();
     of_thread[threadIdx.x] = value;
     __syncthreads();
     value = of_thread[threadIdx.x % 32];

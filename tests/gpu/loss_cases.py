@@ -25,6 +25,10 @@ def labels(random, rows, width):
     return random.integers(0, width, rows, dtype="int32")
 
 
+def column_labels(random, rows, width):
+    return labels(random, width, rows)
+
+
 def flags(random, rows, width):
     return random.random((rows, width)) < 0.7
 
@@ -92,6 +96,7 @@ CASES = {
     "dense softmax": plain("softmax_cross_entropy", normal, distributions),
     "sparse softmax": plain("sparse_softmax_cross_entropy", normal, labels),
     "smoothed softmax": plain("sparse_softmax_cross_entropy", normal, labels, class_weights, label_smoothing=0.1),
+    "softmax down columns": plain("sparse_softmax_cross_entropy", normal, column_labels, axis=0),
     "kl_div": plain("kl_div", normal, probabilities),
     "binary focal": plain("binary_focal", normal, probabilities),
     "softmax focal": plain("softmax_focal", normal, labels),

@@ -23,6 +23,7 @@ LOSS_SIZES = [
     *((name, 32, 10, "float32") for name in CASES),
     *((name, 4096, 1024, dtype) for name in CASES for dtype in ["float32", "float16", "float64"]),
     *((name, 1024, width, "float32") for name in BY_ROWS for width in [1001, 32_000, 50_257, 256_000]),
+    *(("softmax down columns", classes, 4096, "float32") for classes in [21, 250, 500]),
     *((name, 1024, 256_000, "float32") for name in ["nll", "kl_div"]),
     *((name, 1024, 32_000, "float16") for name in BY_ROWS[:2]),
     *((name, 1024, 16_001, "float64") for name in BY_ROWS[:2]),
@@ -42,8 +43,18 @@ def code_of(row_number, dtype):
     return CudaCode(plan_for(nodes, {x: value.shape for x, value in built.feeds.items()}, row.training))
 
 
+def training_step(optimizer):
+    """What the op table lacks: random numbers, and dense and sparse updates."""
+    ids = mg.placeholder("ids", (8,), "int32")
+    table, w, centers = (mg.init.ones((8, 8), name=name) for name in ("table", "w", "centers"))
+    loss = mg.losses.center(mg.dropout(mg.embedding(table, ids, sparse=True), 0.5) @ w, ids, centers)
+    return CudaCode(plan_for([optimizer(0.1).minimize(loss)], training=True))
+
+
 def op_table():
-    return {(row.name, x): code_of(number, x) for number, row in enumerate(ROWS) for x in ("float32", *row.dtypes)}
+    codes = {(row.name, x): code_of(number, x) for number, row in enumerate(ROWS) for x in ("float32", *row.dtypes)}
+    optimizers = [name for name in dir(mg.optim) if name.endswith("Optimizer") and name != "Optimizer"]
+    return codes | {name: training_step(getattr(mg.optim, name)) for name in optimizers}
 
 
 def test_no_built_in_op_goes_through_the_host():
@@ -64,7 +75,7 @@ def test_the_op_table_and_the_routines_compile(architecture):
     launches = [launch for code in op_table().values() for launch in every_launch(code)]
     launches.append(Launch(PAUSE.replace("pause_briefly", "NAME"), [], [], 1, is_generated=True))
     compiled = compile_launches(launches, architecture)
-    assert {"mg_sort_runs", "mg_scatter_add_float64", "mg_cumsum_int64"} <= compiled.keys()
+    assert {"mg_sort_runs", "mg_scatter_add_float64", "mg_scatter_set_4", "mg_cumsum_int64"} <= compiled.keys()
     assert all(kernel.registers > 0 for kernel in compiled.values())
 
 
@@ -83,7 +94,7 @@ def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
         plans = [plan_for(nodes) for nodes in [[loss, gradient], *alone]]
         codes = [CudaCode(plan, SHARED_LIMITS[architecture]) for plan in plans]
         launches[key] = [launch for code in codes for launch in every_launch(code)]
-        if width % 8 == 0:
+        if width % 8 == 0 and name != "softmax down columns":  # there, a warp loads neighbouring elements
             aligned[key] = codes[0].launches[kernels_reading(plans[0], "prediction")[0]][0]
 
     compiled = compile_launches([launch for each in launches.values() for launch in each], architecture)

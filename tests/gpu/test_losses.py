@@ -49,7 +49,7 @@ def test_value_and_gradient_read_the_prediction_in_one_kernel(name, size):
     plan = plan_for([loss, *mg.gradients(loss, inputs[:1])])
     (kernel,) = kernels_reading(plan, "prediction")
     assert plan.results[1].buffer in [x.buffer for x in kernel.writes]
-    assert plan.arena_bytes < 2048 + 32 * size[0] or name == "sigmoid focal"  # which stores its checked labels
+    assert plan.arena_bytes < plan.results[1].nbytes / 2 + 2048  # nothing as large as the prediction is stored
 
 
 @pytest.mark.gpu

@@ -82,8 +82,8 @@ def test_rows(rows, classes, dtype, layout):
         ((3, 10, 7, 13), 1, "float32", (1, 1, "registers")),
         ((3, 21, 37), 1, "float16", (2, 1, "registers spread")),
         ((2, 150, 19), 1, "float32", (16, 1, "registers spread")),
-        ((1000, 33), 0, "float32", (32, 1, "registers spread")),
-        ((1100, 5), 0, "float64", (32, 1, "memory spread")),
+        ((250, 33), 0, "float32", (16, 1, "registers spread")),
+        ((1100, 5), 0, "float64", (16, 1, "memory spread")),
     ],
     ids=str,
 )
@@ -138,7 +138,7 @@ def test_maps_and_totals(monkeypatch, shape, dtype, pack, most_blocks):
 
 
 @pytest.mark.skipif(is_emulated(), reason="too slow on the emulator")
-def test_offsets_beyond_32_bits():
+def test_offsets_beyond_signed_32_bits():
     rows, width = 2**16 + 3, 2**15
     row = np.arange(width) % 2
     feeds = placeholders_for(column=np.arange(rows)[:, None] % 7 == 0, row=row == 1)
@@ -148,6 +148,14 @@ def test_offsets_beyond_32_bits():
     counts, total = on_gpu([x.sum(1), x.sum()], {x: large})
     np.testing.assert_array_equal(counts, (np.arange(rows) % 7 == 0) * row.sum())
     assert total == counts.sum()
+
+
+def test_widths_that_share_a_kernel_but_not_their_shared_memory():
+    x = mg.placeholder("x", (2, None))
+    executor = mg.Executor([x - mg.max(x, 1, keepdims=True)], GPU)
+    for width in [40_001, 20_001, 40_001]:
+        array = np.arange(2 * width, dtype="float32").reshape(2, width)
+        np.testing.assert_array_equal(executor.run(feed_dict={x: array})[0], array - array[:, -1:])
 
 
 def test_a_view_off_the_alignment_is_not_loaded_in_packs():
@@ -164,7 +172,8 @@ def test_a_view_off_the_alignment_is_not_loaded_in_packs():
 def test_each_reduction_in_each_kind_of_team():
     random = np.random.default_rng(0)
     floats = random.choice([-1, 1], (3, 700, 6)).astype("float32") * random.uniform(0.99, 1.01, (3, 700, 6))
-    feeds = placeholders_for(x=floats, n=random.integers(-(2**40), 2**40, floats.shape), many=floats.reshape(-1, 3))
+    many = random.integers(-9, 10, (4200, 3)).astype("float32")  # whole numbers, whose sums are exact
+    feeds = placeholders_for(x=floats, n=random.integers(-(2**40), 2**40, floats.shape), many=many)
     calls = [
         lambda module, x, n, many, axis=axis, name=name, whole=whole: getattr(module, name)(n if whole else x, axis)
         for axis in [None, 1, (1, 2), (0, 2)]
@@ -173,7 +182,7 @@ def test_each_reduction_in_each_kind_of_team():
     calls += [lambda module, x, n, many: module.argmax(x, 1), lambda module, x, n, many: module.sum(many, 0)]
     nodes = [call(mg, *feeds) for call in calls]
     teams = {choose_team(step, H100_SHARED) for step in plan_for(nodes).steps if isinstance(step, Kernel)}
-    assert {team.is_spread for team in teams} == {False, True}
+    assert {(team.size, team.is_spread) for team in teams} >= {(16, True), (32, True), (512, False)}
     for got, call in zip(on_gpu(nodes, feeds), calls):
         expected = call(np, *feeds.values())
         if expected.dtype.kind == "i":
