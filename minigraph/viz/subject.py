@@ -32,21 +32,26 @@ class Subject:
         needs_feed = isinstance(node, Placeholder) and not isinstance(node, Source)
         return not needs_feed or node in feeds or node.name in feeds or node.full_name in feeds
 
-    def values(self, extra: Sequence[Node] = ()) -> dict[Node, Array]:
-        """What the next step would compute, for each node whose inputs are fed. The first group decides."""
+    def values(self, gradients: Sequence[Node] = ()) -> dict[Node, Array]:
+        """What the next step would compute, for each node whose inputs are fed. The first group decides.
+
+        Further `gradients` are computed with the first group that has a backward pass.
+        """
         values: dict[Node, Array] = {}
         if self.feeds is None:
             return values
         placeholders = [node for node in self.nodes if isinstance(node, Placeholder)]
         for name, outputs in self.groups.items():
+            nodes = topological_order(outputs)
+            if any(node.forward_node is not None for node in nodes):
+                nodes, gradients = topological_order([*outputs, *gradients]), ()
             ready: dict[Node, None] = {}
-            for node in topological_order([*outputs, *extra]):
+            for node in nodes:
                 if self.is_fed(node) and not isinstance(node, TrainOp) and all(x in ready for x in node.inputs):
                     ready[node] = None
             wanted = [node for node in ready if node not in values]
             training = any(isinstance(node, TrainOp) for node in outputs)
             values |= zip(wanted, Probe(wanted, self.stabilize, training, name, placeholders)(self.feeds))
-            extra = ()
         return values
 
 

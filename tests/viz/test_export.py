@@ -147,6 +147,19 @@ def test_exporting_changes_no_state(executor, exported):
     assert [view["name"] for view in views] == ["Graph", "Optimized", "Kernels"][: 1 if shown.backend == "numpy" else 3]
 
 
+def test_each_group_reads_its_own_loader_without_moving_it(exported):
+    w = mg.Variable("w", 2.0)
+    batch = mg.dataloader_op([mg.Dataloader(np.arange(1.0, 9), 2, "train")])
+    loss = (batch * w).sum()
+    groups = {"look": [w * w], "train": [loss, mg.optim.SGDOptimizer(0.1).minimize(loss)]}
+    executor = mg.Executor(groups, backend="numpy")
+    data = page_data(exported(executor, ".html", {}))
+    (item,) = [item for item in data["views"][0]["items"] if item["title"] == "w"]
+    shown = {label: data["arrays"][index]["text"] for label, index in item["details"]["arrays"]}
+    assert shown == {"value": "2", "gradient": "3"}
+    assert executor.run("train")[0] == 6
+
+
 def test_a_picture_without_values_draws_no_random_numbers(exported, recwarn):
     w = mg.init.random_normal((3,), name="w")
     for suffix in (".dot", ".html"):

@@ -1,6 +1,6 @@
 // Which boxes of a view are visible, and where they go.
 
-const MAX_BOXES = 600, MAX_ARROWS = 1500; // more would keep the browser busy for too long
+const MAX_BOXES = 400, MAX_ARROWS = 800; // more would keep the browser busy for too long
 const SANS = 'system-ui, "Segoe UI", "DejaVu Sans", sans-serif';
 const FONTS = { title: `600 16px ${SANS}`, line: `13px ${SANS}`, value: `15px ${SANS}`, gradient: `600 15px ${SANS}` };
 const ROW = 19;
@@ -72,7 +72,8 @@ class View {
     const isOpen = (item) => item.kind === "frame" && !item.folded;
     if ((items.length > MAX_BOXES || arrows.length > MAX_ARROWS) && items.some(isOpen)) return null;
     const graph = new dagre.graphlib.Graph({ compound: true });
-    graph.setGraph({ rankdir: direction, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
+    const ranker = items.length > 100 ? "tight-tree" : "network-simplex"; // the faster, or the tidier
+    graph.setGraph({ rankdir: direction, ranker, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
     for (const item of items) {
       graph.setNode(item.id, isOpen(item) ? {} : this.sizeOf(item));
       if (item.parent !== "root") graph.setParent(item.id, item.parent);
