@@ -2,7 +2,7 @@
 
 # ruff: noqa: F405 (the `*_op` names come from minigraph.hetu)
 
-from minigraph import data, init, layers, losses, lr, ndarray, onnx, optim, random, viz
+from minigraph import data, dist, init, layers, losses, lr, ndarray, onnx, optim, random, summary, viz
 from minigraph.autodiff import gradients
 from minigraph.calculus import hessian, hvp, jacobian, jvp
 from minigraph.data import Dataloader, dataloader_op
@@ -59,13 +59,13 @@ __all__ = [  # noqa: RUF022
     "GradientError", "LabelError", "MinigraphError", "NDArray", "Node", "NumericsError", "Op", "OptionError",
     "ShapeError", "Variable", "abs", "argmax", "array", "assign", "attention", "avg_pool2d", "batch_norm",
     "broadcast_to", "check_gradients", "clip", "concatenate", "constant", "context", "conv2d", "cos", "cpu", "cumsum",
-    "data", "dataloader_op", "dropout", "einsum", "embedding", "empty", "equal", "erf", "evaluate", "exp",
+    "data", "dataloader_op", "dist", "dropout", "einsum", "embedding", "empty", "equal", "erf", "evaluate", "exp",
     "expand_dims", "explain", "expm1", "gelu", "get_num_threads", "gpu", "gradients", "hessian", "hvp", "init",
     "is_gpu_ctx", "jacobian", "jvp", "layer_norm", "layers", "leaky_relu", "log", "log1p", "log_softmax", "logsumexp",
     "losses", "lr", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "ndarray", "not_equal",
     "one_hot", "ones_like", "onnx", "optim", "pad", "placeholder", "prod", "random", "relu", "reshape", "rsqrt",
     "scope", "set_num_threads", "sigmoid", "sign", "sin", "size", "softmax", "softplus", "split", "sqrt", "square",
-    "stack", "stop_gradient", "sum", "take", "take_along_axis", "tanh", "transpose", "var", "viz", "where",
+    "stack", "stop_gradient", "sum", "summary", "take", "take_along_axis", "tanh", "transpose", "var", "viz", "where",
     "zeros_like",
     # Hetu's spellings
     "abs_op", "add_op", "addbyconst_op", "array_reshape_op", "avg_pool2d_op", "batch_matmul_op",

@@ -10,9 +10,11 @@ from minigraph.graph.errors import GradientError, check_choice
 from minigraph.graph.node import Node, Op, describe, is_ours, users_node
 from minigraph.graph.origin import Origin, building
 from minigraph.graph.traversal import topological_order
+from minigraph.graph.variable import Variable
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import Broadcast, BroadcastLike, Fill, SameShape, Unbroadcast, ones_like
 from minigraph.ops.elementwise import Elementwise, astype
+from minigraph.ops.gather import Embedding
 from minigraph.ops.logic import Not, Or, Where, where
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.stable import stable_form
@@ -63,6 +65,11 @@ def gradients(
     for target in all_skipped.intersection(targets):  # a stable form would jump over it
         usable = {node: form for node, form in shortcuts.items() if target not in skipped[node]}
         found |= sweep(output, seed, [target], usable)
+    for target in targets:
+        if isinstance(target, Variable) or (isinstance(target, Embedding) and target.sparse):
+            seed._is_training_seed = True
+        if isinstance(target, Variable) and target in found:
+            found[target]._is_variable_gradient = True
     return [found[node] if node in found else _zeros(node, output) for node in targets]
 
 

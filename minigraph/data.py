@@ -56,9 +56,11 @@ class Dataloader:
         whole, rest = divmod(len(self._data), self.batch_size)
         return whole + bool(rest and not self._drop_last)
 
-    def _batch(self, cursor: Cursor) -> Any:
+    def _batch(self, cursor: Cursor, rank: int, ranks: int) -> Any:
         epoch, number = divmod(cursor.position, self.get_batch_num())
-        span = slice(number * self.batch_size, (number + 1) * self.batch_size)
+        start = number * self.batch_size
+        count = min(self.batch_size, len(self._data) - start)
+        span = slice(start + count * rank // ranks, start + count * (rank + 1) // ranks)
         batch = self._data[span if cursor.seed is None else cursor.order(epoch, len(self._data))[span]]
         return batch if self._batch_func is None else self._batch_func(batch.copy())  # it may write to its argument
 
@@ -93,10 +95,10 @@ class _LoaderInput(Batches):
         loader = self._loader(group)
         return len(loader._data), loader.batch_size, loader.get_batch_num()
 
-    def _read(self, group: str) -> Array:
+    def _read(self, group: str, shard: tuple[int, int]) -> Array:
         loader = self._loader(group)
         self._read_at = self._cursors[group].position
-        return loader._batch(self._cursors[group])  # type: ignore[no-any-return]
+        return loader._batch(self._cursors[group], *shard)  # type: ignore[no-any-return]
 
     def _advance(self, group: str) -> None:
         self._cursors[group].position = self._read_at + 1  # not +=, since each sharer of the cursor does this

@@ -1,7 +1,6 @@
 """Giving each temporary a place in one arena, which it shares with those that are not alive at the same time."""
 
 import bisect
-from collections import defaultdict
 
 from minigraph.compiler.plan import Buffer, Plan
 
@@ -19,17 +18,23 @@ def share_arena(plan: Plan, reuse: bool = True) -> None:
     for check in plan.checks:
         for tensor in check.inputs:
             dies.pop(tensor.buffer, None)
-    deaths: dict[int, list[Buffer]] = defaultdict(list)
-    for buffer, time in dies.items() if reuse else ():
-        deaths[time].append(buffer)
+    # Small buffers get a part of their own, or they would break up the gaps that large ones need.
+    limit = max((buffer.nbytes for buffer in born), default=0) / 16
+    for is_large in (True, False):
+        chosen = {buffer: time for buffer, time in born.items() if (buffer.nbytes > limit) == is_large}
+        plan.arena_bytes += _place(chosen, dies if reuse else {}, plan.arena_bytes)
 
-    arena, now = _Arena(), 0
+
+def _place(born: dict[Buffer, int], dies: dict[Buffer, int], start: int) -> int:
+    """Place buffers from `start` on, in their order of birth. Returns the bytes that they span."""
+    deaths = sorted((buffer for buffer in born if buffer in dies), key=lambda buffer: -dies[buffer])
+    arena = _Arena()
     for buffer, time in born.items():
-        for earlier in range(now, time):
-            for dead in deaths[earlier]:
-                arena.release(dead.place, _padded(dead))
-        buffer.place, now = arena.take(_padded(buffer)), time
-    plan.arena_bytes = arena.size
+        while deaths and dies[deaths[-1]] < time:
+            dead = deaths.pop()
+            arena.release(dead.place - start, _padded(dead))
+        buffer.place = start + arena.take(_padded(buffer))
+    return arena.size
 
 
 def _padded(buffer: Buffer) -> int:

@@ -33,8 +33,8 @@ class Source(Placeholder):
 
     _advances = False  # whether it has a position that moves with each step
 
-    def _read(self, group: str) -> Array:
-        """The value for this step of a group: a C-order array of the node's dtype."""
+    def _read(self, group: str, shard: tuple[int, int]) -> Array:
+        """The value for this step of a group. `shard` is this process's rank, and the number of ranks."""
         raise NotImplementedError
 
     def _advance(self, group: str) -> None:

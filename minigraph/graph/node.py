@@ -21,6 +21,9 @@ _serials = itertools.count()
 class Node(Operators):
     """A value that will exist when the graph is run. `shape` is None while even the rank is unknown."""
 
+    # Set by `gradients`, for a data-parallel step: each rank's share starts at the one, and is summed at the other.
+    _is_training_seed = _is_variable_gradient = False
+
     def __init__(self, name: str, shape: Shape | None, dtype: Dtype, ctx: Device | None = None) -> None:
         self.name = name
         self.shape = shape
@@ -159,6 +162,7 @@ class Op(Node, metaclass=_InferAfterInit):
 class Builtin(Op):
     """One of minigraph's own ops. It is a pure function, and its `infer_shape` accepts unknown sizes."""
 
+    _is_pure = True
     _value_count: int | None = None  # how many leading inputs are read; None for all
 
     def __init__(self, *inputs: Node) -> None:
@@ -186,8 +190,9 @@ class Builtin(Op):
 
 
 _COMMON_ATTRIBUTES = {"name", "shape", "dtype", "inputs", "ctx", "raw_ctx", "op_type", "_origin", "_serial", "_copy_of"}
+_COMMON_ATTRIBUTES |= {"_is_training_seed", "_is_variable_gradient"}
 
 
 def is_ours(node: Node) -> bool:
     """Whether a node is known to be pure. A user's subclass is never merged with another, or folded."""
-    return isinstance(node, Builtin) and type(node).__module__.startswith("minigraph.")
+    return isinstance(node, Builtin) and node._is_pure and type(node).__module__.startswith("minigraph.")

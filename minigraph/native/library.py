@@ -30,6 +30,7 @@ _BLAS_SPELLINGS = [
 ]
 _FILES = ["elementary.h", "pool.c", "tiles.h", "matmul.c", "convolution.c", "pooling.c", "routines.c", "launcher.c"]
 _chosen_threads: int | None = None
+_sharers = 1
 
 
 def source_file(name: str) -> str:
@@ -61,7 +62,14 @@ def get_num_threads() -> int:
             if not setting.isdecimal() or int(setting) < 1:
                 raise OptionError(f"{name} must be a positive whole number, but is {setting!r}")
             return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // _sharers)
+
+
+def share_cores(processes: int) -> None:
+    """Take only a fair part of the cores by default, since other ranks of this job use the same ones."""
+    global _sharers
+    _sharers = processes
 
 
 class Library:

@@ -56,7 +56,10 @@ class Dropout(Composite, Stateful):
         return input_shapes[0]
 
     def _expand(self, x: Node, counter: Node, training: Node) -> Node:
-        kept = RandomBits(Iota(x._sizes, INT64), counter) >= math.ceil(self.rate * 2**24)
+        position: Node = Iota(x._sizes, INT64)
+        if counter.ndim == 1:  # for a shard, it comes with the number of elements that lower ranks hold
+            counter, position = counter[0], position + counter[1]
+        kept = RandomBits(position, counter) >= math.ceil(self.rate * 2**24)
         dropped = where(kept, widen(x) * (1 / (1 - self.rate) if self.rate < 1 else 0), 0)
         return where(training, dropped.astype(x.dtype), x)
 

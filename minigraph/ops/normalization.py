@@ -80,21 +80,21 @@ class BatchNorm(Composite, Stateful):
         return [*super().gradient(output_grad)[:3], None, None, None]
 
     def _normalized(self, x: Node, running_mean: Node, running_variance: Node, training: Node) -> tuple[Node, Node]:
-        mean, variance = _moments(x, _batch_axes(x))
-        inverse_spread = rsqrt(where(training, variance, _by_channel(running_variance, x)) + self.eps)
-        return (x - where(training, mean, _by_channel(running_mean, x))) * inverse_spread, inverse_spread
+        mean, variance = _moments(x, batch_axes(x))
+        inverse_spread = rsqrt(where(training, variance, by_channel(running_variance, x)) + self.eps)
+        return (x - where(training, mean, by_channel(running_mean, x))) * inverse_spread, inverse_spread
 
     def _expand(self, x: Node, scale: Node, bias: Node, *rest: Node) -> Node:
         normal = self._normalized(widen(x), *rest)[0]
-        return (normal * _by_channel(scale, x) + _by_channel(bias, x)).astype(x.dtype)
+        return (normal * by_channel(scale, x) + by_channel(bias, x)).astype(x.dtype)
 
     def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
         x, scale, _, *rest = inputs
         (normal, inverse_spread), g = self._normalized(widen(x), *rest), widen(output_grad)
-        taken_back = where(rest[-1], _through_moments(g, normal, _batch_axes(x)), 0)
-        return (g - taken_back) * (inverse_spread * _by_channel(scale, x))
+        taken_back = where(rest[-1], _through_moments(g, normal, batch_axes(x)), 0)
+        return (g - taken_back) * (inverse_spread * by_channel(scale, x))
 
     @property
     def _state(self) -> tuple[Variable, ...]:
@@ -124,17 +124,17 @@ class RunningMoment(Composite):
     def _expand(self, old: Node, x: Node) -> Node:
         if 0 in x._sizes:
             return old
-        mean, variance = _moments(widen(x), _batch_axes(x))
-        count = size(x, _batch_axes(x)).astype(mean.dtype)
+        mean, variance = _moments(widen(x), batch_axes(x))
+        count = size(x, batch_axes(x)).astype(mean.dtype)
         new = variance * (count / maximum(count - 1, 1)) if self.which else mean
         return old + self.momentum * (new.reshape(old.shape).astype(old.dtype) - old)
 
 
-def _batch_axes(x: Node) -> list[int]:
+def batch_axes(x: Node) -> list[int]:
     return [0, *range(2, len(x._sizes))]
 
 
-def _by_channel(vector: Node, x: Node) -> Node:
+def by_channel(vector: Node, x: Node) -> Node:
     return vector.reshape(1, x._sizes[1], *[1] * (len(x._sizes) - 2)).astype(working_dtype(x.dtype))
 
 

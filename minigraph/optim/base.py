@@ -32,7 +32,7 @@ class LearningRate(Source):
         self._last: object = None
         self._array: Array = np.zeros(())
 
-    def _read(self, group: str) -> Array:
+    def _read(self, group: str, shard: tuple[int, int]) -> Array:
         rate = self.optimizer.learning_rate
         if type(rate) is not float and hasattr(rate, "get"):
             rate = rate.get()

@@ -14,6 +14,7 @@ from minigraph.ops.elementwise import widen
 from minigraph.ops.gather import CheckedRows, Embedding, FirstEqual, ScatterAdd
 from minigraph.ops.joining import concatenate
 from minigraph.ops.logic import equal, where
+from minigraph.ops.markers import WholeBatch
 from minigraph.ops.size import count_along, size
 from minigraph.ops.state import UpdateRows, assign
 
@@ -56,11 +57,11 @@ class SparseParameter(Parameter):
 
     def __init__(self, table: Variable, lookups: Sequence[Node], gradients: Sequence[Node]) -> None:
         rows = [CheckedRows(lookup.inputs[1], table, "id").reshape(-1) for lookup in lookups]
-        self.rows = concatenate(rows)
+        self.rows = WholeBatch(concatenate(rows))
         width = size(table, range(1, len(table._sizes)))
         by_row = concatenate([widen(g).reshape(size(ids), width) for g, ids in zip(gradients, rows)])
         self.written_rows = DistinctRows(self.rows)
-        super().__init__(table, SumByRow(by_row, self.rows).reshape(size(self.rows), *table._sizes[1:]))
+        super().__init__(table, SumByRow(WholeBatch(by_row), self.rows).reshape(size(self.rows), *table._sizes[1:]))
 
     def _read(self, variable: Variable) -> Node:
         return Embedding(variable, self.rows, sparse=False)

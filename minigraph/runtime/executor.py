@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from minigraph.compiler.profile import Profile
@@ -20,7 +21,11 @@ from minigraph.runtime.backends import choose_backend
 from minigraph.runtime.checkpoint import LoadReport, restore, snapshot
 from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.cursors import Batches, align, divisions
+from minigraph.runtime.logs import Log
 from minigraph.runtime.numpy_backend import NumpyBackend
+from minigraph.runtime.parallel.ranks import DataParallel, join
+from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
+from minigraph.runtime.parallel.step import ParallelStep
 from minigraph.runtime.step import Options, Step
 
 MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
@@ -47,20 +52,28 @@ class Executor:
         cache_bound: Any = None,
     ) -> None:
         """The last three arguments tune Hetu's parameter server. Scripts pass them anyway, and they do nothing."""
-        _check_one_process(comm_mode, pipeline, dist_strategy)
-        if log_path is not None:
-            warn(f"nothing will be written to log_path={str(log_path)!r}: this version has no TensorBoard logs")
-        self.rank: int | None = None  # among the processes of a data-parallel run
+        self._strategy = _strategy(comm_mode, pipeline, dist_strategy)
+        self._ranks = ranks = join(self._strategy)
+        self.rank = None if ranks is None else ranks.rank
         groups = nodes_or_groups if isinstance(nodes_or_groups, Mapping) else {"default": nodes_or_groups}
         self._groups = {name: _as_nodes(nodes) for name, nodes in groups.items()}
         self.ctx = check_device(ctx) if ctx is not None else current_device() or cpu()
         self._seed = None if seed is None else check_integer("seed", seed, 0)
-        self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics))
+        if ranks is not None:
+            self.ctx = own_device(self.ctx, ranks)
+        log = None if log_path is None else Log(log_path, writes=not self.rank)
+        self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics), log)
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
         self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._initialize(self.topo_order)
+        trained = topological_order(node for nodes in self._groups.values() if _trains(nodes) for node in nodes)
+        self._team = ranks if trained else None  # an executor that does not train never waits for other ranks
+        if self._team is not None:
+            with STATE_LOCK:
+                check_same_graph(self._team, trained)
+                broadcast_state(self._team, trained)
 
     @property
     def backend(self) -> str:
@@ -117,14 +130,20 @@ class Executor:
             return restore(inventory(self.topo_order), state, strict)
 
     def save(self, directory: str | os.PathLike[str], name: str) -> None:
-        """Write the variables, and all that training needs to resume, to the file `name`, atomically."""
+        """Write the variables, and all that training needs to resume, to the file `name`, atomically.
+
+        Of ranks that train together, only rank 0 writes.
+        """
+        if self._team is not None and self.rank != 0:
+            return
         with STATE_LOCK:
             checkpoint_file.write(os.path.join(directory, name), self._snapshot())
 
     def load(self, directory: str | os.PathLike[str], name: str, strict: bool = True) -> LoadReport:
         """Restore what `save` wrote, or raise CheckpointError and change nothing. `strict=False` loads what fits."""
         path = os.path.join(directory, name)
-        state = checkpoint_file.read(path)
+        read = partial(checkpoint_file.read, path)
+        state = read() if self._team is None else self._team.from_first_rank("load a checkpoint", read)
         with STATE_LOCK:
             return restore(inventory(self.topo_order), state, strict, path)
 
@@ -144,7 +163,11 @@ class Executor:
         for changed in {node.variable for node in outside if isinstance(node, Update)}.intersection(outside):
             self._outsider = describe(changed)
         placeholders = [node for node in self.topo_order if isinstance(node, Placeholder)]
-        step = Step(nodes or self._groups[name], name, inference, self._options, placeholders)
+        arguments = (nodes or self._groups[name], name, inference, self._options, placeholders)
+        if self._ranks is not None and _trains(arguments[0]):
+            step: Step = ParallelStep(self._ranks, self._strategy.cuda_aware, *arguments)
+        else:
+            step = Step(*arguments)
         if len(self._steps) >= MAX_STEPS:
             del self._steps[next(iter(self._steps))]
         return self._steps.setdefault((name, inference, *nodes), step)
@@ -179,12 +202,15 @@ def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stab
     return results[0] if isinstance(node_or_list, Node) else results
 
 
-def _check_one_process(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> None:
+def _trains(nodes: Iterable[Node]) -> bool:
+    return any(isinstance(node, TrainOp) for node in nodes)
+
+
+def _strategy(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> Any:
     if comm_mode not in (None, "AllReduce") or pipeline:
         asked = f"pipeline={pipeline!r}" if pipeline else f"comm_mode={comm_mode!r}"
         raise OptionError(f"minigraph has no parameter-server or pipeline modes, but got {asked}: leave it out")
-    if comm_mode is not None or dist_strategy is not None:
-        raise NotImplementedError("this version trains in one process: leave out dist_strategy and comm_mode")
+    return DataParallel() if comm_mode is not None and dist_strategy is None else dist_strategy
 
 
 def _as_nodes(nodes: Any) -> list[Node]:

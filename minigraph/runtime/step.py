@@ -21,6 +21,7 @@ from minigraph.ops.stable import stable_form
 from minigraph.ops.state import Group, Stateful, TrainOp, Update
 from minigraph.runtime.backends import Backend, Program
 from minigraph.runtime.feeds import check_integers_survive, check_shape, keys_for
+from minigraph.runtime.logs import Log, tagged_values
 from minigraph.runtime.numerics import with_numerics_checks
 
 MAX_PROGRAMS = 256  # sets of feed shapes that a step remembers
@@ -31,9 +32,12 @@ class Options:
     backend: Backend
     stabilize: bool = True
     check_numerics: bool = False
+    log: Log | None = None
 
 
 class Step:
+    shard = (0, 1)  # this process's rank, and the number of ranks
+
     def __init__(
         self,
         nodes: Sequence[Node],
@@ -46,7 +50,9 @@ class Step:
         self.group, self.options = group, options
         self.train_op_places = [i for i, node in enumerate(nodes) if isinstance(node, TrainOp)]
         training = bool(self.train_op_places) if inference is None else not inference
-        outputs = [node for node in nodes if not isinstance(node, TrainOp)] + updates_of(nodes, training)
+        self.tags = {} if options.log is None else tagged_values(nodes)
+        results = [node for node in nodes if not isinstance(node, TrainOp)]
+        outputs = [*results, *self.tags.values(), *updates_of(nodes, training)]
 
         def rule(node: Node) -> Node | None:
             if isinstance(node, Training):
@@ -63,9 +69,14 @@ class Step:
 
     def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
         program, arrays, sources = self.prepare(feed_dict)
-        results = program.run(arrays)
+        return self._finish(program.run(arrays), sources)
+
+    def _finish(self, results: list[Any], sources: list[Source]) -> list[Any]:
         for source in sources:
             source._advance(self.group)
+        if self.tags and self.options.log is not None:
+            results, logged = results[: -len(self.tags)], results[-len(self.tags) :]
+            self.options.log.add(self.group, dict(zip(self.tags, map(float, logged))))
         for place in self.train_op_places:
             results.insert(place, None)
         return results
@@ -93,7 +104,7 @@ class Step:
         route, sources = self.routes.get(tuple(feed_dict)) or self._route(feed_dict)
         arrays, shapes = [], []
         for node, key in route:
-            value = node._read(self.group) if key is None else feed_dict[key]
+            value = node._read(self.group, self.shard) if key is None else feed_dict[key]
             if type(value) is not np.ndarray or value.dtype is not node.dtype or not value.flags.carray:
                 value = self._converted(node, value)
             arrays.append(value)
@@ -115,15 +126,21 @@ class Step:
         return self.routes.setdefault(tuple(feed_dict), (route, sources))
 
     def _specialize(self, shapes: tuple[Sizes, ...]) -> Program:
-        """Copy the graph with the fed shapes, which runs every `infer_shape`, and hand it to the backend."""
-        feeds = [self._stand_in(number, sizes) for number, sizes in enumerate(shapes)]
-        outputs = rewrite(self.outputs, lambda node: None, dict(zip(self.placeholders, feeds)))
-        if self.options.check_numerics:
-            outputs = with_numerics_checks(outputs)
-        program = self.options.backend.program(feeds, outputs)
-        if len(self.programs) >= MAX_PROGRAMS:
-            del self.programs[next(iter(self.programs))]
-        return self.programs.setdefault(shapes, program)
+        sized = self._with_shapes(shapes)
+        program = self._program([sized[x] for x in self.placeholders], [sized[x] for x in self.outputs])
+        return remember(self.programs, shapes, program)
+
+    def _with_shapes(self, shapes: tuple[Sizes, ...]) -> dict[Node, Node]:
+        """A copy of each node with the fed shapes. Making it runs every `infer_shape`."""
+        sized: dict[Node, Node] = {
+            node: self._stand_in(number, shapes[number]) for number, node in enumerate(self.placeholders)
+        }
+        rewrite(self.outputs, lambda node: None, sized)
+        return sized
+
+    def _program(self, feeds: list[Node], outputs: list[Node]) -> Program:
+        checked = with_numerics_checks(outputs) if self.options.check_numerics else outputs
+        return self.options.backend.program(feeds, checked)
 
     def _stand_in(self, number: int, sizes: Sizes) -> Node:
         node = self.placeholders[number]
@@ -137,6 +154,12 @@ class Step:
         marked = [Varying(n, (number, axis)) if varies[axis] and n > 1 else n for axis, n in enumerate(sizes)]
         with building(standing_for(node)):
             return Placeholder(node.name, tuple(marked), node.dtype)
+
+
+def remember(programs: dict[Any, Program], key: Any, program: Program) -> Program:
+    if len(programs) >= MAX_PROGRAMS:
+        del programs[next(iter(programs))]
+    return programs.setdefault(key, program)
 
 
 def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:

@@ -119,7 +119,9 @@ class Loss(Composite):
     def _divided(self, total: Node, terms: Terms) -> Node:
         if self.reduction == "sum":
             return total
-        divisor = terms.divisor if terms.divisor is not None else self._counted(terms)
+        return self._over(total, self._counted(terms) if terms.divisor is None else terms.divisor)
+
+    def _over(self, total: Node, divisor: Node) -> Node:
         return where(equal(divisor, 0), 0, total / divisor)  # when nothing counts, the loss is 0
 
     def _counts(self, terms: Terms) -> Node:
@@ -135,6 +137,24 @@ class Loss(Composite):
         counts = self._counts(terms)
         # Each count stands for as many terms as it is broadcast to.
         return counts.sum() * (math.prod(terms.value._sizes) // (math.prod(counts._sizes) or 1))
+
+
+class Divisor(Composite):
+    """What a loss's mean divides by, as a node of its own, so that it can be summed over ranks."""
+
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(*loss.inputs)
+        self.loss = loss
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return self.loss.dtype
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return ()
+
+    def _expand(self, *inputs: Node) -> Node:
+        terms = self.loss._prepared_terms(inputs)
+        return self.loss._counted(terms) if terms.divisor is None else terms.divisor
 
 
 def _masked(x: Node, mask: Node | None) -> Node:

@@ -16,6 +16,7 @@ from minigraph.ops.elementwise import widen
 from minigraph.ops.gather import CheckedRows, FirstEqual, ScatterAdd, as_indices, take_rows
 from minigraph.ops.joining import concatenate
 from minigraph.ops.losses.base import Loss, Terms
+from minigraph.ops.markers import WholeBatch
 from minigraph.ops.state import Stateful, Update, UpdateRows
 
 
@@ -55,8 +56,8 @@ class Center(Loss, Stateful):
         for other in ops[1:]:
             if other.alpha != first.alpha:
                 raise OptionError(f"{describe(first)} and {describe(other)} share centers, but differ in alpha")
-        features = concatenate([widen(op.inputs[0]) for op in ops])
-        rows = concatenate([CheckedRows(op.inputs[1], centers, "label") for op in ops])
+        features = concatenate([WholeBatch(widen(op.inputs[0])) for op in ops])
+        rows = concatenate([WholeBatch(CheckedRows(op.inputs[1], centers, "label")) for op in ops])
         return [UpdateRows(CenterPull(features, rows, centers, first.alpha), rows, centers, adds=True)]
 
 

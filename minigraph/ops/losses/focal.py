@@ -66,7 +66,10 @@ class SigmoidFocal(Loss):
         focus = _focus(q, -softplus(z), self.gamma)
         value = Weigh(where(is_own, own, other), focus * minus_log_p)
         slope = where(is_own, -own, other) * focus * (q + self.gamma * Weigh(p, minus_log_p))
-        return Terms(value, slope, counts, divisor=maximum(positives, 1))
+        return Terms(value, slope, counts, divisor=positives)
+
+    def _over(self, total: Node, divisor: Node) -> Node:
+        return total / maximum(divisor, 1)
 
 
 class BinaryFocal(Loss):

@@ -1,0 +1,30 @@
+"""Nodes that pass their input on unchanged, and tell the runtime something about it."""
+
+from typing import Any
+
+from minigraph.graph.errors import ShapeError
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Shape, product
+from minigraph.ops.elementwise import Identity
+
+
+class Marker(Identity):
+    def _expand(self, x: Node) -> Node:
+        return x
+
+
+class Summary(Marker):
+    """Logged under `tag`, if the executor has a `log_path`."""
+
+    def __init__(self, x: Any, tag: str) -> None:
+        super().__init__(x)
+        self.tag = tag
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        if product(input_shapes[0]) not in (1, None):
+            raise ShapeError("a scalar summary takes one number: reduce it first")
+        return input_shapes[0]
+
+
+class WholeBatch(Marker):
+    """In a data-parallel step, the rows of every rank, one after another."""

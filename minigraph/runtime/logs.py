@@ -1,0 +1,76 @@
+"""TensorBoard event files, written through tensorboardX."""
+
+import os
+import time
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from minigraph.graph.errors import OptionError
+from minigraph.graph.node import Node, describe, standing_for
+from minigraph.graph.origin import building, warn
+from minigraph.graph.traversal import topological_order
+from minigraph.ops.losses.base import Loss
+from minigraph.ops.markers import Summary
+
+
+def tagged_values(nodes: Sequence[Node]) -> dict[str, Node]:
+    """A scalar for each tag among the nodes and their inputs. An unreduced loss is logged as its mean."""
+    found: dict[str, Node] = {}
+    for node in topological_order(nodes):
+        tag = node.tag if isinstance(node, (Loss, Summary)) and node.forward_node is None else None
+        if tag is not None and found.setdefault(tag, node) is not node:
+            raise OptionError(f"{describe(found[tag])} and {describe(node)} have the same tag, {tag!r}")
+    return {tag: _as_scalar(node) for tag, node in found.items()}
+
+
+def _as_scalar(node: Node) -> Node:
+    with building(standing_for(node)):
+        return node if node.shape == () else node.mean()
+
+
+class Log:
+    """Each group is a run of its own, in a folder under the path, and counts its own steps."""
+
+    def __init__(self, path: str | os.PathLike[str], writes: bool = True) -> None:
+        try:
+            from tensorboardX.proto.event_pb2 import Event
+            from tensorboardX.record_writer import RecordWriter
+        except ImportError:
+            raise ImportError('log_path needs tensorboardX: run `pip install ".[tensorboard]"` in a clone') from None
+        self._event, self._writer = Event, RecordWriter
+        self.path, self.writes = os.path.abspath(path), writes
+        self._steps: Counter[str] = Counter()
+        self._files: dict[str, Any] = {}
+        if writes:
+            try:
+                os.makedirs(self.path, exist_ok=True)
+            except OSError as error:
+                raise OptionError(f"cannot write to log_path: {error}") from None
+
+    def add(self, group: str, values: dict[str, float]) -> None:
+        """The step has already happened, so a failure to log it is only a warning."""
+        step = self._steps[group]
+        self._steps[group] += 1
+        if not self.writes:
+            return
+        event = self._event(wall_time=time.time(), step=step)
+        for tag, value in values.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        try:
+            file = self._files.get(group) or self._open(group)
+            file.write(event.SerializeToString())
+            file.flush()  # so that nothing is lost, however the process ends
+        except OSError as error:
+            warn(f"could not log to {self.path}: {error}")
+
+    def _open(self, group: str) -> Any:
+        folder = os.path.join(self.path, quote(group, safe=" ").replace(".", "%2E") or "%")  # a name, never a path
+        os.makedirs(folder, exist_ok=True)
+        name = f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
+        file = self._files[group] = self._writer(os.path.join(folder, name))
+        weakref.finalize(self, file.close)
+        file.write(self._event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        return file

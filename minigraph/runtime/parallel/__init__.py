@@ -1,0 +1,1 @@
+"""Exact data parallelism: N ranks, each with a shard, follow one process with the joined batch."""

@@ -1,0 +1,151 @@
+"""Rewriting one rank's graph so that it computes its part of the step on the joined batch.
+
+The objective is the mean of the ranks' outputs, over the ranks that have data. A loss inside those outputs is the
+same on every rank: the sum of all terms over the sum of all divisors.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from minigraph.graph.dtypes import INT64, is_float
+from minigraph.graph.errors import DtypeError, GradientError
+from minigraph.graph.leaves import constant, literal
+from minigraph.graph.node import Node, Op, describe, standing_for, users_node
+from minigraph.graph.origin import building
+from minigraph.graph.shapes import Varying
+from minigraph.graph.traversal import topological_order
+from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.composite import Gradient
+from minigraph.ops.dropout import Dropout
+from minigraph.ops.elementwise import widen
+from minigraph.ops.joining import stack
+from minigraph.ops.losses.base import Divisor, Loss
+from minigraph.ops.markers import WholeBatch
+from minigraph.ops.normalization import BatchNorm, RunningMoment
+from minigraph.ops.state import Assign, TrainOp
+from minigraph.runtime.parallel.collectives import JoinRanks, SumOverRanks
+from minigraph.runtime.parallel.statistics import BatchStatistics
+
+
+def total(x: Node) -> Node:
+    return SumOverRanks(widen(x) if is_float(x.dtype) else x.astype(INT64)).astype(x.dtype)
+
+
+class ShardRewriter:
+    """`on_ranks[r]` maps each node of the step to its copy with the shapes of rank r's feeds."""
+
+    def __init__(self, shards: Sequence[Node], on_ranks: Sequence[Mapping[Node, Node]], rank: int) -> None:
+        self.shards, self.on_ranks, self.rank = shards, on_ranks, rank
+        have_data = [all(sized[x]._sizes[0] for x in shards) for sized in on_ranks]
+        have_data = have_data if any(have_data) else [True] * len(on_ranks)
+        self.has_data, self.share = have_data[rank], have_data[rank] / sum(have_data)
+        self.local: dict[Node, Node] = {}  # what the reverse sweep goes on from
+        self.shared: dict[Node, Node] = {}  # what all else sees: for a variable's gradient, the sum
+        self.sharded = set(shards)  # nodes whose values differ between ranks
+        self.shared_out: set[Node] = set()  # gradients of which each rank has only its share
+        self.statistics: dict[Node, BatchStatistics] = {}
+        self.divisors: dict[tuple[object, ...], Node] = {}
+
+    def rewrite(self, outputs: Sequence[Node]) -> list[Node]:
+        for node in topological_order(outputs):
+            if not isinstance(node, Op):
+                self.local[node] = self.shared[node] = self.on_ranks[self.rank][node]
+                continue
+            is_backward = node.forward_node is not None
+            inputs = [(self.local if is_backward else self.shared)[x] for x in node.inputs]
+            if node._is_training_seed or (is_backward and not self.shared_out.isdisjoint(node._operands)):
+                self.shared_out.add(node)
+            if any(x in self.sharded and not x._is_variable_gradient for x in node.inputs):
+                self.sharded.add(node)
+            with building(standing_for(node)):
+                copy = self._across_ranks(node, inputs)
+                self.local[node] = copy = Weigh(self.share, copy) if node._is_training_seed else copy
+                self.shared[node] = total(copy) if node._is_variable_gradient else copy
+        return [self._reported(node) for node in outputs]
+
+    def _reported(self, node: Node) -> Node:
+        """A number that the user reduced by hand is averaged. Results for each sample stay with their rank."""
+        shapes = {sized[node].shape for sized in self.on_ranks}
+        only_single_samples = any(all(sized[x]._sizes[0] == 1 for sized in self.on_ranks) for x in self.shards)
+        is_number = shapes == {()} or (shapes == {(1,)} and not only_single_samples)
+        if is_number and node in self.sharded and not node._is_variable_gradient and not isinstance(node, TrainOp):
+            with building(standing_for(node)):
+                return self._averaged(self.shared[node])
+        return self.shared[node]
+
+    def _averaged(self, x: Node) -> Node:
+        return total(Weigh(self.share, widen(x))).astype(x.dtype) if is_float(x.dtype) else x
+
+    def _across_ranks(self, node: Op, inputs: list[Node]) -> Node:
+        subject = node  # the op that this node is, or is some derivative of
+        while isinstance(subject, Gradient):
+            subject = subject.op
+        if isinstance(node, WholeBatch):
+            self.sharded.discard(node)
+            return JoinRanks(inputs[0], [sized[node]._sizes[0] for sized in self.on_ranks])
+        if isinstance(node, Assign) and node in self.sharded:
+            return node._with_inputs([self._averaged_state(node, inputs[0]), inputs[1]])
+        if isinstance(node, RunningMoment) and node.inputs[1] in self.sharded:
+            self.sharded.discard(node)
+            return self._statistics(node.inputs[1]).moved(inputs[0], node.which, node.momentum)
+        if node.inputs and node.inputs[0] in self.sharded:
+            if isinstance(subject, Dropout):
+                inputs[1] = stack([inputs[1], constant(self._elements_before(node.inputs[0]), INT64)])
+            elif isinstance(subject, BatchNorm) and literal(inputs[5]):
+                return self._batch_norm(_first_order(node, subject), subject, inputs)
+        if isinstance(subject, Loss) and subject.reduction != "none":
+            count = len(subject.inputs)
+            if not self.sharded.isdisjoint(node.inputs[:count]):
+                return self._loss(_first_order(node, subject), subject, inputs)
+        return node._with_inputs(inputs)
+
+    def _averaged_state(self, node: Assign, value: Node) -> Node:
+        if not is_float(value.dtype):
+            raise DtypeError(f"{describe(node)} would give each rank its own integers: use a float variable")
+        return self._averaged(value)
+
+    def _elements_before(self, x: Node) -> int:
+        count = sum(int(math.prod(sized[x]._sizes)) for sized in self.on_ranks[: self.rank])
+        return Varying(count, ("before", x._serial))
+
+    def _statistics(self, x: Node) -> BatchStatistics:
+        if x not in self.statistics:
+            count = sum(int(math.prod(sized[x]._sizes)) for sized in self.on_ranks) // self.shared[x]._sizes[1]
+            self.statistics[x] = BatchStatistics(self.shared[x], Varying(count, ("samples", x._serial)))
+        return self.statistics[x]
+
+    def _batch_norm(self, node: Op, op: BatchNorm, inputs: list[Node]) -> Node:
+        statistics = self._statistics(node.inputs[0])
+        if isinstance(node, Gradient):
+            return statistics.gradient(op, node.index, inputs[1], inputs[2], inputs[-1])
+        return statistics.normalized(op, inputs[1], inputs[2])
+
+    def _loss(self, node: Op, loss: Loss, inputs: list[Node]) -> Node:
+        own = loss._with_inputs(inputs[: len(loss.inputs)])
+        summed = own._with_inputs(own.inputs)
+        summed.reduction = "sum"
+        if not isinstance(node, Gradient):
+            self.sharded.discard(node)
+            return self._divided(total(summed), own, node)
+        if loss.roles[node.index] in ("weight", "divisor"):
+            raise GradientError(f"{describe(node)}: a loss's {loss.roles[node.index]} has no gradient across ranks")
+        upstream = inputs[-1]
+        if node.inputs[-1] in self.shared_out:  # this rank's terms are part of every rank's output
+            upstream = total(Weigh(self.has_data, upstream))
+        return Gradient(summed, node.index, self._divided(upstream, own, node))
+
+    def _divided(self, x: Node, loss: Loss, node: Op) -> Node:
+        if loss.reduction == "sum":
+            return x
+        given = dict(zip(loss.roles, node.inputs))
+        key = (users_node(loss), *given.values())
+        if key not in self.divisors:
+            is_whole = "divisor" in given and given["divisor"] not in self.sharded
+            self.divisors[key] = Divisor(loss) if is_whole else total(Divisor(loss))
+        return loss._over(x, self.divisors[key])
+
+
+def _first_order(node: Op, subject: Op) -> Op:
+    if isinstance(node, Gradient) and node.op is not subject:
+        raise GradientError(f"{describe(node)}: second derivatives of {subject.name} cannot be taken across ranks")
+    return node

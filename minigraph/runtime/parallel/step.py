@@ -1,0 +1,46 @@
+"""A training step that all ranks take together."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from minigraph.compiler.profile import Profile
+from minigraph.graph.shapes import Sizes
+from minigraph.ops.state import Update
+from minigraph.runtime.backends import Program
+from minigraph.runtime.parallel.collectives import connect
+from minigraph.runtime.parallel.exact import ShardRewriter
+from minigraph.runtime.parallel.ranks import Ranks
+from minigraph.runtime.step import Step, remember
+
+
+class ParallelStep(Step):
+    """The ranks first tell each other their feeds' shapes. Each then knows every shape on every rank."""
+
+    def __init__(self, ranks: Ranks, cuda_aware: bool, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.ranks, self.cuda_aware = ranks, cuda_aware
+        self.shard = ranks.rank, ranks.size
+        self.by_all_shapes: dict[tuple[tuple[Sizes, ...], ...], Program] = {}
+
+    def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
+        with self.ranks.sharing_errors():
+            program, arrays, sources = self.prepare(feed_dict)
+            *results, _gate = program.run(arrays)
+        return self._finish(results, sources)
+
+    def profile(self, feed_dict: Mapping[Any, Any], repeats: int) -> Profile:
+        with self.ranks.sharing_errors():
+            return super().profile(feed_dict, repeats)
+
+    def _specialize(self, shapes: tuple[Sizes, ...]) -> Program:
+        """Called at every step, since a program depends on the other ranks' shapes too."""
+        everyones = tuple(self.ranks.meet(f"run {self.group!r}", shapes))
+        if everyones not in self.by_all_shapes:
+            sized = {each: self._with_shapes(each) for each in set(everyones)}
+            shards = [node for node, sizes in zip(self.placeholders, shapes) if sizes]
+            outputs = ShardRewriter(shards, [sized[each] for each in everyones], self.ranks.rank).rewrite(self.outputs)
+            results = [node for node in outputs if not isinstance(node, Update)]
+            connected = connect(results, outputs[len(results) :], self.ranks, self.cuda_aware)
+            program = self._program([sized[shapes][node] for node in self.placeholders], connected)
+            return remember(self.by_all_shapes, everyones, program)
+        return self.by_all_shapes[everyones]

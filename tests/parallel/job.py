@@ -1,0 +1,224 @@
+"""Scenarios that every rank of an mpiexec job runs: `python -m tests.parallel.job NAME [numpy|compiled|gpu]`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+from numpy.testing import assert_allclose, assert_array_equal
+
+import minigraph as mg
+
+RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+BACKEND = sys.argv[2] if len(sys.argv) > 2 else "numpy"
+WHERE = {"ctx": mg.gpu(0)} if BACKEND.startswith("gpu") else {"backend": BACKEND}
+STRATEGY = mg.dist.DataParallel(cuda_aware=BACKEND == "gpu-direct")
+FOLDER = Path(os.environ["JOB_FOLDER"])
+BATCH = 12
+
+
+def together(nodes, **options):
+    return mg.Executor(nodes, dist_strategy=STRATEGY, **WHERE, **options)
+
+
+def weights(name, *shape, dtype="float64"):
+    return mg.init.random_normal(shape, stddev=0.4, name=name, dtype=dtype)
+
+
+def inputs(dtype="float64", **shapes):
+    return [mg.placeholder(name, (None, *shape), dtype) for name, shape in shapes.items()]
+
+
+def batch(step):
+    random = np.random.default_rng(step)
+    labels = random.integers(4, size=BATCH)
+    mask = random.random((BATCH, 4)) < 0.7
+    mask[:3] &= step % 2 == 0  # in odd steps, the first shard is wholly masked
+    return {
+        "x": random.normal(size=(BATCH, 5)),
+        "y": labels,
+        "ignored": np.where(random.random(BATCH) < 0.3, -100, labels),
+        "t": np.where(mask, random.random((BATCH, 4)), np.nan),
+        "mask": mask,
+        "image": random.normal(size=(BATCH, 2, 4, 4)),
+        "anchors": random.integers(-1, 3, size=(BATCH, 1, 4, 4)),
+        "ids": random.integers(9, size=(BATCH, 3)),
+    }
+
+
+def all_losses(dtype="float64"):
+    x, y, ignored, t, mask = inputs(dtype, x=[5], y=[], ignored=[], t=[4], mask=[4])
+    z = mg.tanh(x @ weights("w", 5, 4, dtype=dtype)) + weights("b", 4, dtype=dtype)
+    centers, rows = weights("centers", 4, 4, dtype=dtype), mask[:, 0] * mask.min(1)
+    losses = mg.losses
+    parts = [
+        losses.mse(z, t, mask=mask),
+        losses.huber(z, t, mask=mask, reduction="sum"),
+        losses.l1(z, t, mask=mask, divisor=7),
+        losses.binary_cross_entropy(mg.sigmoid(z), t, mask=mask, divisor="all"),
+        losses.binary_focal(z, t, mask=mask, divisor=mask.sum()),
+        losses.sparse_softmax_cross_entropy(z, ignored, weight=[1, 2, 3, 4], label_smoothing=0.1),
+        losses.nll(mg.log_softmax(z), ignored, divisor="count"),
+        losses.softmax_cross_entropy(z, t, mask=rows),
+        losses.kl_div(mg.log_softmax(z), t, mask=rows),
+        losses.softmax_focal(z, y),
+        losses.center(z, y, centers) + losses.center(2 * z, y, centers),
+    ]
+    loss = mg.sqrt(1 + sum(parts)) + losses.mse(weights("unfed", 3, dtype=dtype), np.ones(3), reduction="sum")
+    return [loss, *parts], mg.optim.AdamOptimizer(0.05, l2reg=0.01).minimize(loss)
+
+
+def detector():
+    image, anchors = inputs(image=[2, 4, 4], anchors=[1, 4, 4])
+    h = mg.conv2d(image, weights("w", 3, 2, 3, 3), padding=1)
+    h = mg.dropout(mg.tanh(mg.batch_norm(h, weights("scale", 3), weights("bias", 3))), 0.3)
+    logits = mg.conv2d(h, weights("v", 2, 3, 1, 1))
+    counted = mg.losses.sigmoid_focal(logits, anchors, None, num_classes=2)
+    loss = counted + mg.losses.sigmoid_focal(logits, anchors, (anchors > 1).sum(), num_classes=2, gamma=1)
+    variables = [x for x in mg.Executor([loss], backend="numpy", seed=1).topo_order if getattr(x, "trainable", False)]
+    clipped = mg.optim.clip_by_global_norm(mg.gradients(loss, variables), 0.1)
+    return [loss], mg.optim.MomentumOptimizer(0.1).apply_gradients(zip(clipped, variables))
+
+
+def recommender():
+    ids, y = inputs(ids=[3], y=[])
+    table = weights("table", 9, 4)
+    logits = mg.embedding(table, ids, sparse=True).sum(1) + mg.embedding(table, y, sparse=True)
+    loss = mg.losses.sparse_softmax_cross_entropy(logits, y)
+    return [loss], mg.optim.AdamOptimizer(0.1).minimize(loss)
+
+
+def feeds_for(executor, arrays, start=0, end=None):
+    names = {node.name for node in executor.topo_order if not node.inputs}
+    return {name: array[start:end] for name, array in arrays.items() if name in names}
+
+
+def follows_one_process(model, tolerance):
+    (values, train), (same_values, same_train) = model(), model()
+    alone, joined = mg.Executor([*values, train], backend="numpy", seed=1), together([*same_values, same_train], seed=1)
+    cuts = {2: [[0, 6, 12], [0, 3, 12], [0, 12, 12], [0, 1, 12]], 3: [[0, 4, 8, 12], [0, 3, 3, 12], [0, 0, 11, 12]]}
+    for step, cut in enumerate(cuts[SIZE] * 2):
+        expected = alone.run(feed_dict=feeds_for(alone, batch(step)))
+        got = joined.run(feed_dict=feeds_for(joined, batch(step), cut[RANK], cut[RANK + 1]))
+        assert_allclose([float(x) for x in got[:-1]], expected[:-1], rtol=tolerance)
+    state = joined.state_dict()
+    for key, value in alone.state_dict().items():
+        assert_allclose(state[key] * 1.0, value * 1.0, rtol=tolerance, atol=tolerance, err_msg=key)
+    assert_same_on_all_ranks(joined)
+
+
+def assert_same_on_all_ranks(executor):
+    first, *others = MPI.COMM_WORLD.allgather(executor.state_dict())
+    for other in others:
+        for key in first:
+            assert_array_equal(other[key], first[key], err_msg=key)
+
+
+def exact():
+    for model in (all_losses, detector, recommender):
+        follows_one_process(model, 1e-9)
+    follows_one_process(lambda: all_losses("float32"), 2e-5)
+
+
+def by_hand():
+    """Rank r feeds r + 1 to each of r + 1 samples, but the last rank has none."""
+    (x,) = inputs(x=[])
+    w = mg.Variable("w", 1.0, dtype="float64")
+    term = (w * x).mean()
+    executor = together([term, w * x, mg.optim.SGDOptimizer(1.0).minimize(term)])
+    shard = np.full(RANK + 1 if RANK < SIZE - 1 else 0, RANK + 1.0)
+    value, each, _ = executor.run(feed_dict={x: shard})
+    mean_of_means = np.mean(range(1, SIZE))
+    assert_allclose([float(value), w.value], [mean_of_means, 1 - mean_of_means])
+    assert_array_equal(each, shard)
+
+
+def classifier(**options):
+    x, y = inputs(x=[5], y=[])
+    logits = x @ weights("w", 5, 4)
+    loss = mg.losses.sparse_softmax_cross_entropy(logits, y, tag="loss")
+    return together({"train": [loss, mg.optim.AdamOptimizer(0.1).minimize(loss)], "test": [logits]}, **options)
+
+
+def refusals():
+    executor = classifier()  # unseeded, so each rank drew its own weights
+    assert_same_on_all_ranks(executor)
+    good = feeds_for(executor, batch(RANK))
+    executor.run("train", feed_dict=good)
+    before = executor.state_dict()
+    wrong = [(mg.LabelError, good | {"y": good["y"] + 4}), (mg.ShapeError, good | {"x": np.ones((BATCH, 6))})]
+    wrong += [(mg.FeedError, {"x": good["x"]}), (mg.ShapeError, good | {"y": good["y"][:3]})]
+    for error, bad in wrong:
+        with pytest.raises(error):
+            executor.run("train", feed_dict=bad if RANK == 1 else good)
+        assert all(np.array_equal(value, before[key]) for key, value in executor.state_dict().items())
+    if RANK == 1:  # alone
+        assert executor.run("test", feed_dict={"x": good["x"]})[0].shape == (BATCH, 4)
+    executor.run("train", feed_dict=good)
+    assert_same_on_all_ranks(executor)
+
+    (x,) = inputs(x=[5])
+    loss = (mg.tanh if RANK == 1 else mg.relu)(x @ weights("w", 5, 4)).sum()
+    with pytest.raises(mg.OptionError, match=r"different graphs.*rank 0 has Relu.*rank 1 has Tanh"):
+        together([mg.optim.SGDOptimizer().minimize(loss)])
+
+
+def loader():
+    def model():
+        data = {name: np.concatenate([batch(0)[name], batch(1)[name][:9]]) for name in "xy"}
+        x, y = (
+            mg.dataloader_op([mg.Dataloader(data[name], 10, shuffle=True, drop_last=False, dtype="float64")])
+            for name in "xy"
+        )
+        loss = mg.losses.sparse_softmax_cross_entropy(x @ weights("w", 5, 4), y)
+        return [loss, x, mg.optim.SGDOptimizer(0.5).minimize(loss)]
+
+    joined, alone = together(model()), mg.Executor(model(), backend="numpy")
+    alone.load_dict(joined.state_dict())
+    for _ in range(7):  # the last batch of each epoch has one sample
+        (got, shard, _), (expected, whole, _) = joined.run(), alone.run()
+        assert_allclose(float(got), expected, rtol=1e-9)
+        assert_array_equal(np.concatenate(MPI.COMM_WORLD.allgather(np.asarray(shard))), whole)
+
+
+def files():
+    executor = classifier(log_path=FOLDER / f"log{RANK}")
+    if (FOLDER / "model").exists():
+        executor.load(FOLDER, "model")
+    with pytest.raises(mg.CheckpointError):
+        executor.load(FOLDER, "absent")
+    executor.run("train", feed_dict=feeds_for(executor, batch(RANK)))
+    executor.save(FOLDER, f"from{RANK}")
+    executor.save(FOLDER, "model")
+    assert_same_on_all_ranks(executor)
+    if "MINIGRAPH_THREADS" not in os.environ and "OMP_NUM_THREADS" not in os.environ:
+        assert mg.get_num_threads() <= max(1, os.cpu_count() // SIZE)
+
+
+def own_card():
+    assert classifier().ctx == mg.gpu(RANK)
+
+
+def stopping(how):
+    executor = classifier()
+    for step in range(3):
+        if RANK == 1 and step == 1:
+            how()
+        executor.run("train", feed_dict=feeds_for(executor, batch(step)))
+
+
+SCENARIOS = {
+    "right": lambda: [scenario() for scenario in (exact, by_hand, refusals, loader)],
+    "files": files,
+    "own_card": own_card,
+    "raises": lambda: stopping(lambda: 1 / 0),
+    "exits": lambda: stopping(sys.exit),
+    "killed": lambda: stopping(lambda: os.kill(os.getpid(), signal.SIGKILL)),
+}
+
+if __name__ == "__main__":
+    SCENARIOS[sys.argv[1]]()
+    print(f"rank {RANK} finished")
