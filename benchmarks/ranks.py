@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ BATCHES = (128, 1024, 8192)
 def step_seconds(batch: int) -> float:
     """The median time of an Adam step on a joined batch of this size."""
     x, y = mg.placeholder("x", (None, WIDTHS[0])), mg.placeholder("y", (None,), "int32")
-    layers = [mg.layers.Linear(a, b, activation=mg.relu) for a, b in zip(WIDTHS[:-2], WIDTHS[1:-1])]
+    layers = [mg.layers.Linear(a, b, activation=mg.relu) for a, b in pairwise(WIDTHS[:-1])]
     logits = mg.layers.Sequence(*layers, mg.layers.Linear(*WIDTHS[-2:]))(x)
     loss = mg.losses.sparse_softmax_cross_entropy(logits, y)
     step = mg.optim.AdamOptimizer().minimize(loss)

@@ -16,7 +16,6 @@ from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
 from minigraph.ops.elementwise import Elementwise
-from minigraph.ops.logic import Equal
 from minigraph.ops.matmul import AddProduct, Matmul
 from minigraph.ops.reductions import Reduce, Sum
 from minigraph.ops.regions import Assemble, Region, Slice
@@ -25,6 +24,7 @@ from minigraph.ops.views import Reshaping
 
 BLOCK_BYTES = 48 * 2**20  # smaller blocks would read the weights too often
 MIN_BLOCK_ROWS = 128
+MAX_MOVED = 6  # cheap ops in a row that feed the region, and move into its blocks
 
 
 def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
@@ -125,18 +125,18 @@ class _RowWork:
         def block_of(x: Node, axis: int = 0) -> Node:
             return copies[x] if x in copies else Slice(x, Region.along(x._sizes, axis, start, count))
 
-        def as_rows(x: Node) -> Node:
+        def as_rows(x: Node, depth: int) -> Node:
             width = x._sizes[-1] if x._sizes else 1
             if x in copies:
                 return copies[x]
             if math.prod(x._sizes) == width:  # the same for every row
                 return x if len(x._sizes) < 3 else Iota((width,), x.dtype) if isinstance(x, Iota) else x.reshape(width)
-            if isinstance(x, Equal) and any(isinstance(y, Iota) for y in x.inputs):
-                return moved(x)  # which class is the label: stored whole, it would be as large as the product
+            if isinstance(x, Elementwise) and x._is_cheap and width > 1 and depth < MAX_MOVED:
+                return moved(x, depth + 1)  # such as one-hot labels, which would be as large as the product
             return block_of(BroadcastTo(x, (*op._sizes[:-1], width)).reshape(self.rows, width))
 
-        def moved(elementwise: Op) -> Node:
-            copy = elementwise._with_inputs([as_rows(x) for x in elementwise.inputs])
+        def moved(elementwise: Op, depth: int = 0) -> Node:
+            copy = elementwise._with_inputs([as_rows(x, depth) for x in elementwise.inputs])
             copy._origin = current_origin()
             return copy
 

@@ -162,7 +162,9 @@ class _Scheduler:
 
         join([node for node in self.nodes if is_fusable(node) and not loop_sizes(node)])
         for source, users in self.users.items():
-            if math.prod(source._sizes) > 1 and not isinstance(source, Variable):
+            if isinstance(source, Variable):  # sharing a small bias is no reason to share a loop
+                users = [user for user in users if loop_sizes(user) == loop_sizes(source)]
+            if math.prod(source._sizes) > 1:
                 join([node for node in [source, *users] if is_fusable(node)])
         return {node: root(node) for node in self.nodes}
 
