@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -64,12 +65,15 @@ def leaks(quick: bool) -> Rows:
 
 
 def imports(quick: bool) -> Rows:
-    def seconds(module: str) -> float:
+    def seconds(module: str, bytecode: str) -> float:
         code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-        return float(subprocess.check_output([sys.executable, "-c", code]))
+        settings = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings))
 
-    pairs = [(seconds("minigraph"), seconds("numpy")) for _ in range(1 if quick else 9)]
-    ours, numpy = map(statistics.median, zip(*pairs))
+    # An installed package has its bytecode, but a clone may not. So the first pair writes it, and is not counted.
+    with TemporaryDirectory() as folder:
+        pairs = [(seconds("minigraph", folder), seconds("numpy", folder)) for _ in range(2 if quick else 10)]
+    ours, numpy = map(statistics.median, zip(*pairs[1:]))
     yield "`import minigraph`", f"{duration(ours)}, {ours / numpy:.2f} times NumPy's", "at most 2 times"
 
 
