@@ -2,7 +2,10 @@
 
 # ruff: noqa: F405 (the `*_op` names come from minigraph.hetu)
 
-from minigraph import data, dist, init, layers, losses, lr, ndarray, onnx, optim, random, summary, viz
+import typing as _typing
+from importlib import import_module as _import_module
+
+from minigraph import data, dist, init, layers, losses, lr, ndarray, optim, random, summary
 from minigraph.autodiff import gradients
 from minigraph.calculus import hessian, hvp, jacobian, jvp
 from minigraph.data import Dataloader, dataloader_op
@@ -49,7 +52,25 @@ from minigraph.ops.transcendental import cos, erf, exp, expm1, log, log1p, rsqrt
 from minigraph.ops.views import expand_dims, reshape, transpose
 from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
-from minigraph.viz import explain
+
+if _typing.TYPE_CHECKING:
+    from minigraph import onnx, viz
+    from minigraph.viz import explain
+else:
+
+    def __getattr__(name):
+        """Pictures and export are a third of the code, so they load when they are first used."""
+        if name in ("onnx", "viz"):
+            return _import_module(f"minigraph.{name}")
+        if name == "explain":
+            return _import_module("minigraph.viz").explain
+        raise AttributeError(f"module 'minigraph' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+
+Node._show = staticmethod(lambda node: _import_module("minigraph.viz.page").show_node(node))
 
 __version__ = "0.1.0"
 

@@ -169,7 +169,7 @@ def test_every_op_is_tested_and_ends_with_ctx():
 
 def test_all_lists_each_public_name():
     internal = {"autodiff", "calculus", "compiler", "gradient_check", "graph", "hetu", "native", "ops", "runtime"}
-    assert {name for name in vars(ht) if not name.startswith("_")} - internal == set(ht.__all__)
+    assert {name for name in dir(ht) if not name.startswith("_")} - internal == set(ht.__all__)
 
 
 def test_ctx_is_recorded_but_the_executor_decides():

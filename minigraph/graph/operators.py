@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
@@ -64,11 +64,11 @@ class Operators:
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
     max, min = _method("max"), _method("min")
-    _show: Callable[[Any], str]  # minigraph.viz fills this in
+    _show: ClassVar[Any]  # the top level fills this in, from minigraph.viz
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
-        return Operators._show(self)
+        return str(self._show(self))
 
     def __pos__(self) -> Any:
         return self

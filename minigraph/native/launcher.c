@@ -25,7 +25,7 @@ typedef struct {
     int64 launch_count;
     char **slots;  // the address of each feed and result, then of all that stays in place
     int64 array_count;
-    const int *failed;  // raised by a check; nothing runs after it, so no state changes
+    int *failed;  // raised by a check; nothing runs after it, so no state changes
     int64 *nanoseconds;  // if not NULL, gets the time of each launch
     int64 uses_blas;
 } Segment;
@@ -55,5 +55,7 @@ int mg_run(const Segment *segment, void *arrays) {
 
     if (blas_threads > 1) blas.set_threads(blas_threads);
     python.take_gil(state);
-    return *segment->failed;
+    const int failed = *segment->failed;
+    *segment->failed = 0;
+    return failed;
 }

@@ -28,11 +28,17 @@ _BLAS_SPELLINGS = [
     ("{}$NEWLAPACK", False),
     ("{}", False),
 ]
-_FILES = ["elementary.h", "pool.c", "tiles.h", "matmul.c", "convolution.c", "pooling.c", "routines.c", "launcher.c"]
+_CORE = ["pool.c", "tiles.h", "matmul.c", "launcher.c"]
+# The other routines are compiled when a plan first needs them.
+_ROUTINES = {
+    "images": ["tiles.h", "convolution.c", "pooling.c"],
+    "rows": ["routines.c"],
+}
 _chosen_threads: int | None = None
 _sharers = 1
 
 
+@cache
 def source_file(name: str) -> str:
     return Path(__file__).with_name(name).read_text()
 
@@ -75,8 +81,7 @@ def share_cores(processes: int) -> None:
 class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        source = "".join(map(source_file, _FILES))
-        self.c = load_library(source, compiler._replace(command=(*compiler.command, "-ffp-contract=fast")))
+        self.c = self._load(_CORE)
         self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object]
         self.c.mg_configure.argtypes = [ctypes.c_int, ctypes.c_int64]
         self.c.mg_connect_python(_table([address(getattr(ctypes.pythonapi, name)) for name in _PYTHON]))
@@ -85,6 +90,15 @@ class Library:
         self.controls_blas = bool(blas[3])  # if not, BLAS runs whole products on its own threads
         self.lanes: int = self.c.mg_vector_lanes()
         self.threads = 1
+
+    def _load(self, files: list[str]) -> ctypes.PyDLL:
+        fused = self.compiler._replace(command=(*self.compiler.command, "-ffp-contract=fast"))
+        return load_library("".join(map(source_file, ["elementary.h", *files])), fused)
+
+    def routine(self, name: str) -> Any:
+        """A function by its name, which begins with its family and a dot unless it is in the core."""
+        family, _, function = name.rpartition(".")
+        return getattr(self._load(_ROUTINES[family]) if family else self.c, function)
 
     def configure(self, threads: int, scratch_bytes: int = 0) -> None:
         with STATE_LOCK:

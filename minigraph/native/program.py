@@ -10,17 +10,20 @@ from minigraph.compiler.pipeline import make_plan
 from minigraph.compiler.plan import Buffer, Call, Plan, Step, Tensor
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.graph.dtypes import Array, convert
+from minigraph.graph.errors import DeviceError
 from minigraph.graph.interpreter import compute
 from minigraph.graph.leaves import Constant
 from minigraph.graph.limits import check_fits
-from minigraph.graph.node import Node
+from minigraph.graph.node import Node, describe, is_ours
+from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable, aligned_empty
 from minigraph.native.launch import FLAG_BYTES, Launch
 from minigraph.native.library import address, get_num_threads, prelude, shared_library
 from minigraph.native.loops import launches_for
 from minigraph.native.results import result_maker
 from minigraph.native.routines import TARGET, routines_for
-from minigraph.native.toolchain import load_library
+from minigraph.native.toolchain import CompilerError, build, load_library
+from minigraph.ops.elementwise import Elementwise
 
 BYTE = np.dtype(np.uint8)
 
@@ -42,7 +45,15 @@ class NativeBackend:
         check_fits([buffer.node for buffer in plan.buffers], plan.arena_bytes)
         if plan.arena_bytes > self.arena.size:
             self.arena = aligned_empty((plan.arena_bytes,), BYTE)
-        return NativeProgram(self, plan, feeds)
+        try:
+            return NativeProgram(self, plan, feeds)
+        except CompilerError as error:
+            users = [x for x in topological_order(outputs) if isinstance(x, Elementwise) and not is_ours(x)]
+            suspects = " or ".join(f"{x.kernel!r} of {describe(x)}" for x in users if x.kernel)
+            if not suspects:
+                raise
+            build(prelude(), self.library.compiler)  # raises if the compiler itself is at fault
+            raise DeviceError(f"the kernel {suspects} does not compile: {error}") from None
 
 
 class NativeProgram:
@@ -82,7 +93,7 @@ class NativeProgram:
         names = {body: f"kernel{number}" for number, body in enumerate(names)}
         self.source = "".join(f"MG_TASK({name}) {{\n{body}\n}}\n\n" for body, name in names.items())
         generated = load_library(prelude() + self.source, self.library.compiler) if names else None
-        found = {x.function: getattr(self.library.c, x.function) for x in launches if not x.is_generated}
+        found = {x.function: self.library.routine(x.function) for x in launches if not x.is_generated}
         found |= {body: getattr(generated, name) for body, name in names.items()}
         return {key: address(function) for key, function in found.items()}
 
@@ -116,7 +127,6 @@ class NativeProgram:
             if library.threads != backend.threads:
                 library.configure(backend.threads)
             if library.c.mg_run(segment.address, arrays):
-                self.workspace[:4] = 0
                 self.plan.explain_failure(lambda tensor: self._view(tensor, arrays))
             if segment.host_call is not None:
                 call, start = segment.host_call, time.perf_counter()

@@ -1,5 +1,7 @@
 // Scatters and scans. routines.py fills in `p` and `n`.
 
+#include <string.h>
+
 enum { SET, ADD_HALF, ADD_FLOAT, ADD_DOUBLE };
 
 typedef struct { int64 mode, count, row_bytes, tasks, rows_to_clear; } Scatter;

@@ -48,11 +48,11 @@ def routines_for(call: Call, threads: int, library: Library) -> list[Launch]:
         return [_scatter(call, threads)]
     if isinstance(op, FirstEqual):
         bits = (2 * op._sizes[0]).bit_length()
-        return [_launch("mg_first_equal", call, [op._sizes[0], bits], scratch_bytes=8 << bits)]
+        return [_launch("rows.mg_first_equal", call, [op._sizes[0], bits], scratch_bytes=8 << bits)]
     if isinstance(op, Cumsum):
         axis = normal_axis(op.axis, len(op._sizes))
         outer, inner = math.prod(op._sizes[:axis]), math.prod(op._sizes[axis + 1 :])
-        return [_launch(f"mg_cumsum_{op.dtype}", call, [outer, op._sizes[axis], inner], scratch_bytes=8 * inner)]
+        return [_launch(f"rows.mg_cumsum_{op.dtype}", call, [outer, op._sizes[axis], inner], scratch_bytes=8 * inner)]
     return []
 
 
@@ -106,7 +106,7 @@ def _convolution(call: Call, padding: tuple[int, int]) -> list[Launch]:
     tasks = ceil_divide(images, per_task)
     at_once = 1 if is_forward else max(1, min(per_task, CACHED_BYTES // image_bytes))
     sizes = [images, channels, height, width, filters, tall, wide, *padding, per_task, at_once]
-    name = "mg_convolve" if is_forward else "mg_filter_gradient"
+    name = "images.mg_convolve" if is_forward else "images.mg_filter_gradient"
     launch = _launch(name, call, sizes, tasks, 8 * taps + at_once * image_bytes + 256)
     if is_forward:
         return [launch]
@@ -114,7 +114,7 @@ def _convolution(call: Call, padding: tuple[int, int]) -> list[Launch]:
     parts = (None, FLAG_BYTES)
     return [
         launch._replace(pointers=[*inputs, parts], workspace_bytes=4 * tasks * filters * taps),
-        Launch("mg_add_parts", [parts, result], [tasks, filters * taps]),
+        Launch("images.mg_add_parts", [parts, result], [tasks, filters * taps]),
     ]
 
 
@@ -123,7 +123,7 @@ def _pooling(call: Call) -> Launch:
     rows, width = math.prod(images.sizes[:3]) // 2, images.sizes[3]
     per_task = ceil_divide(rows, max(1, min(MAX_TASKS, images.nbytes // BYTES_PER_THREAD)))
     at_once = ceil_divide(1024, width)
-    name = "mg_max_pool" if isinstance(call.op, MaxPool2d) else "mg_max_pool_gradient"
+    name = "images.mg_max_pool" if isinstance(call.op, MaxPool2d) else "images.mg_max_pool_gradient"
     return _launch(name, call, [rows, width, at_once, per_task], ceil_divide(rows, per_task), 12 * at_once * width + 64)
 
 
@@ -135,4 +135,4 @@ def _scatter(call: Call, threads: int) -> Launch:
     cleared = table.sizes[0] if isinstance(call.op, ScatterAdd) else 0
     tasks = max(1, min(threads, (count + cleared) * row_bytes // BYTES_PER_THREAD)) if row_bytes >= 64 else 1
     mode = 0 if sets else {2: 1, 4: 2, 8: 3}[item]
-    return _launch("mg_scatter", call, [mode, count, row_bytes, tasks, cleared], tasks)
+    return _launch("rows.mg_scatter", call, [mode, count, row_bytes, tasks, cleared], tasks)

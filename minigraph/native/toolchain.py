@@ -5,12 +5,14 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from minigraph.compiler.cache import cached
-from minigraph.graph.errors import DeviceError
+from minigraph.graph.errors import DeviceError, OptionError
 
 # Not -ffast-math, which breaks NaN and infinity. Integers wrap, as they do in NumPy.
 REQUIRED = [
@@ -36,13 +38,17 @@ WANTED = [
 ]
 
 
+class CompilerError(DeviceError):
+    """The C compiler is missing, or could not build what it was given."""
+
+
 class Compiler(NamedTuple):
     command: tuple[str, ...]
     identity: str  # its predefined macros, which tell its version and the processor's features
 
 
 def find_compiler() -> Compiler:
-    """Raises DeviceError if there is none that works."""
+    """Raises CompilerError if there is none that works."""
     return _probe(os.environ.get("CC") or "cc", os.environ.get("MINIGRAPH_CFLAGS", ""))
 
 
@@ -50,53 +56,66 @@ def find_compiler() -> Compiler:
 def _probe(name: str, extra: str) -> Compiler:
     def attempt(flags: list[str]) -> Compiler:
         command = (
-            *([name] if os.path.isfile(name) else shlex.split(name)),
+            *([name] if os.path.isfile(name) else _words("CC", name)),
             *REQUIRED,
             *flags,
-            *shlex.split(extra),
+            *_words("MINIGRAPH_CFLAGS", extra),
         )
         return Compiler(command, "".join(sorted(_run([*command, "-Werror", "-dM", "-E", "-xc", "-"], "").splitlines())))
 
     def accepts(flag: str) -> bool:
         try:
             return bool(attempt([flag]))
-        except DeviceError:
+        except CompilerError:
             return False
 
     try:
         return attempt(WANTED)
-    except DeviceError:
+    except CompilerError:
         return attempt([flag for flag in WANTED if accepts(flag)])
+
+
+def _words(variable: str, setting: str) -> list[str]:
+    try:
+        return shlex.split(setting)
+    except ValueError as error:
+        raise OptionError(f"cannot split {variable}={setting!r} into words: {error}") from None
 
 
 def _run(command: list[str], source: str) -> str:
     try:
         done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
     except OSError as error:
-        raise DeviceError(
+        raise CompilerError(
             f"cannot run the C compiler {command[0]!r} ({error.strerror}): install gcc or clang, or set CC"
         ) from None
     if done.returncode != 0:
-        raise DeviceError(f"the C compiler {command[0]!r} failed with status {done.returncode}:\n{done.stderr[:3000]}")
+        raise CompilerError(f"the C compiler {command[0]!r} failed with status {done.returncode}:\n{done.stderr[:3000]}")
     return done.stdout
+
+
+@contextmanager
+def _temporary_library() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="minigraph-") as folder:
+            yield Path(folder, "kernels.so")
+    except OSError as error:
+        raise CompilerError(f"cannot write or load compiled code: {error}. Is TMPDIR full, or noexec?") from None
+
+
+def build(source: str, compiler: Compiler) -> bytes:
+    with _temporary_library() as path:
+        strict = "-Werror=implicit-function-declaration"
+        _run([*compiler.command, strict, "-shared", "-o", str(path), "-xc", "-", "-lm", "-pthread"], source)
+        if not path.exists():
+            raise CompilerError(f"the C compiler {compiler.command[0]!r} wrote no library")
+        return path.read_bytes()
 
 
 @cache
 def load_library(source: str, compiler: Compiler) -> ctypes.PyDLL:
     """Its functions are called with the GIL held."""
-    with tempfile.TemporaryDirectory(prefix="minigraph-") as folder:
-        path = Path(folder, "kernels.so")
-
-        def build() -> bytes:
-            strict = "-Werror=implicit-function-declaration"
-            _run([*compiler.command, strict, "-shared", "-o", str(path), "-xc", "-", "-lm", "-pthread"], source)
-            if not path.exists():
-                raise DeviceError(f"the C compiler {compiler.command[0]!r} wrote no library")
-            return path.read_bytes()
-
-        # Loading a private copy means that nothing done to the cache can reach running code.
-        path.write_bytes(cached(repr(compiler) + source, build))
-        try:
-            return ctypes.PyDLL(str(path))
-        except OSError as error:
-            raise DeviceError(f"cannot load compiled code: {error}. Is TMPDIR mounted noexec?") from None
+    content = cached(repr(compiler) + source, lambda: build(source, compiler))
+    with _temporary_library() as path:
+        path.write_bytes(content)  # a private copy, so that nothing done to the cache can reach running code
+        return ctypes.PyDLL(str(path))
