@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,6 @@ MOST_WORKERS = 16  # each has a CUDA context, of some hundred megabytes
 
 # Tests that go out of bounds on purpose run only over the emulator, so this leaves them out.
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--device", "gpu", "--tb=short", "-p", "no:cacheprovider"]
-WITHOUT_GPU_TESTS = ["--ignore=tests/viz", "--ignore=tests/test_onnx.py"]  # they need more packages
 SANITIZED = {
     "memcheck": ["tests/gpu/test_teams.py", "tests/gpu/test_routines.py"],
     "racecheck": ["tests/gpu/test_teams.py", "tests/gpu/test_routines.py", "-k", "loop or outer or scans or 1000"],
@@ -68,10 +68,16 @@ def require_gpu():
         sys.exit("The GPU does not work here. `make gpu-wheels` builds PyCUDA; docs/gpu.md has the rest.")
 
 
+def files_with_gpu_tests():
+    """Only these are collected, as the others import packages that a GPU host need not have."""
+    sign = re.compile(r"mark\.gpu|def \w+\([^)]*\b(backend|executor)\b")
+    return sorted(path for path in PROJECT.glob("tests/**/test_*.py") if sign.search(path.read_text("utf-8")))
+
+
 def run_tests(stack, options, benchmarks, deadline):
     cores = len(os.sched_getaffinity(0))
     workers = ["-n", str(min(cores, MOST_WORKERS)), "--dist", "worksteal"]
-    jobs = {"tests": Job(stack, [*PYTEST, *workers, *WITHOUT_GPU_TESTS, *options.tests])}
+    jobs = {"tests": Job(stack, [*PYTEST, *workers, *(options.tests or files_with_gpu_tests())])}
     warm_up = Job(stack, [*benchmarks, "--rounds", "1"], options.logs / "warm-up.log")  # fills the compilers' caches
     verdicts = {}
     if shutil.which("compute-sanitizer") is None:
