@@ -15,7 +15,7 @@ from minigraph.graph.traversal import operands, rewrite
 from minigraph.ops.arithmetic import Add, Divide, Multiply, Negative, Square, Subtract, Weigh
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
-from minigraph.ops.elementwise import Elementwise, Identity, StopGradient
+from minigraph.ops.elementwise import Cast, Elementwise, Identity, StopGradient
 from minigraph.ops.gather import ScatterAdd
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
@@ -49,7 +49,7 @@ def simplify(outputs: Sequence[Node]) -> list[Node]:
 
     def rule(node: Node) -> Node | None:
         if is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
-            for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _join_assemblies):
+            for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _join_assemblies):
                 better = attempt(node)
                 if better is not None:
                     return better
@@ -131,6 +131,16 @@ def _broadcast_last(op: Builtin) -> Node | None:
         return BroadcastTo(small[0], op.shape)
     if isinstance(op, View) and math.prod(small[0]._sizes) == 1:
         return BroadcastTo(small[0].reshape(()), op.shape)
+    return None
+
+
+def _cast_beside_arithmetic(op: Builtin) -> Node | None:
+    """A reshape ends a kernel, so a cast belongs on the side of it where it can be fused."""
+    x = op.inputs[0] if op.inputs else None
+    if isinstance(op, Reshaping) and isinstance(x, Cast) and not isinstance(x.inputs[0], Builtin):
+        return Cast(x.inputs[0].reshape(op.shape), op.dtype)
+    if isinstance(op, Cast) and isinstance(x, Reshaping) and isinstance(x.inputs[0], Elementwise):
+        return Cast(x.inputs[0], op.dtype).reshape(op.shape)
     return None
 
 

@@ -22,9 +22,8 @@ from minigraph.compiler.c_text import (
 from minigraph.compiler.kernel import Kernel, Level, Output, Phase, Value
 from minigraph.graph.dtypes import Dtype, is_float
 from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch, ceil_divide
+from minigraph.native.tiling import BLOCK, choose_tiling, lane_count, task_count
 
-BLOCK = 2048  # float terms in one vector loop; their sum then joins a double
-WORK_PER_TASK = 60_000  # in cheap operations: a few microseconds
 _OPENMP = {"sum": "+", "prod": "*", "max": "max", "peak": "max", "min": "min"}
 
 
@@ -36,28 +35,16 @@ class _Loops(KernelWriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.phases = kernel.phases(remembers=lambda value: not value.is_cheap)
-        self.width = math.prod(kernel.columns)
+        self.tiling = tiling = choose_tiling(kernel, self.phases)
+        self.width, self.tile, self.along = math.prod(kernel.columns), tiling.rows, tiling.along
         self.row_names = [f"i{axis}" for axis in range(len(kernel.rows) - 1)]
         self.column_names = [f"c{axis}" for axis in range(len(kernel.columns))]
-        self.along = kernel.columns_are_inner and typical(kernel.columns[-1]) >= min(16, typical(kernel.rows[-1]))
-        self.longest_tile = BLOCK if not kernel.columns else 16 if self.along else 64
-        # A tile of long rows should stay in the first-level cache from pass to pass.
-        self.tile = max(1, min(16, 4096 // int(self.width))) if self.along else self.longest_tile
-        # A map with short lines would spend most of its time on their last few elements, one by one.
-        line, in_place = kernel.rows[-1], {x.buffer for x in kernel.reads} & {x.buffer for x in kernel.writes}
-        self.has_short_lines = not kernel.columns and len(kernel.rows) > 1 and typical(line) < 512 and not in_place
         self.in_scratch = [x for phase in self.phases if phase.level == Level.ELEMENT for x in phase.remembered]
 
     def launches(self) -> list[Launch]:
         kernel = self.kernel
         tiles = int(math.prod(kernel.rows[:-1])) * ceil_divide(kernel.rows[-1], self.tile)
-        cost = sum(
-            1 if value.is_cheap else 12
-            for value in kernel.values
-            if value.level >= max(Level.ROW, 2 * bool(kernel.columns))
-        )
-        work = math.prod(kernel.rows) * self.width * (cost + 2 * len(kernel.outputs))
-        per_task = ceil_divide(tiles, max(1, min(MAX_TASKS, work // WORK_PER_TASK)))
+        per_task = ceil_divide(tiles, task_count(kernel))
         tasks = ceil_divide(tiles, per_task)
         stash_bytes = ceil_divide(8 * self.tile * (self.width + 15), 64) * 64
         self._write_body(tiles, per_task, stash_bytes)
@@ -106,10 +93,14 @@ class _Loops(KernelWriter):
             self.unravel("tile / tiles_in_line", self.row_names, kernel.rows[:-1])
             self.line(f"const int64 first = {'tile % tiles_in_line' if self.row_names else 'tile'} * {height};")
             self.line(f"const int count = mg_fewer({height}, {rows} - first);")
+            if not kernel.columns:
+                self._hoist(self.phases[0])
+            if self.tiling.prefetches_tiles:
+                self._prefetch_tile()
             for phase in self.phases:
                 for value in phase.reductions + (phase.remembered if phase.level == Level.ROW else []):
-                    self.line(f"{local_type(value.dtype)} {value.name}s[{self.longest_tile}];")
-                if self.has_short_lines:
+                    self.line(f"{local_type(value.dtype)} {value.name}s[{self.tiling.most_rows}];")
+                if self.tiling.has_short_lines:
                     with self._lanes(phase, kernel.rows[-1], "0"):
                         self.line("const int64 r = at + j;")
                         self._write_phase(phase, "")
@@ -127,6 +118,16 @@ class _Loops(KernelWriter):
             )
         if _has_checks(kernel.outputs):
             self.line(f"if (!valid) __atomic_store_n((int *)p[{len(self.pointers)}], 1, __ATOMIC_RELAXED);")
+
+    def _hoist(self, phase: Phase) -> None:
+        """Compute what is the same along a line before its loop. Otherwise a looked-up row would be gathered."""
+        hoisted: set[Value] = set()
+        for value in phase.computed:
+            is_fixed = value.access is None or value.access.row_strides[-1] == 0
+            if is_fixed and all(x in hoisted or x.level == Level.UNIFORM for x in value.arguments):
+                hoisted.add(value)
+                self.declare(value, self.expression(value, self.row_names))
+        phase.computed = [value for value in phase.computed if value not in hoisted]
 
     @contextmanager
     def _column_loops(self, count: int) -> Iterator[str]:
@@ -161,7 +162,7 @@ class _Loops(KernelWriter):
 
         The last vector is moved back to end with the row, and its sums skip the lanes that were already done.
         """
-        lanes, length, sums = self._lane_count(phase, columns), self.size(columns), self._sums(phase)
+        lanes, length, sums = lane_count(phase, columns), self.size(columns), self._sums(phase)
         overlaps = lanes > 1 and (type(columns) is not int or columns % lanes != 0)
         every_lane = f"for (int j = 0; j < {lanes}; j++)"
         for name, combine, value in sums:
@@ -170,6 +171,8 @@ class _Loops(KernelWriter):
         with self.block(f"for (int64 next = {start}; next < mg_fewer({start} + {BLOCK}, {length}); next += {lanes})"):
             self.line(f"const int64 at = {f'mg_fewer(next, {length} - {lanes})' if overlaps else 'next'};")
             self.line("const int done = next - at;")
+            if phase is self.tiling.prefetching_pass:
+                self._prefetch_rows()
             self.line("#pragma omp simd" + (" reduction(&:valid)" if _has_checks(phase.outputs) else ""))
             with self.block(every_lane):
                 yield
@@ -183,13 +186,24 @@ class _Loops(KernelWriter):
                 self.line(f"for (int j = 0; j < {half}; j++) {name}_lanes[j] = mg_{combine}({both});")
             self.line(f"{name} = mg_{combine}({name}, {name}_lanes[0]);")
 
-    def _lane_count(self, phase: Phase, columns: int) -> int:
-        """A vector of the narrowest type in memory, if the row is as long."""
-        accesses = [x.access for x in phase.computed] + [output.access for output in phase.outputs]
-        lanes = 64 // min([4, *(x.buffer.dtype.itemsize for x in accesses if x is not None and x.buffer is not None)])
-        if type(columns) is not int:
-            return 16 if columns >= 16 else 1
-        return min(lanes, 1 << (columns.bit_length() - 1))
+    def _prefetch_rows(self) -> None:
+        """The pass with the most arithmetic fetches what the others would wait for: the next tile, and the output."""
+        loads = [(x.access, 1) for x in self.kernel.values if x.level == Level.ELEMENT and not x.arguments]
+        stores = [(x.access, 0) for x in self.kernel.outputs if x.kind == "store"]
+        for access, ahead in loads + stores:
+            if access is not None and access.buffer is not None and access.column_strides[-1] == 1:
+                row = "(first + r + count)" if ahead else "(first + r)"
+                index = self.index(access, [*self.row_names, row], [*self.column_names[:-1], "at"])
+                self.line(f"__builtin_prefetch({self.pointer(access)} + {index}, {1 - ahead}, 2);")
+
+    def _prefetch_tile(self) -> None:
+        for access in (x.access for x in self.kernel.values if not x.arguments):
+            if access is not None and access.buffer is not None and access.row_strides[-1] == 1:
+                index = self.index(access, [*self.row_names, f"(first + {2 * self.tile} + r)"])
+                step = 64 // access.buffer.dtype.itemsize
+                self.line(
+                    f"for (int r = 0; r < count; r += {step}) __builtin_prefetch({self.pointer(access)} + {index});"
+                )
 
     def _sums(self, phase: Phase) -> list[tuple[str, str, Value]]:
         """The name, the way of combining and the term of each sum that a vector loop keeps in its lanes."""

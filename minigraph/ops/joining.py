@@ -32,6 +32,8 @@ class Concatenate(Composite):
         return replaced(shape, self.axis, None if None in lengths else sum(n or 0 for n in lengths))
 
     def _expand(self, *pieces: Node) -> Node:
+        if len(pieces) == 1:
+            return pieces[0]
         starts = list(itertools.accumulate((piece._sizes[self.axis] for piece in pieces), initial=0))
         regions = [self._region(piece, start) for piece, start in zip(pieces, starts)]
         return Assemble(replaced(pieces[0]._sizes, self.axis, starts[-1]), pieces, regions)

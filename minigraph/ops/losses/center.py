@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.dtypes import is_float
+from minigraph.graph.dtypes import FLOAT16, is_float
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError, check_number
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, describe
@@ -62,7 +62,7 @@ class Center(Loss, Stateful):
 
 
 class CenterPull(Composite):
-    """How far each center moves, in the row of its class's first sample. The other rows are 0."""
+    """How far each sample moves its center: alpha·(x − c) / (1 + the samples of its class)."""
 
     def __init__(self, features: Node, rows: Node, centers: Node, alpha: float) -> None:
         super().__init__(features, rows, centers)
@@ -72,10 +72,12 @@ class CenterPull(Composite):
         return input_shapes[0]
 
     def _expand(self, features: Node, rows: Node, centers: Node) -> Node:
-        # Absent classes cost nothing, and a center is rounded once however many samples pull at it.
+        # Each class is counted at its first sample, so that absent classes cost nothing.
         count, first = features._sizes[0], FirstEqual(rows)
         members = ScatterAdd(broadcast_to(constant(1, self.dtype), (count, 1)), first, count)
-        return ScatterAdd(_offset(features, rows, centers), first, count) * (self.alpha / (1 + members))
+        pulls = _offset(features, rows, centers) * (self.alpha / (1 + take_rows(members, first)))
+        # A float16 center would round each small pull away, so there the first sample carries the whole class's.
+        return ScatterAdd(pulls, first, count) if centers.dtype == FLOAT16 else pulls
 
 
 def _offset(features: Node, rows: Node, centers: Node) -> Node:
