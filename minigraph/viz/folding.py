@@ -37,17 +37,18 @@ def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
     may_open = {frame for frame in _frames(root) if not frame.folded}
     for frame in _frames(root)[1:]:
         frame.folded = True
-    # Open level by level, and frames of one size together, so that equal blocks look equal.
+    # Open level by level, and frames of one name together, so that equal blocks look equal both ways.
     count, level = len(root.members), [root]
     while level:
-        by_size: dict[int, list[Frame]] = {}
+        by_name: dict[str, list[Frame]] = {}
         for member in (member for frame in level for member in frame.members):
             if isinstance(member, Frame) and member in may_open:
-                by_size.setdefault(len(member.members), []).append(member)
+                by_name.setdefault(re.sub(r"\d+", "", member.title), []).append(member)
         level = []
-        for size, frames in by_size.items():
-            if count + (size - 1) * len(frames) <= room:
-                count += (size - 1) * len(frames)
+        for frames in by_name.values():
+            more = sum(len(frame.members) - 1 for frame in frames)
+            if count + more <= room:
+                count += more
                 level += frames
         for frame in level:
             frame.folded = False
