@@ -190,7 +190,7 @@ class Builtin(Op):
 
 
 _COMMON_ATTRIBUTES = {"name", "shape", "dtype", "inputs", "ctx", "raw_ctx", "op_type", "_origin", "_serial", "_copy_of"}
-_COMMON_ATTRIBUTES |= {"_is_training_seed", "_is_variable_gradient"}
+_COMMON_ATTRIBUTES |= {"_is_training_seed", "_is_variable_gradient", "_spelled_out"}
 
 
 def is_ours(node: Node) -> bool:
