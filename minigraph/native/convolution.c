@@ -78,6 +78,18 @@ MG_TASK(mg_convolve) {
 
 enum { DOT_FILTERS = TILE_VECTORS == 4 ? 4 : 2, DOT_TAPS = 5 };
 
+// One filter's gradient planes times one tap's shifted images, at the positions that are not dropped.
+static __attribute__((cold, noinline)) float plain_dot(const Convolution *c, const Geometry *g, const float *x,
+                                                       const float *gradient, int64 count) {
+    double sum = 0;
+    for (int64 image = 0; image < count && sum == sum; image++) {
+        for (int64 y = 0; y < g->out_height; y++)
+            for (int64 j = y * g->line; j < y * g->line + g->out_width; j++) sum += gradient[j] * x[j];
+        x += c->channels * g->plane, gradient += c->filters * g->padded_positions;
+    }
+    return sum;
+}
+
 // Adds the dot products of a few filters' gradient planes with a few taps' shifted images to `sums`.
 static void dot_tile(const Convolution *c, const Geometry *g, const float *images, const float *gradients, int64 count,
                      const int64 *offsets, int64 filter, int64 tap, float *sums) {
@@ -108,6 +120,8 @@ static void dot_tile(const Convolution *c, const Geometry *g, const float *image
             float *lane = lanes[f][k];
             UNROLLED for (int half = LANES / 2; half; half /= 2)
                 UNROLLED for (int j = 0; j < half; j++) lane[j] += lane[j + half];
+            if (lane[0] != lane[0])  // perhaps only from an infinite pixel times the 0 of a dropped position
+                lane[0] = plain_dot(c, g, images + offsets[tap + k], gradients + (filter + f) * g->padded_positions, count);
             sums[(filter + f) * g->taps + tap + k] += lane[0];
         }
     }

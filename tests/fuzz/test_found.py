@@ -1,0 +1,26 @@
+"""The smallest case of each fault that the hunt found."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+import minigraph as mg
+
+
+def test_a_graph_that_numpy_has_run_can_still_be_compiled(executor):
+    """A composite op keeps its expansion from that run, which the compiler mistook for one of its settings."""
+    x = mg.Variable("x", np.ones((1, 1, 2, 2)))
+    total = mg.conv2d(x, x)
+    assert mg.evaluate(total).item() == 4
+    assert np.asarray(executor([total]).run()[0]).item() == 4
+
+
+def test_an_infinite_pixel_reaches_only_the_filter_taps_that_meet_it(executor):
+    """The routine multiplied it by the zeros between rows, which gave other taps NaN."""
+    images = np.arange(96.0).reshape(3, 2, 4, 4)
+    images[1, 1, 1, 0] = np.inf
+    slopes = 1 + np.arange(54.0).reshape(3, 2, 3, 3)
+    w = mg.Variable("w", np.ones((2, 2, 2, 2)))
+    gradient = mg.gradients((mg.conv2d(mg.Variable("x", images), w) * slopes).sum(), [w])
+    expected = np.einsum("ncyxij,nfyx->fcij", sliding_window_view(images, (2, 2), (2, 3)), slopes)
+    assert np.isinf(expected).sum() == 4
+    np.testing.assert_array_equal(np.asarray(executor(gradient).run()[0]), expected)
