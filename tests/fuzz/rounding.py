@@ -1,0 +1,74 @@
+"""Telling a wrong answer from one that rounding explains.
+
+A random graph may cancel, or compare two nearly equal numbers, and then no fixed tolerance fits. So where two
+results differ, NumPy runs the graph again with every inexact op disturbed in its last bits. An element may differ
+only by as much as that moves it.
+"""
+
+import math
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+
+from minigraph.graph import interpreter
+from minigraph.ops.arithmetic import Abs, Maximum, Negative, Sign
+from minigraph.ops.broadcast import BroadcastTo
+from minigraph.ops.elementwise import Identity
+from minigraph.ops.logic import Where
+from minigraph.ops.matmul import Matmul
+from minigraph.ops.reductions import Reduce
+from minigraph.ops.views import View
+
+RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-13}
+TRIALS = 12
+_EXACT_TYPES = (View, BroadcastTo, Identity, Where, Maximum, Abs, Negative, Sign)
+_EXACT_NAMES = ("Max", "Min", "MaxPool2d", "MaxPoolGradient", "Relu", "Take", "Gather", "Concatenate", "Pad")
+
+
+def differing(got, expected, disturbed=()):
+    """Which elements differ by more than a few last bits, and by more than in the `disturbed` runs."""
+    relative = RELATIVE.get(expected.dtype.name, 0)
+    floor = float(np.finfo(expected.dtype).tiny) if relative else 0
+    wrong = (got != expected) & ~((got != got) & (expected != expected))
+    if not wrong.any():
+        return wrong
+    with np.errstate(all="ignore"):
+        got, expected = got.astype("float64"), expected.astype("float64")
+        allowed = np.where(np.isfinite(expected), relative * np.abs(expected) + floor, 0)
+        for other in disturbed:
+            same = (other == expected) | (np.isnan(other.astype("float64")) & np.isnan(expected))
+            moved = np.where(same, 0, np.abs(other - expected))
+            wrong &= np.isfinite(moved)  # rounding decides whether it is finite at all
+            allowed = np.maximum(allowed, 4 * moved)
+        return wrong & ~(np.abs(got - expected) <= allowed)
+
+
+def _terms(op):
+    """How many roundings add up in one element of the result. float16 is summed in float32."""
+    if op.dtype == np.float16 or not isinstance(op, (Matmul, Reduce)):
+        return 0
+    sizes = op.inputs[0]._sizes
+    return sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op._sizes))
+
+
+@contextmanager
+def disturbance(seed):
+    numbers, compute = np.random.default_rng(seed), interpreter.compute
+
+    def shaken(array, ulps):
+        if array.dtype.kind != "f":
+            return array
+        with np.errstate(all="ignore"):
+            factor = 1 + ulps * float(np.finfo(array.dtype).eps) * numbers.uniform(-1, 1, array.shape)
+            signs = np.where(array == 0, numbers.choice([-1, 1], array.shape), 1)  # backends may differ in a 0's sign
+            return np.array(array * factor * signs, array.dtype)
+
+    def disturbed(op, values, output=None):
+        is_exact = isinstance(op, _EXACT_TYPES) or type(op).__name__ in _EXACT_NAMES or op.dtype.kind != "f"
+        ulps = 0 if is_exact else 4
+        result = compute(op, [shaken(np.asarray(x), ulps) for x in values], output)
+        return shaken(result, ulps and ulps + math.sqrt(_terms(op)))
+
+    with mock.patch.object(interpreter, "compute", disturbed):
+        yield
