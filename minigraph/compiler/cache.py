@@ -31,7 +31,7 @@ def cached(recipe: str, build: Callable[[], bytes]) -> bytes:
         _write_whole(path, content + hashlib.sha256(content).digest())
         _trim(folder)
     except OSError as error:
-        warn(f"could not keep compiled code in {folder}: {error}")
+        _warn_once(folder, error.strerror)
     return content
 
 
@@ -41,7 +41,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "minigraph"
 
 
-@cache
 def _usable(folder: Path) -> Path | None:
     """The folder holds code that we load, so nobody else may be able to write to it."""
     try:
@@ -49,12 +48,15 @@ def _usable(folder: Path) -> Path | None:
         status = folder.stat()
         if status.st_uid == os.getuid() and not status.st_mode & 0o022:
             return folder
-        reason = "other users could change it"
+        _warn_once(folder, "other users could change it")
     except OSError as error:
-        reason = str(error)
-    message = f"compiled code is not cached in {folder}: {reason}. Set MINIGRAPH_CACHE to a private folder"
-    warn(message)
+        _warn_once(folder, error.strerror)
     return None
+
+
+@cache
+def _warn_once(folder: Path, reason: str | None) -> None:
+    warn(f"compiled code is not cached in {folder}: {reason}. Set MINIGRAPH_CACHE to a private, writable folder")
 
 
 def _write_whole(path: Path, content: bytes) -> None:

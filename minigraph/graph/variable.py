@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
@@ -96,6 +96,10 @@ class Variable(Node):
                 self._host = aligned_empty(self._sizes, self.dtype)
             self._host[...] = array
             self._current = {None}
+
+    def __reduce__(self) -> NoReturn:
+        """Refused here, since a failure in the receiving process would hang a multiprocessing pool."""
+        raise DtypeError(f"{describe(self)} cannot be pickled or copied: build the graph again, and pass state_dict()")
 
     def _converted(self, value: Any) -> Array:
         try:

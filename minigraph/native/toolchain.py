@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from minigraph.compiler.cache import cached
-from minigraph.graph.errors import DeviceError, OptionError
+from minigraph.graph.errors import DeviceError
 
 # Not -ffast-math, which breaks NaN and infinity. Integers wrap, as they do in NumPy.
 REQUIRED = [
@@ -79,7 +79,7 @@ def _words(variable: str, setting: str) -> list[str]:
     try:
         return shlex.split(setting)
     except ValueError as error:
-        raise OptionError(f"cannot split {variable}={setting!r} into words: {error}") from None
+        raise CompilerError(f"cannot split {variable}={setting!r} into words: {error}") from None
 
 
 def _run(command: list[str], source: str) -> str:
@@ -90,7 +90,7 @@ def _run(command: list[str], source: str) -> str:
             f"cannot run the C compiler {command[0]!r} ({error.strerror}): install gcc or clang, or set CC"
         ) from None
     if done.returncode != 0:
-        raise CompilerError(f"the C compiler {command[0]!r} failed with status {done.returncode}:\n{done.stderr[:3000]}")
+        raise CompilerError(f"the C compiler {command[0]!r} failed with status {done.returncode}:\n{done.stderr:.3000}")
     return done.stdout
 
 

@@ -10,6 +10,7 @@ from minigraph.graph.errors import DeviceError, OptionError, check_choice
 from minigraph.graph.node import Node
 from minigraph.graph.origin import warn
 from minigraph.native.program import NativeBackend
+from minigraph.native.toolchain import CompilerError
 from minigraph.runtime.numpy_backend import NumpyBackend
 
 
@@ -31,7 +32,27 @@ class Backend(Protocol):
         """Prepare a graph in which every shape is known."""
 
 
+class CompiledWhilePossible(NativeBackend):
+    """A compiler that worked at first may fail later, as when the disk fills. New programs then use NumPy."""
+
+    def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Any:
+        if self.name == "compiled":
+            try:
+                return super().program(feeds, outputs)
+            except CompilerError as error:
+                _warn_of_numpy(error)
+                self.name = "numpy"
+        return NumpyBackend().program(feeds, outputs)
+
+
 _warned: set[str] = set()
+
+
+def _warn_of_numpy(error: DeviceError) -> None:
+    cause = str(error).partition("\n")[0]  # the compiler's own words differ from one attempt to the next
+    if cause not in _warned:
+        _warned.add(cause)
+        warn(f"running on NumPy, which is slower, because {error}")
 
 
 def choose_backend(ctx: Device, name: str) -> Backend:
@@ -44,12 +65,10 @@ def choose_backend(ctx: Device, name: str) -> Backend:
         return GpuBackend(ctx)
     if name == "numpy":
         return NumpyBackend()
-    try:
+    if name == "compiled":
         return NativeBackend()
+    try:
+        return CompiledWhilePossible()
     except DeviceError as error:
-        if name == "compiled":
-            raise
-        if str(error) not in _warned:
-            _warned.add(str(error))
-            warn(f"running on NumPy, which is slower, because {error}")
+        _warn_of_numpy(error)
         return NumpyBackend()

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from minigraph.compiler.profile import Profile
 from minigraph.graph.device import Device, check_device, cpu, current_device
@@ -146,6 +146,9 @@ class Executor:
         state = read() if self._team is None else self._team.from_first_rank("load a checkpoint", read)
         with STATE_LOCK:
             return restore(inventory(self.topo_order), state, strict, path)
+
+    def __reduce__(self) -> NoReturn:
+        raise DtypeError("an executor cannot be pickled or copied: build the graph again, and pass state_dict()")
 
     def _snapshot(self) -> dict[str, Array]:
         if self._outsider is not None:
