@@ -155,7 +155,8 @@ def test_jacobians_hessians_and_their_products(executor, declared):
         (mg.jvp(mg.sign(x), [x], [ALONG]), np.zeros(3)),
     ]
     for got, (_, expected) in zip(executor([node for node, _ in cases]).run(feed_dict={x: AT}), cases):
-        np.testing.assert_allclose(np.asarray(got), expected, rtol=1e-12, strict=True)
+        assert (np.asarray(got).shape, np.asarray(got).dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(np.asarray(got), expected, rtol=1e-12)
 
 
 def test_jvp_adds_the_parts_of_its_nodes_and_checks_their_tangents():
