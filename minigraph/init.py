@@ -15,6 +15,15 @@ from minigraph.graph.errors import ShapeError, check_number
 from minigraph.graph.shapes import Sizes, as_shape
 from minigraph.graph.variable import Initializer, Variable
 
+# fmt: off
+__all__ = [
+    "GenConstant", "GenHeNormal", "GenHeUniform", "GenLecunNormal", "GenLecunUniform", "GenNormal", "GenOnes",
+    "GenTruncatedNormal", "GenUniform", "GenXavierNormal", "GenXavierUniform", "GenZeros", "Initializer", "constant",
+    "he_normal", "he_uniform", "lecun_normal", "lecun_uniform", "ones", "random_normal", "random_uniform",
+    "truncated_normal", "xavier_normal", "xavier_uniform", "zeros",
+]
+# fmt: on
+
 Maker = Callable[..., Variable]
 
 
