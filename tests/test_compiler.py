@@ -101,6 +101,7 @@ def sparse(logits, labels):
         lambda h, w, b, y: sparse(h @ w + b, y),
         lambda h, w, b, y: 3 * sparse((h @ w).reshape(-1, 300), y.reshape(-1)) + b.sum(),
         lambda h, w, b, y: mg.softmaxcrossentropy_sparse_op((h.reshape(-1, 8) @ w.T.T + b), y.reshape(-1)).mean(),
+        lambda h, w, b, y: mg.log(sparse(h @ w + b, y)),
         lambda h, w, b, y: mg.losses.softmax_cross_entropy(h @ w + b, mg.one_hot(y, 300)),
     ],
 )

@@ -36,9 +36,14 @@ def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
         if product is None:
             return outputs
         tried.add(users_node(product))
-        region = _RowWork(product, order, outputs)
-        if region.is_worth_splitting():
-            outputs = rewrite(outputs, lambda node: None, region.in_blocks(), edges=operands)
+        # If the gradient needs the finished loss, as that of log(loss) does, a second round repeats the product.
+        split = outputs
+        for _ in range(2):
+            region = _RowWork(product, topological_order(split, operands), split)
+            split = rewrite(split, lambda node: None, region.in_blocks(), edges=operands)
+            if not region.keeps_product:
+                outputs = split
+                break
 
 
 def _is_huge(node: Node) -> bool:
@@ -71,10 +76,9 @@ class _RowWork:
             else:
                 afterwards.add(node)
                 leaving += node._operands
-        self.joined = [node for node in dict.fromkeys(leaving) if node in self.members]  # from the blocks' rows
-
-    def is_worth_splitting(self) -> bool:
-        return all(2 * node._sizes[-1] <= self.product._sizes[1] for node in self.joined)
+        used = [node for node in dict.fromkeys(leaving) if node in self.members]
+        self.joined = [node for node in used if 2 * node._sizes[-1] <= product._sizes[1]]  # from the blocks' rows
+        self.keeps_product = len(self.joined) < len(used)
 
     def _has_rows(self, node: Node) -> bool:
         return bool(node._sizes) and math.prod(node._sizes[:-1]) == self.rows

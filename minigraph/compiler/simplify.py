@@ -68,7 +68,8 @@ def _first_equal(node: Node, seen: dict[Hashable, Node]) -> Node | None:
     if isinstance(node, Constant) and node._array.size <= 4096:
         key: Hashable = (node._array.tobytes(), node._symbol)
     elif is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
-        key = (type(node), *node._operands, *node._settings().items())
+        # Work that is repeated for a block is repeated on purpose, to save memory.
+        key = (type(node), node._origin.turn, *node._operands, *node._settings().items())
     else:
         return None
     first = seen.setdefault((key, node.shape, node.dtype), node)
