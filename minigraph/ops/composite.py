@@ -6,6 +6,8 @@ and that one formula serves NumPy, C and CUDA alike.
 
 from typing import Any
 
+import numpy as np
+
 from minigraph.graph.dtypes import Array, Dtype, is_float
 from minigraph.graph.interpreter import Interpreter, compute
 from minigraph.graph.leaves import Placeholder
@@ -71,6 +73,8 @@ class Gradient(Composite):
     def _expand(self, *nodes: Node) -> Node:
         *inputs, output_grad = nodes
         op = self.op._with_inputs(inputs)
+        if 0 in op._sizes:  # an op with an empty result is never spelled out, and need not know how to be
+            return np.zeros_like(inputs[self.index])  # type: ignore[return-value]
         if isinstance(op, Composite):
             by_hand = op._expand_gradient(self.index, output_grad, *inputs)
             if by_hand is not None:

@@ -17,7 +17,6 @@ from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.elementwise import Identity
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
-from minigraph.ops.reductions import Reduce
 from minigraph.ops.views import View
 
 RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-13}
@@ -46,7 +45,7 @@ def differing(got, expected, disturbed=()):
 
 def _terms(op):
     """How many roundings add up in one element of the result. float16 is summed in float32."""
-    if op.dtype == np.float16 or not isinstance(op, (Matmul, Reduce)):
+    if op.dtype == np.float16 or not op._operands:
         return 0
     sizes = op.inputs[0]._sizes
     return sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op._sizes))

@@ -24,3 +24,11 @@ def test_an_infinite_pixel_reaches_only_the_filter_taps_that_meet_it(executor):
     expected = np.einsum("ncyxij,nfyx->fcij", sliding_window_view(images, (2, 2), (2, 3)), slopes)
     assert np.isinf(expected).sum() == 4
     np.testing.assert_array_equal(np.asarray(executor(gradient).run()[0]), expected)
+
+
+def test_a_second_derivative_passes_through_an_empty_axis(executor):
+    """Differentiating an op with an empty result spelled it out, and an empty row has no peak."""
+    x, scale = mg.Variable("x", np.ones((2, 0))), mg.Variable("scale", np.ones(2))
+    (slope,) = mg.gradients(mg.logsumexp(x, 1), [x], insert_grad=scale)
+    (second,) = executor(mg.gradients(slope.sum(), [scale])).run()
+    np.testing.assert_array_equal(np.asarray(second), [0, 0])
