@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -226,16 +225,18 @@ print(executor.backend, count.value)
 def interrupt():
     """Calls a function again and again until Ctrl-C comes."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    alarm = signal.signal(signal.SIGALRM, lambda *details: signal.raise_signal(signal.SIGINT))
 
     def repeat(function, seconds):
-        timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+        deadline = time.monotonic() + 10
         with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            while True:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            while time.monotonic() < deadline:
                 function()
-        timer.join()
 
     yield repeat
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, alarm)
     signal.signal(signal.SIGINT, before)
 
 
