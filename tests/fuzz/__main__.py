@@ -32,6 +32,7 @@ def main():
     parser.add_argument("--backend", choices=["compiled", "gpu", "numpy"], default="compiled")
     parser.add_argument("--batch", type=int, default=25, help="graphs in one executor")
     parser.add_argument("--moves", type=int, default=14, help="the most moves in a graph; each adds a few nodes")
+    parser.add_argument("--only", nargs="+", default=(), metavar="MOVE", help="aim at some of the moves in moves.py")
     parser.add_argument("--runs", type=int, default=2, help="runs of each graph, with changing shapes")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--sanitize", action="store_true")
@@ -53,7 +54,11 @@ def hunt(options):
 
     torch.set_num_threads(1)
     gc.freeze()  # or every full collection would walk through all of PyTorch
-    recipes = (x for part in itertools.count() for x in draw(DRAWN_AT_ONCE, f"{options.seed} {part}", options.moves))
+    recipes = (
+        x
+        for part in itertools.count()
+        for x in draw(DRAWN_AT_ONCE, f"{options.seed} {part}", options.moves, options.only)
+    )
     turns = itertools.cycle(each for without in [*zip(OPTIONAL), OPTIONAL] for each in ((), without))
     counts, start = Counter(faults=0), time.monotonic()
     while counts["graphs"] < options.graphs and time.monotonic() - start < options.seconds:

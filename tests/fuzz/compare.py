@@ -2,7 +2,7 @@
 
 import traceback
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 from unittest import mock
 
@@ -64,8 +64,20 @@ class _Case:
         self.reset(expected[len(self.values) :])
 
 
-def _small_blocks(product):
-    return max(2, int(product._sizes[0]) // 3)
+@contextmanager
+def _small_blocks(counts):
+    """Makes the compiler split small products as it does huge ones."""
+    in_blocks = blocks._RowWork.in_blocks
+
+    def counted(region):
+        counts["products in blocks"] += 1
+        return in_blocks(region)
+
+    with (
+        mock.patch.object(blocks, "_block_rows", lambda product: max(2, int(product._sizes[0]) // 3)),
+        mock.patch.object(blocks._RowWork, "in_blocks", counted),
+    ):
+        yield
 
 
 def _run_together(recipes, setting, counts):
@@ -78,7 +90,7 @@ def _run_together(recipes, setting, counts):
         for case in cases:
             case.graph.feeds[run] = {x: value for x, value in case.graph.feeds[run].items() if x in used}
         states = [[variable.value for variable in case.state] for case in cases]
-        with mock.patch.object(blocks, "_block_rows", _small_blocks):
+        with _small_blocks(counts):
             results = iter(executor.run(feed_dict={k: v for case in cases for k, v in case.graph.feeds[run].items()}))
         for case, state in zip(cases, states):
             got = [np.asarray(next(results)) for _ in case.values] + [variable.value for variable in case.state]

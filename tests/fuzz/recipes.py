@@ -22,13 +22,13 @@ class Recipe(NamedTuple):
     moves: tuple[tuple[str, int], ...]  # each with the seed of its own choices, so that others can be taken out
 
 
-def recipes(most_moves):
+def recipes(most_moves, names):
     seeds = st.integers(0, 2**24)
-    moves = st.lists(st.tuples(st.sampled_from(WEIGHTED), seeds), min_size=2, max_size=most_moves)
+    moves = st.lists(st.tuples(st.sampled_from(names or WEIGHTED), seeds), min_size=2, max_size=most_moves)
     return st.builds(Recipe, seeds, moves.map(tuple))
 
 
-def draw(count, seed, most_moves=14):
+def draw(count, seed, most_moves=14, names=()):
     """Different recipes. They are gathered before any is run, since one compile serves many graphs."""
     drawn = {}
 
@@ -40,7 +40,7 @@ def draw(count, seed, most_moves=14):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(recipes(most_moves))
+    @hypothesis.given(recipes(most_moves, names))
     def gather(recipe):
         # Hypothesis favours small and repeated seeds, which would make many graphs alike.
         spread = random.Random(f"{seed} {len(drawn)} {recipe}")
