@@ -61,6 +61,10 @@ class Executor:
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         if ranks is not None:
             self.ctx = own_device(self.ctx, ranks)
+        trained = topological_order(node for nodes in self._groups.values() if _trains(nodes) for node in nodes)
+        self._team = ranks if trained else None  # an executor that does not train never waits for other ranks
+        if self._team is not None:  # only rank 0 writes, but all ranks compute what it logs
+            log_path = self._team.meet("make an executor", log_path)[0]
         log = None if log_path is None else Log(log_path, writes=not self.rank)
         self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics), log)
         self._steps: dict[tuple[Any, ...], Step] = {}
@@ -68,8 +72,6 @@ class Executor:
         self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._initialize(self.topo_order)
-        trained = topological_order(node for nodes in self._groups.values() if _trains(nodes) for node in nodes)
-        self._team = ranks if trained else None  # an executor that does not train never waits for other ranks
         if self._team is not None:
             with STATE_LOCK:
                 check_same_graph(self._team, trained)

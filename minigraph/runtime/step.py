@@ -49,7 +49,7 @@ class Step:
         """`others` are further placeholders that may be fed, although this step does not use them."""
         self.group, self.options = group, options
         self.train_op_places = [i for i, node in enumerate(nodes) if isinstance(node, TrainOp)]
-        training = bool(self.train_op_places) if inference is None else not inference
+        self.training = training = bool(self.train_op_places) if inference is None else not inference
         self.tags = {} if options.log is None else tagged_values(nodes)
         results = [node for node in nodes if not isinstance(node, TrainOp)]
         outputs = [*results, *self.tags.values(), *updates_of(nodes, training)]
@@ -126,9 +126,14 @@ class Step:
         return self.routes.setdefault(tuple(feed_dict), (route, sources))
 
     def _specialize(self, shapes: tuple[Sizes, ...]) -> Program:
+        self._check_shapes(shapes)
         sized = self._with_shapes(shapes)
         program = self._program([sized[x] for x in self.placeholders], [sized[x] for x in self.outputs])
         return remember(self.programs, shapes, program)
+
+    def _check_shapes(self, shapes: tuple[Sizes, ...]) -> None:
+        for node, sizes in zip(self.placeholders, shapes):
+            check_shape(node, sizes)
 
     def _with_shapes(self, shapes: tuple[Sizes, ...]) -> dict[Node, Node]:
         """A copy of each node with the fed shapes. Making it runs every `infer_shape`."""
@@ -144,7 +149,6 @@ class Step:
 
     def _stand_in(self, number: int, sizes: Sizes) -> Node:
         node = self.placeholders[number]
-        check_shape(node, sizes)
         if node.shape is not None:
             varies = [size is None for size in node.shape]
         else:  # with no declared shape, the first axis is taken to vary, and others once they have been seen to

@@ -91,6 +91,15 @@ def recommender():
     return [loss], mg.optim.AdamOptimizer(0.1).minimize(loss)
 
 
+def chain_rule_in_two_parts():
+    x, y = inputs(x=[5], y=[])
+    w = weights("w", 5, 4)
+    logits = x @ w
+    by_logits = mg.losses.sparse_softmax_cross_entropy(logits, y, is_grad=True)
+    (by_w,) = mg.gradients(logits, [w], insert_grad=by_logits)
+    return [by_w[0, 0]], mg.optim.SGDOptimizer(0.5).apply_gradients([(by_w, w)])
+
+
 def feeds_for(executor, arrays, start=0, end=None):
     names = {node.name for node in executor.topo_order if not node.inputs}
     return {name: array[start:end] for name, array in arrays.items() if name in names}
@@ -118,7 +127,7 @@ def assert_same_on_all_ranks(executor):
 
 
 def exact():
-    for model in (all_losses, detector, recommender):
+    for model in (all_losses, detector, recommender, chain_rule_in_two_parts):
         follows_one_process(model, 1e-9)
     follows_one_process(lambda: all_losses("float32"), 2e-5)
 
@@ -134,6 +143,51 @@ def by_hand():
     mean_of_means = np.mean(range(1, SIZE))
     assert_allclose([float(value), w.value], [mean_of_means, 1 - mean_of_means])
     assert_array_equal(each, shard)
+
+    scale = mg.Variable("scale", 0.0, dtype="float64")  # its gradient is the mean, which is NaN on the last rank
+    together([mg.optim.SGDOptimizer(1.0).minimize(scale * x.mean())]).run(feed_dict={x: shard})
+    assert_allclose(scale.value, -mean_of_means)
+
+    (slope,) = mg.gradients((w * w * x).mean(), [w])
+    with pytest.raises(mg.GradientError, match="cannot be differentiated across ranks"):
+        together([mg.optim.SGDOptimizer().minimize(slope * slope)]).run(feed_dict={x: shard})
+
+
+def unlike_ranks():
+    """Each rank declares its own shard's size, and only rank 0 has a log_path."""
+    x, w = mg.placeholder("x", (RANK + 2,), "float64"), mg.Variable("w", 0.0, dtype="float64")
+    loss = mg.losses.mse(w + x, 2 * x, tag="loss")
+    optimizer = mg.optim.SGDOptimizer(0.5)
+    train, feeds = optimizer.minimize(loss), {x: np.full(RANK + 2, RANK)}
+    executor = together([train], log_path=None if RANK else FOLDER / "log")
+    executor.run(feed_dict=feeds)
+    mean = np.average(range(SIZE), weights=range(2, SIZE + 2))
+    assert_allclose(w.value, mean)
+
+    with pytest.raises(mg.DeviceError, match=r"rank 0 wants to run 'default' for 0 values, rank 1 .* for 1 values"):
+        executor.run(eval_node_list=[loss, train] if RANK else [train], feed_dict=feeds)
+    optimizer.learning_rate = 0.5 + RANK
+    with pytest.raises(mg.OptionError, match=r"learning_rate.*differs between the ranks"):
+        executor.run(feed_dict={x: np.ones(RANK + 2)})
+    assert_allclose(w.value, mean)
+
+
+class FailsOnOneRank(mg.Op):
+    def infer_shape(self, input_shapes):
+        return input_shapes[0]
+
+    def compute(self, input_vals, output_val, stream_handle=None):
+        if RANK == 1:
+            raise ZeroDivisionError("only here")
+
+
+def late_failure():
+    (x,), w = inputs(x=[]), mg.Variable("w", 1.0, dtype="float64")
+    (gradient,) = mg.gradients(mg.losses.mse(w * x, 2 * x), [w])
+    executor = together([mg.assign(w, FailsOnOneRank("Fails", [gradient]))])
+    with pytest.raises(ZeroDivisionError, match="only here"):
+        executor.run(feed_dict={x: [1.0, 2.0]})
+    assert w.value == 1
 
 
 def classifier(**options):
@@ -211,7 +265,7 @@ def stopping(how):
 
 
 SCENARIOS = {
-    "right": lambda: [scenario() for scenario in (exact, by_hand, refusals, loader)],
+    "right": lambda: [scenario() for scenario in (exact, by_hand, unlike_ranks, late_failure, refusals, loader)],
     "files": files,
     "own_card": own_card,
     "raises": lambda: stopping(lambda: 1 / 0),

@@ -108,7 +108,9 @@ def connect(results: list[Node], updates: list[Node], ranks: Ranks, cuda_aware: 
         elif node not in copies:
             copies[node] = node._with_inputs([copies.get(x, x) for x in node.inputs]) if isinstance(node, Op) else node
     results, updates = [copies[x] for x in results], [copies[x] for x in updates]
-    return [*results, Gate(ranks, cuda_aware, *before, *map(_corner, results)), *updates]
+    # A user's op may raise on one rank only, even if it comes after the last sum.
+    users_ops = [x for x in topological_order(updates, operands) if isinstance(x, Op) and not isinstance(x, Builtin)]
+    return [*results, Gate(ranks, cuda_aware, *before, *map(_corner, results + users_ops)), *updates]
 
 
 def _buckets(order: list[Node]) -> list[list[Node]]:

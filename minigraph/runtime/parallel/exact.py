@@ -39,10 +39,13 @@ class ShardRewriter:
         have_data = [all(sized[x]._sizes[0] for x in shards) for sized in on_ranks]
         have_data = have_data if any(have_data) else [True] * len(on_ranks)
         self.has_data, self.share = have_data[rank], have_data[rank] / sum(have_data)
+        self.is_idle = not self.has_data and not any(on_ranks[rank][x]._sizes[0] for x in shards)
         self.local: dict[Node, Node] = {}  # what the reverse sweep goes on from
         self.shared: dict[Node, Node] = {}  # what all else sees: for a variable's gradient, the sum
         self.sharded = set(shards)  # nodes whose values differ between ranks
         self.shared_out: set[Node] = set()  # gradients of which each rank has only its share
+        self.written_shares: set[Node] = set()  # the same, as nodes of the user's graph
+        self.from_whole_loss: set[Node] = set()  # values made from a gradient that already has the global divisor
         self.statistics: dict[Node, BatchStatistics] = {}
         self.divisors: dict[tuple[object, ...], Node] = {}
 
@@ -53,14 +56,22 @@ class ShardRewriter:
                 continue
             is_backward = node.forward_node is not None
             inputs = [(self.local if is_backward else self.shared)[x] for x in node.inputs]
+            if node.forward_node in self.written_shares:
+                raise GradientError(f"{describe(node)}: a gradient by a variable cannot be differentiated across ranks")
             if node._is_training_seed or (is_backward and not self.shared_out.isdisjoint(node._operands)):
                 self.shared_out.add(node)
+                self.written_shares.add(users_node(node))
+            if any(x in self.from_whole_loss and not x._is_variable_gradient for x in node._operands):
+                self.from_whole_loss.add(node)
             if any(x in self.sharded and not x._is_variable_gradient for x in node.inputs):
                 self.sharded.add(node)
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
-                self.local[node] = copy = Weigh(self.share, copy) if node._is_training_seed else copy
-                self.shared[node] = total(copy) if node._is_variable_gradient else copy
+                if node._is_training_seed and node not in self.from_whole_loss:
+                    copy = Weigh(self.share, copy)
+                self.local[node] = self.shared[node] = copy
+                if node._is_variable_gradient:  # an idle rank's part is 0, even if a mean of nothing made it NaN
+                    self.shared[node] = total(Weigh(not self.is_idle, copy))
         return [self._reported(node) for node in outputs]
 
     def _reported(self, node: Node) -> Node:
@@ -129,6 +140,7 @@ class ShardRewriter:
             return self._divided(total(summed), own, node)
         if loss.roles[node.index] in ("weight", "divisor"):
             raise GradientError(f"{describe(node)}: a loss's {loss.roles[node.index]} has no gradient across ranks")
+        self.from_whole_loss.add(node)
         upstream = inputs[-1]
         if node.inputs[-1] in self.shared_out:  # this rank's terms are part of every rank's output
             upstream = total(Weigh(self.has_data, upstream))

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from minigraph.compiler.profile import Profile
+from minigraph.graph.errors import OptionError
+from minigraph.graph.leaves import Source
+from minigraph.graph.node import describe
 from minigraph.graph.shapes import Sizes
 from minigraph.ops.state import Update
 from minigraph.runtime.backends import Program
@@ -21,6 +24,9 @@ class ParallelStep(Step):
         self.ranks, self.cuda_aware = ranks, cuda_aware
         self.shard = ranks.rank, ranks.size
         self.by_all_shapes: dict[tuple[tuple[Sizes, ...], ...], Program] = {}
+        self.rates = [node for node in self.placeholders if isinstance(node, Source) and node.shape == ()]
+        values = sum(not isinstance(node, Update) for node in self.outputs) - len(self.tags)
+        self.purpose = f"run {self.group!r} for {values} values" + ("" if self.training else " in inference mode")
 
     def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
         with self.ranks.sharing_errors():
@@ -34,7 +40,15 @@ class ParallelStep(Step):
 
     def _specialize(self, shapes: tuple[Sizes, ...]) -> Program:
         """Called at every step, since a program depends on the other ranks' shapes too."""
-        everyones = tuple(self.ranks.meet(f"run {self.group!r}", shapes))
+        self._check_shapes(shapes)  # only its own, since ranks may declare shards of different sizes
+        own_rates = [float(node._read(self.group, self.shard)) for node in self.rates]
+        everyones, rates = zip(*self.ranks.meet(self.purpose, (shapes, own_rates)))
+        for node, on_ranks in zip(self.rates, zip(*rates)):
+            if len(set(on_ranks)) > 1:  # the ranks' weights would drift apart
+                raise OptionError(
+                    f"{describe(node)} differs between the ranks: {list(on_ranks)}. "
+                    "Step a scheduler on every rank, and with the same value"
+                )
         if everyones not in self.by_all_shapes:
             sized = {each: self._with_shapes(each) for each in set(everyones)}
             shards = [node for node, sizes in zip(self.placeholders, shapes) if sizes]
