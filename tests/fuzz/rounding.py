@@ -12,17 +12,22 @@ from unittest import mock
 import numpy as np
 
 from minigraph.graph import interpreter
+from minigraph.ops import composite
+from minigraph.ops.activations import Relu
 from minigraph.ops.arithmetic import Abs, Maximum, Negative, Sign
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.elementwise import Identity
+from minigraph.ops.gather import Gather
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
+from minigraph.ops.reductions import Max
+from minigraph.ops.regions import Assemble
+from minigraph.ops.transcendental import Power
 from minigraph.ops.views import View
 
 RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-13}
 TRIALS = 12
-_EXACT_TYPES = (View, BroadcastTo, Identity, Where, Maximum, Abs, Negative, Sign)
-_EXACT_NAMES = ("Max", "Min", "MaxPool2d", "MaxPoolGradient", "Relu", "Take", "Gather", "Concatenate", "Pad")
+_EXACT = (View, BroadcastTo, Assemble, Gather, Identity, Where, Max, Maximum, Relu, Abs, Negative, Sign)
 
 
 def differing(got, expected, disturbed=()):
@@ -64,10 +69,12 @@ def disturbance(seed):
             return np.array(array * factor * signs, array.dtype)
 
     def disturbed(op, values, output=None):
-        is_exact = isinstance(op, _EXACT_TYPES) or type(op).__name__ in _EXACT_NAMES or op.dtype.kind != "f"
-        ulps = 0 if is_exact else 4
-        result = compute(op, [shaken(np.asarray(x), ulps) for x in values], output)
-        return shaken(result, ulps and ulps + math.sqrt(_terms(op)))
+        if isinstance(op, composite.Composite):  # its parts are disturbed
+            return compute(op, values, output)
+        ulps = 0 if isinstance(op, _EXACT) or op.dtype.kind != "f" else 4
+        # A whole exponent must stay whole, or a negative base would give NaN and excuse anything.
+        values = [x if isinstance(op, Power) and i else shaken(np.asarray(x), ulps) for i, x in enumerate(values)]
+        return shaken(compute(op, values, output), ulps and ulps + math.sqrt(_terms(op)))
 
-    with mock.patch.object(interpreter, "compute", disturbed):
+    with mock.patch.object(interpreter, "compute", disturbed), mock.patch.object(composite, "compute", disturbed):
         yield
