@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError, check_choice
-from minigraph.graph.node import Node, Op, describe, is_ours, users_node
+from minigraph.graph.node import Builtin, Node, Op, describe, is_ours, users_node
 from minigraph.graph.origin import Origin, building
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable
@@ -16,6 +16,7 @@ from minigraph.ops.broadcast import Broadcast, BroadcastLike, Fill, SameShape, U
 from minigraph.ops.elementwise import Elementwise, astype
 from minigraph.ops.gather import Embedding
 from minigraph.ops.logic import Not, Or, Where, where
+from minigraph.ops.markers import After
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.stable import stable_form
 from minigraph.ops.state import TrainOp
@@ -129,7 +130,18 @@ def _apply_rule(op: Op, output_grad: Node) -> list[Node | None]:
     if not fits or not all(each is None or isinstance(each, Node) for each in local):
         expected = f"a list with a node or None for each of its {len(op.inputs)} inputs"
         raise GradientError(f"the gradient of {describe(op)} must be {expected}, but is {local!r}")
+    if not isinstance(op, Builtin):
+        _wait_for_forward(op, [node for node in local if node is not None])
     return local
+
+
+def _wait_for_forward(op: Op, local: list[Node]) -> None:
+    """A user's gradient op may keep the forward op as an attribute, to read what its `compute` has saved."""
+    for node in topological_order(local, lambda node: node.inputs if node._serial > op._serial else []):
+        if isinstance(node, Builtin) or not node.inputs or op in node.inputs or node.forward_node is not op:
+            continue
+        if any(attribute is op for attribute in vars(node).values()):
+            node.inputs[0] = After(node.inputs[0], op)
 
 
 def _contribution(op: Op, index: int, gradient: Node, live: Node | None) -> Contribution:

@@ -108,6 +108,48 @@ def test_an_op_cannot_change_its_inputs(executor):
     assert fed.all() and "test_user_ops.py" in caught.value.__notes__[0]
 
 
+def test_a_gradient_op_reads_what_the_forward_op_saved_in_the_same_step(executor):
+    class Saves(Cube):
+        def compute(self, input_vals, output_val, stream_handle=None):
+            self.slope = 3 * input_vals[0].asnumpy() ** 2
+            super().compute(input_vals, output_val)
+
+        def gradient(self, output_grad):
+            return [Reads(output_grad, self)]
+
+    class Reads(Cube):
+        def __init__(self, output_grad, forward_node):
+            super().__init__(output_grad)
+            self.forward_node = forward_node
+
+        def compute(self, input_vals, output_val, stream_handle=None):
+            output_val[:] = input_vals[0].asnumpy() * self.forward_node.slope
+
+    x = mg.placeholder("x")
+    run = executor(mg.gradients(Saves(x).sum(), [x])).run  # nothing asks for the forward value
+    assert [np.asarray(run(feed_dict={x: [each]})[0]).item() for each in (1, 2)] == [3, 12]
+
+
+def test_a_result_that_is_returned_and_not_written_is_refused(executor):
+    class Returns(Cube):
+        def compute(self, input_vals, output_val, stream_handle=None):
+            return input_vals[0].asnumpy() ** 3
+
+    with pytest.raises(mg.DtypeError, match=r"returned its result.*output_val\[:\]"):
+        executor([Returns(mg.constant([2.0]))]).run()
+
+
+def test_a_failing_infer_shape_is_named():
+    class Picky(Cube):
+        def infer_shape(self, input_shapes):
+            assert len(input_shapes[0]) == 2
+
+    x = mg.placeholder("x")
+    with pytest.raises(AssertionError) as caught:
+        mg.evaluate(Picky(x), {x: [1, 2, 3]})
+    assert "shape of 'cube' (made at" in caught.value.__notes__[0] and "[(3,)]" in caught.value.__notes__[0]
+
+
 @pytest.mark.parametrize("returned", [lambda g: g, lambda g: [g, g], lambda g: [1.0]])
 def test_a_malformed_gradient_is_refused(returned):
     class Malformed(Cube):

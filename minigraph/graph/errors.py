@@ -75,3 +75,8 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")
+
+
+def add_note(error: Exception, note: str) -> None:
+    """As `error.add_note`, which Python 3.10 lacks."""
+    error.__notes__ = [*getattr(error, "__notes__", []), note]

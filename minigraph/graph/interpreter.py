@@ -7,6 +7,7 @@ import numpy as np
 
 from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import DtypeError, add_note
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Builtin, Node, Op, describe, is_ours
 from minigraph.graph.traversal import operands, topological_order
@@ -65,10 +66,12 @@ def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) ->
         shapes = [node._sizes for node in op.inputs]
         if original._last_shapes not in (None, shapes):  # Hetu's ops remember shapes in `infer_shape`
             original._show_shapes(shapes)
-        original.compute(inputs, output, stream)
+        returned = cast(Any, original).compute(inputs, output, stream)
     except Exception as error:
-        error.__notes__ = [*getattr(error, "__notes__", []), f"while computing {describe(op)}"]
+        add_note(error, f"while computing {describe(op)}")
         raise
+    if stream is None and isinstance(returned, (np.ndarray, np.generic)) and returned.any() and not output.any():
+        raise DtypeError(f"compute of {describe(op)} returned its result: write it with `output_val[:] = ...`")
 
 
 def _read_only(value: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from minigraph.graph.device import Device, current_device
 from minigraph.graph.dtypes import FLOAT32, Array, Dtype, as_dtype
-from minigraph.graph.errors import DtypeError, GradientError, ShapeError
+from minigraph.graph.errors import DtypeError, GradientError, ShapeError, add_note
 from minigraph.graph.operators import Operators
 from minigraph.graph.origin import Origin, current_origin
 from minigraph.graph.shapes import Shape, Sizes, as_shape, is_concrete, varying_like
@@ -23,6 +23,7 @@ class Node(Operators):
 
     # Set by `gradients`, for a data-parallel step: each rank's share starts at the one, and is summed at the other.
     _is_training_seed = _is_variable_gradient = False
+    _given_forward_node: Node | None = None
 
     def __init__(self, name: str, shape: Shape | None, dtype: Dtype, ctx: Device | None = None) -> None:
         self.name = name
@@ -44,7 +45,12 @@ class Node(Operators):
     @property
     def forward_node(self) -> Node | None:
         """For a node of a backward graph, the node whose gradient rule built it."""
-        return self._origin.forward
+        return self._origin.forward if self._given_forward_node is None else self._given_forward_node
+
+    @forward_node.setter
+    def forward_node(self, node: Node) -> None:
+        """Hetu's gradient ops set this themselves."""
+        self._given_forward_node = node
 
     @property
     def ndim(self) -> int | None:
@@ -144,7 +150,11 @@ class Op(Node, metaclass=_InferAfterInit):
 
     def _show_shapes(self, shapes: Sequence[Sizes]) -> Shape:
         self._last_shapes = [tuple(map(int, sizes)) for sizes in shapes]
-        return self.infer_shape(list(self._last_shapes))
+        try:
+            return self.infer_shape(list(self._last_shapes))
+        except Exception as error:
+            add_note(error, f"while inferring the shape of {describe(self)} from {self._last_shapes}")
+            raise
 
     @property
     def _original(self) -> Op:

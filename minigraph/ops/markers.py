@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import ShapeError
-from minigraph.graph.node import Node
+from minigraph.graph.node import Builtin, Node
 from minigraph.graph.shapes import Shape, product
 from minigraph.ops.elementwise import Identity
 
@@ -28,3 +29,18 @@ class Summary(Marker):
 
 class WholeBatch(Marker):
     """In a data-parallel step, the rows of every rank, one after another."""
+
+
+class After(Builtin):
+    """Its first input, once the second has been computed."""
+
+    _is_pure = False  # so that the compiler keeps it
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = input_vals[0]
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad, None]
