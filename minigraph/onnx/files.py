@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from minigraph.graph.traversal import topological_order
 from minigraph.onnx.model import Graph, model_of
 from minigraph.onnx.translation import check_exportable
 from minigraph.runtime.feeds import _placeholder_for, check_shape
+from minigraph.runtime.whole_file import write_whole
 
 
 def export(
@@ -79,19 +79,9 @@ def _with_ranks(placeholders: list[Node], feed_dict: Mapping[Any, Any]) -> dict[
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the whole new one, even if the disk fills up."""
     if path.exists() and not path.is_file():
         raise OptionError(f"cannot export to {path}: it exists, and is not a regular file")
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        with open(partial, "xb") as file:
-            with suppress(OSError):  # there may be no old file
-                partial.chmod(path.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        write_whole(str(path), content)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # the user's path, and not the partial one
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,12 +1,11 @@
 """Reading and writing the one safetensors file of a checkpoint."""
 
 import os
-import shutil
 from collections.abc import Mapping
-from contextlib import suppress
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import CheckpointError
+from minigraph.runtime.whole_file import write_whole
 
 FORMAT, VERSION = "minigraph", 1
 
@@ -20,40 +19,17 @@ class CheckpointNotFoundError(CheckpointIOError, FileNotFoundError):
 
 
 def write(path: str, arrays: Mapping[str, Array]) -> None:
-    """`path` holds the old file or the new one at every moment, whatever stops the process or the machine."""
     from safetensors.numpy import save  # late, to keep importing minigraph fast
 
     content = save(dict(arrays), {"format": FORMAT, "format_version": str(VERSION)})
     target = os.path.realpath(path)  # a link stays a link
     if os.path.exists(target) and not os.path.isfile(target):  # such as a folder or a pipe, which must not be replaced
         raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")
-    folder = os.path.dirname(target)
-    partial = os.path.join(folder, f".minigraph-{os.urandom(8).hex()}.partial")
     try:
-        os.makedirs(folder, exist_ok=True)
-        with open(partial, "xb") as file:
-            with suppress(OSError):  # there may be no old file, and some file systems have no modes
-                shutil.copymode(target, partial)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        write_whole(target, content)
     except OSError as error:
         raise CheckpointIOError(f"cannot save {path}: {error.strerror}. An earlier file is as it was") from error
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
-    _sync(folder)
-
-
-def _sync(folder: str) -> None:
-    """Make the new name outlast a power cut, where the system can."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def read(path: str) -> dict[str, Array]:
