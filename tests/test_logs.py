@@ -60,5 +60,6 @@ def test_bad_summaries_are_refused(tmp_path):
     with pytest.raises(mg.OptionError, match="same tag"):
         mg.Executor([mg.summary.scalar("t", 1.0), mg.summary.scalar("t", 2.0)], log_path=tmp_path).run()
     (tmp_path / "file").touch()
-    with pytest.raises(mg.OptionError, match="log_path"):
-        mg.Executor([mg.constant(1.0)], log_path=tmp_path / "file")
+    for path in (tmp_path / "file", True, "", bytes(tmp_path)):
+        with pytest.raises(mg.OptionError, match="log_path"):
+            mg.Executor([mg.constant(1.0)], log_path=path)

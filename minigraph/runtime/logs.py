@@ -35,6 +35,8 @@ class Log:
     """Each group is a run of its own, in a folder under the path, and counts its own steps."""
 
     def __init__(self, path: str | os.PathLike[str], writes: bool = True) -> None:
+        if not isinstance(path, (str, os.PathLike)) or path == "":
+            raise OptionError(f"log_path must be a folder's name or a Path, but got {path!r:.60}")
         try:
             from tensorboardX.proto.event_pb2 import Event
             from tensorboardX.record_writer import RecordWriter
