@@ -23,7 +23,7 @@ from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.logs import Log
 from minigraph.runtime.numpy_backend import NumpyBackend
-from minigraph.runtime.parallel.ranks import DataParallel, join
+from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
 from minigraph.runtime.parallel.step import ParallelStep
 from minigraph.runtime.step import Options, Step
@@ -72,10 +72,9 @@ class Executor:
         self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._initialize(self.topo_order)
+        self._in_step: set[Node] = set()  # nodes whose state all ranks have taken from rank 0
         if self._team is not None:
-            with STATE_LOCK:
-                check_same_graph(self._team, trained)
-                broadcast_state(self._team, trained)
+            self._bring_into_step(self._team, trained)
 
     @property
     def backend(self) -> str:
@@ -170,12 +169,21 @@ class Executor:
         placeholders = [node for node in self.topo_order if isinstance(node, Placeholder)]
         arguments = (nodes or self._groups[name], name, inference, self._options, placeholders)
         if self._ranks is not None and _trains(arguments[0]):
+            order = topological_order(nodes)
+            if any(isinstance(node, Variable) and node not in self._in_step for node in order):
+                self._bring_into_step(self._ranks, order)
             step: Step = ParallelStep(self._ranks, self._strategy.cuda_aware, *arguments)
         else:
             step = Step(*arguments)
         if len(self._steps) >= MAX_STEPS:
             del self._steps[next(iter(self._steps))]
         return self._steps.setdefault((name, inference, *nodes), step)
+
+    def _bring_into_step(self, ranks: Ranks, order: list[Node]) -> None:
+        with STATE_LOCK:
+            check_same_graph(ranks, order)
+            broadcast_state(ranks, [node for node in order if node not in self._in_step])
+            self._in_step.update(order)
 
     def _initialize(self, nodes: list[Node]) -> None:
         """Draw first values. A variable's stream depends on its name and on how many namesakes came before."""

@@ -172,6 +172,13 @@ def unlike_ranks():
     assert_allclose(w.value, mean)
 
 
+def train_op_outside_the_groups():
+    w = mg.Variable("w", RANK + 1.0, dtype="float64")
+    loss = w * w
+    together([loss]).run(eval_node_list=[mg.optim.SGDOptimizer(0.25).minimize(loss)])
+    assert_allclose(w.value, 0.5)
+
+
 class FailsOnOneRank(mg.Op):
     def infer_shape(self, input_shapes):
         return input_shapes[0]
@@ -264,8 +271,9 @@ def stopping(how):
         executor.run("train", feed_dict=feeds_for(executor, batch(step)))
 
 
+RIGHT = (exact, by_hand, unlike_ranks, train_op_outside_the_groups, late_failure, refusals, loader)
 SCENARIOS = {
-    "right": lambda: [scenario() for scenario in (exact, by_hand, unlike_ranks, late_failure, refusals, loader)],
+    "right": lambda: [scenario() for scenario in RIGHT],
     "files": files,
     "own_card": own_card,
     "raises": lambda: stopping(lambda: 1 / 0),
