@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--backend", choices=["compiled", "gpu", "numpy"], default="compiled")
     parser.add_argument("--batch", type=int, default=25, help="graphs in one executor")
     parser.add_argument("--moves", type=int, default=14, help="the most moves in a graph; each adds a few nodes")
-    parser.add_argument("--only", nargs="+", default=(), metavar="MOVE", help="aim at some of the moves in moves.py")
+    parser.add_argument("--only", nargs="+", default=(), metavar="MOVE", help="aim at some moves, such as matmul")
     parser.add_argument("--runs", type=int, default=2, help="runs of each graph, with changing shapes")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--sanitize", action="store_true")

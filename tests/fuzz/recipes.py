@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import minigraph as mg
 from minigraph.graph.traversal import topological_order
+from tests.fuzz import network_moves  # noqa: F401 (it registers its moves)
 from tests.fuzz.moves import MOVES, WEIGHTED
 from tests.fuzz.terms import Graph, Unfit
 

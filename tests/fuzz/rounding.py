@@ -25,7 +25,7 @@ from minigraph.ops.regions import Assemble
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import View
 
-RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-13}
+RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-12}  # a float64 sum of 2048 terms may drift by 2e-13
 TRIALS = 12
 _EXACT = (View, BroadcastTo, Assemble, Gather, Identity, Where, Max, Maximum, Relu, Abs, Negative, Sign)
 
