@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError, check_choice
+from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Builtin, Node, Op, describe, is_ours, users_node
 from minigraph.graph.origin import Origin, building
 from minigraph.graph.traversal import topological_order
-from minigraph.graph.variable import Variable
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import Broadcast, BroadcastLike, Fill, SameShape, Unbroadcast, ones_like
 from minigraph.ops.elementwise import Elementwise, astype
@@ -66,12 +66,21 @@ def gradients(
     for target in all_skipped.intersection(targets):  # a stable form would jump over it
         usable = {node: form for node, form in shortcuts.items() if target not in skipped[node]}
         found |= sweep(output, seed, [target], usable)
-    for target in targets:
-        if isinstance(target, Variable) or (isinstance(target, Embedding) and target.sparse):
-            seed._is_training_seed = True
-        if isinstance(target, Variable) and target in found:
-            found[target]._is_variable_gradient = True
+    _mark_for_ranks(seed, found, ancestors)
     return [found[node] if node in found else _zeros(node, output) for node in targets]
+
+
+def _mark_for_ranks(seed: Node, found: dict[Node, Node], ancestors: list[Node]) -> None:
+    """A gradient by a variable, or by anything else that no feed reaches, is summed in a data-parallel step."""
+    fed: set[Node] = set()
+    for node in ancestors:
+        if isinstance(node, Placeholder) or not fed.isdisjoint(node.inputs):
+            fed.add(node)
+    for target, gradient in found.items():
+        if target not in fed:
+            gradient._is_variable_gradient = True
+        if target not in fed or (isinstance(target, Embedding) and target.sparse):
+            seed._is_training_seed = True
 
 
 def sweep(

@@ -77,7 +77,7 @@ class Optimizer:
         graph = topological_order([loss])
         if var_list is None:
             var_list = [x for x in graph if isinstance(x, Variable) and x.trainable and is_float(x.dtype)]
-        variables = _movable(dict.fromkeys(var_list), graph)
+        variables = _movable(dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list), graph)
         lookups = sparse_lookups(graph, variables) if self._allows_sparse else {}
         targets = [node for variable in variables for node in lookups.get(variable, [variable])]
         found = dict(zip(targets, gradients(loss, targets)))

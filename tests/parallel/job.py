@@ -153,6 +153,19 @@ def by_hand():
         together([mg.optim.SGDOptimizer().minimize(slope * slope)]).run(feed_dict={x: shard})
 
 
+def unreduced():
+    """An output for each sample, a gradient by a function of a variable, and one by the input in the same call."""
+
+    def model():
+        (x,) = inputs(x=[5])
+        w = weights("w", 5, 4)
+        bounded = mg.tanh(w)
+        by_x, by_w = mg.gradients(mg.sin(x @ bounded), [x, bounded])
+        return [mg.losses.mse(by_x, x)], mg.optim.SGDOptimizer(0.1).apply_gradients([(by_w, w)])
+
+    follows_one_process(model, 1e-9)
+
+
 def unlike_ranks():
     """Each rank declares its own shard's size, and only rank 0 has a log_path."""
     x, w = mg.placeholder("x", (RANK + 2,), "float64"), mg.Variable("w", 0.0, dtype="float64")
@@ -271,7 +284,7 @@ def stopping(how):
         executor.run("train", feed_dict=feeds_for(executor, batch(step)))
 
 
-RIGHT = (exact, by_hand, unlike_ranks, train_op_outside_the_groups, late_failure, refusals, loader)
+RIGHT = (unreduced, exact, by_hand, unlike_ranks, train_op_outside_the_groups, late_failure, refusals, loader)
 SCENARIOS = {
     "right": lambda: [scenario() for scenario in RIGHT],
     "files": files,

@@ -41,8 +41,8 @@ class Loss(Composite):
         tag: str | None = None,
     ) -> None:
         self.reduction = check_choice("reduction", reduction, ["mean", "sum", "none"])
-        if tag is not None and not isinstance(tag, str):
-            raise OptionError(f"tag must be a string, but got {tag!r}")
+        if tag is not None and not (isinstance(tag, str) and tag):
+            raise OptionError(f"tag must be a non-empty string, but got {tag!r}")
         self.tag = tag
         self.divisor = "given"
         if isinstance(divisor, str):

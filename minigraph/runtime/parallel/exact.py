@@ -67,18 +67,26 @@ class ShardRewriter:
                 self.sharded.add(node)
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
-                if node._is_training_seed and node not in self.from_whole_loss:
+                if node._is_training_seed and node not in self.from_whole_loss and not self._is_per_sample(node):
                     copy = Weigh(self.share, copy)
                 self.local[node] = self.shared[node] = copy
                 if node._is_variable_gradient:  # an idle rank's part is 0, even if a mean of nothing made it NaN
                     self.shared[node] = total(Weigh(not self.is_idle, copy))
         return [self._reported(node) for node in outputs]
 
+    def _is_per_sample(self, node: Node) -> bool:
+        """Whether a node's first axis is the batch, or a multiple of it that varies with it."""
+
+        def lengths(x: Node) -> list[int]:
+            return [size for sized in self.on_ranks for size in sized[x]._sizes[:1]]
+
+        follows = any(isinstance(size, Varying) for size in lengths(node)) or lengths(node) in map(lengths, self.shards)
+        return follows and node in self.sharded
+
     def _reported(self, node: Node) -> Node:
         """A number that the user reduced by hand is averaged. Results for each sample stay with their rank."""
         shapes = {sized[node].shape for sized in self.on_ranks}
-        only_single_samples = any(all(sized[x]._sizes[0] == 1 for sized in self.on_ranks) for x in self.shards)
-        is_number = shapes == {()} or (shapes == {(1,)} and not only_single_samples)
+        is_number = shapes in ({()}, {(1,)}) and not self._is_per_sample(node)
         if is_number and node in self.sharded and not node._is_variable_gradient and not isinstance(node, TrainOp):
             with building(standing_for(node)):
                 return self._averaged(self.shared[node])
