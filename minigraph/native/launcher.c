@@ -26,11 +26,11 @@ typedef struct {
     char **slots;  // the address of each feed and result, then of all that stays in place
     int64 array_count;
     int *failed;  // raised by a check; nothing runs after it, so no state changes
-    int64 *nanoseconds;  // if not NULL, gets the time of each launch
     int64 uses_blas;
+    int64 *nanoseconds;  // if not NULL, gets the time of each launch
 } Segment;
 
-// `arrays` is a list of this run's feeds and results. Returns whether a check failed.
+// `arrays` is a list of this run's feeds and results. Returns whether a check failed, or -1 with a Python error.
 int mg_run(const Segment *segment, void *arrays) {
     for (int64 i = 0; i < segment->array_count; i++) {
         PythonBuffer buffer;  // the list keeps the memory alive after this is released

@@ -74,6 +74,7 @@ class NativeProgram:
         self.slot_of = {node: slot for slot, node in enumerate(moving + fixed)}
         self.fixed = [node._array if isinstance(node, Constant) else _variable(node)._read() for node in fixed]
         self.slots = np.array([0] * len(moving) + [x.ctypes.data for x in [*self.fixed, self.workspace]] + [0])
+        self.workspace_slot, self.arena_slot = len(self.slot_of), len(self.slot_of) + 1
         self.arena_size = -1
 
         self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
@@ -110,9 +111,9 @@ class NativeProgram:
     def place(self, buffer: Buffer | None, offset: int) -> tuple[int, int]:
         """The slot of an element, and its distance in bytes from that slot's address."""
         if buffer is None:
-            return len(self.slots) - 2, offset
+            return self.workspace_slot, offset
         if buffer.kind == "temporary":
-            return len(self.slots) - 1, buffer.place + offset * buffer.dtype.itemsize
+            return self.arena_slot, buffer.place + offset * buffer.dtype.itemsize
         return self.slot_of[buffer.node], offset * buffer.dtype.itemsize
 
     def run(self, feeds: list[Array]) -> list[Array]:
@@ -120,7 +121,7 @@ class NativeProgram:
         arrays = feeds + results
         backend, library = self.backend, self.library
         if self.arena_size != backend.arena.size:
-            self.slots[-1], self.arena_size = backend.arena.ctypes.data, backend.arena.size
+            self.slots[self.arena_slot], self.arena_size = backend.arena.ctypes.data, backend.arena.size
         if Variable._any_mirrored:
             self._fetch_state()
         for segment in self.segments:
@@ -189,10 +190,11 @@ class _Segment:
         array_count = len(program.slot_of) - len(program.fixed)
         uses_blas = any(launch.uses_blas for launch in launches)
         slots, flag = program.slots.ctypes.data, program.workspace.ctypes.data
-        self.address = self._table([self._table(fields), len(launches), slots, array_count, flag, 0, uses_blas])
+        self.address = self._table([self._table(fields), len(launches), slots, array_count, flag, uses_blas, 0])
+        self.struct = self.tables[-1]
 
     def set_timed(self, timed: bool) -> None:
-        self.tables[-1][5] = self.nanoseconds.ctypes.data if timed else 0
+        self.struct[-1] = self.nanoseconds.ctypes.data if timed else 0
 
     def _table(self, numbers: list[int]) -> int:
         self.tables.append(np.array(numbers, np.int64))
