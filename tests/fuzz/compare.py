@@ -46,7 +46,7 @@ class _Case:
         pairs = [("the backend", i, value) for i, value in enumerate(got)]
         for i, (_, twins) in enumerate(self.graph.outputs):
             if twins is not None and (run == 0 or not self.updates) and twins[run].isfinite().all():
-                pairs.append(("PyTorch", i, twins[run].detach().numpy().astype(expected[i].dtype)))
+                pairs.append(("PyTorch", i, twins[run].numpy(force=True).astype(expected[i].dtype)))
         for who, i, value in pairs:
             where = f"run {run}, result {i}: {who} gave"
             kinds = [(x.shape, x.dtype) for x in (value, expected[i])]

@@ -25,7 +25,7 @@ from minigraph.ops.regions import Assemble
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import View
 
-RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-12}  # a float64 sum of 2048 terms may drift by 2e-13
+RELATIVE = {"float16": 2e-3, "float32": 2e-6, "float64": 1e-13}
 TRIALS = 12
 _EXACT = (View, BroadcastTo, Assemble, Gather, Identity, Where, Max, Maximum, Relu, Abs, Negative, Sign)
 
@@ -48,12 +48,13 @@ def differing(got, expected, disturbed=()):
         return wrong & ~(np.abs(got - expected) <= allowed)
 
 
-def _terms(op):
-    """How many roundings add up in one element of the result. float16 is summed in float32."""
+def _drift(op):
+    """The last bits by which the roundings of a long sum may add up. float16 is summed in float32."""
     if op.dtype == np.float16 or not op._operands:
         return 0
     sizes = op.inputs[0]._sizes
-    return sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op._sizes))
+    terms = sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op._sizes))
+    return max(math.sqrt(terms), min(terms, 2048) / 16)  # equal terms all round the same way
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def disturbance(seed):
         ulps = 0 if isinstance(op, _EXACT) or op.dtype.kind != "f" else 4
         # A whole exponent must stay whole, or a negative base would give NaN and excuse anything.
         values = [x if isinstance(op, Power) and i else shaken(np.asarray(x), ulps) for i, x in enumerate(values)]
-        return shaken(compute(op, values, output), ulps and ulps + math.sqrt(_terms(op)))
+        return shaken(compute(op, values, output), ulps and ulps + _drift(op))
 
     with mock.patch.object(interpreter, "compute", disturbed), mock.patch.object(composite, "compute", disturbed):
         yield
