@@ -20,6 +20,14 @@ MG_INLINE int64 MG_TYPED(mg_floor_divide, int64)(int64 x, int64 y) {
     return x / y - (x % y != 0 && (x < 0) != (y < 0));
 }
 
+// A float that rounds to the same float16 as x does. If it is inexact its last bit is set, so it is never a false tie.
+MG_INLINE float mg_round_to_odd(double x) {
+    union { float number; int bits; } rounded = {(float)x};
+    const int outwards = (mg_abs(x) > mg_abs(rounded.number)) - (mg_abs(x) < mg_abs(rounded.number));
+    rounded.bits += rounded.bits & 1 ? 0 : outwards;
+    return rounded.number;
+}
+
 // Spreads every input bit over all output bits, one to one (the finalizer of MurmurHash3).
 MG_INLINE unsigned mg_mix(unsigned bits) {
     bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;

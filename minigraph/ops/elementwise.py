@@ -73,6 +73,8 @@ class Cast(Identity):
         super().__init__(x)
         self.target = dtype
         self.kernel = "x != 0" if dtype == dtypes.BOOL else "x"  # the assignment converts
+        if (x.dtype, dtype) == (dtypes.FLOAT64, dtypes.FLOAT16):  # by way of a plain float, it would round twice
+            self.kernel = "mg_round_to_odd(x)"
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return self.target

@@ -32,3 +32,13 @@ def test_a_second_derivative_passes_through_an_empty_axis(executor):
     (slope,) = mg.gradients(mg.logsumexp(x, 1), [x], insert_grad=scale)
     (second,) = executor(mg.gradients(slope.sum(), [scale])).run()
     np.testing.assert_array_equal(np.asarray(second), [0, 0])
+
+
+def test_float64_is_rounded_to_float16_once(executor):
+    """By way of float32, a number just beside a tie became the tie, and could then go the wrong way."""
+    ties = np.array([1 + 2.0**-11, 1 + 3 * 2.0**-11, 2.0**-25, 65520])
+    beside = np.outer(ties, [1 - 2.0**-40, 1, 1 + 2.0**-40]).ravel()
+    values = np.array([*beside, *-beside, 0, 1e-300, 1e300, np.inf, np.nan])
+    (got,) = executor([mg.Variable("x", values, dtype="float64").astype("float16")]).run()
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(np.asarray(got), values.astype("float16"))
