@@ -32,7 +32,7 @@ def compiled(nodes, feeds=None):
         (mg.sigmoid, scipy.special.expit, None),
         (mg.softplus, lambda x: np.logaddexp(0, x), None),
         (ExpOfNegative, np.exp, lambda x: ~(x > 0)),
-        (LogOfNormal, np.log, lambda x: ~(x < 2**-126) & (x != np.inf)),
+        (LogOfNormal, np.log, lambda x: (x >= 2**-126) & (x < np.inf)),
     ],
 )
 def test_elementary_functions_are_within_4_ulp(function, exact, domain):

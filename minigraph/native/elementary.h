@@ -33,6 +33,11 @@ MG_INLINE mg_half mg_to_half(float x) {
     return sign | (size > 0x7f800000u ? 0x7e00u : size >= 143u << 23 ? 0x7c00u : size < 113u << 23 ? tiny : normal);
 }
 
+// a + b·x + c·x² + d·x³. Its halves do not wait for each other, as the steps of Horner's rule would.
+MG_INLINE float mg_cubic(float x, float xx, float a, float b, float c, float d) {
+    return mg_fma(mg_fma(d, x, c), xx, mg_fma(b, x, a));
+}
+
 // Splits x into n·ln 2 + r, and returns exp(r) - 1. Adding 1.5·2^23 rounds n into a float's low bits.
 MG_INLINE float mg_exp_parts(float x, int *n) {
     const float shifted = mg_fma(x, 1.44269504f, 0x1.8p23f), whole = shifted - 0x1.8p23f;
@@ -61,11 +66,9 @@ MG_INLINE float mg_exp_negative_float(float x) {
     const float low = -110.2f, bounded = low > x ? low : x, bias = 0x1.8p23f + 127 + 32;
     const float shifted = mg_fma(bounded, 1.44269504f, bias), whole = shifted - bias;
     const float r = mg_fma(whole, -1.42860677e-6f, mg_fma(whole, -0.693145752f, bounded));
-    float p = mg_fma(0.008290229f * 0x1p-32f, r, 0.04189839f * 0x1p-32f);  // |r| <= ln(2)/2
-    p = mg_fma(p, r, 0.1666764f * 0x1p-32f);
-    p = mg_fma(p, r, 0.49999145f * 0x1p-32f);
-    p = mg_fma(p, r, 0.9999997f * 0x1p-32f);
-    return mg_fma(p, r, 0x1p-32f) * mg_float(mg_bits(shifted) << 23);
+    const float k = 0x1p-32f, rr = r * r;  // |r| <= ln(2)/2
+    const float high = mg_cubic(r, rr, 0.49999145f * k, 0.1666764f * k, 0.04189839f * k, 0.008290229f * k);
+    return mg_fma(high, rr, mg_fma(0.9999997f * k, r, k)) * mg_float(mg_bits(shifted) << 23);
 }
 
 MG_INLINE float mg_expm1_float(float x) {
@@ -80,17 +83,14 @@ MG_INLINE float mg_log_scaled(float x, int shift) {
     const unsigned bits = mg_bits(x);
     const int n = (int)(bits - 0x3f3504f3u) >> 23;  // x = 2^n·(1 + f), with 1 + f between sqrt(1/2) and sqrt(2)
     const float f = mg_float(bits - ((unsigned)n << 23)) - 1;
-    float p = mg_fma(0.087348364f, f, -0.14307518f);
-    p = mg_fma(p, f, 0.14917974f);
-    p = mg_fma(p, f, -0.16570508f);
-    p = mg_fma(p, f, 0.19962072f);
-    p = mg_fma(p, f, -0.25001755f);
-    p = mg_fma(p, f, 0.3333395f);
-    p = mg_fma(p, f, -0.4999999f);
-    return mg_fma((float)(n + shift), 0.69314718f, mg_fma(p, f * f, f));
+    const float ff = f * f;
+    const float low = mg_cubic(f, ff, -0.4999999f, 0.3333395f, -0.25001755f, 0.19962072f);
+    const float high = mg_cubic(f, ff, -0.16570508f, 0.14917974f, -0.14307518f, 0.087348364f);
+    const float p = mg_fma(high, ff * ff, low);
+    return mg_fma((float)(n + shift), 0.69314718f, mg_fma(p, ff, f));
 }
 
-MG_INLINE float mg_log_normal_float(float x) { return x == x ? mg_log_scaled(x, 0) : x; }
+MG_INLINE float mg_log_normal_float(float x) { return mg_log_scaled(x, 0); }
 
 MG_INLINE float mg_log_float(float x) {
     const int tiny = x < 0x1p-126f;
@@ -104,15 +104,10 @@ MG_INLINE float mg_log1p_float(float x) {
 }
 
 MG_INLINE float mg_log1p_unit_float(float x) {  // 0 <= x <= 1
-    float p = mg_fma(-0.0033184697f, x, 0.020204572f);
-    p = mg_fma(p, x, -0.05766442f);
-    p = mg_fma(p, x, 0.10680553f);
-    p = mg_fma(p, x, -0.15355395f);
-    p = mg_fma(p, x, 0.196954f);
-    p = mg_fma(p, x, -0.24958587f);
-    p = mg_fma(p, x, 0.33330512f);
-    p = mg_fma(p, x, -0.4999993f);
-    return mg_fma(p, x * x, x);
+    const float xx = x * x;
+    const float low = mg_cubic(x, xx, -0.4999993f, 0.33330512f, -0.24958587f, 0.196954f);
+    const float high = mg_cubic(x, xx, -0.15355395f, 0.10680553f, -0.05766442f, mg_fma(-0.0033184697f, x, 0.020204572f));
+    return mg_fma(mg_fma(high, xx * xx, low), xx, x);
 }
 
 MG_INLINE float mg_tanh_float(float x) {

@@ -77,7 +77,7 @@ class Log(Elementwise):
 
 
 class LogOfNormal(Log):
-    """For an x that is known to be NaN or else positive, finite and not subnormal."""
+    """For an x that is known to be positive, finite and not subnormal. A NaN may give any number."""
 
     kernel = "mg_log_normal(x)"
 

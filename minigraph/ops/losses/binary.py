@@ -35,8 +35,9 @@ class BinaryCrossEntropy(Loss):
         valid = IsProbability(prediction, True if mask is None else mask)
         p, t = left_out(where(valid, prediction, 0), mask), left_out(target, mask)
         yes, no = where(p < FLOOR, FLOOR, p), where(1 - p < FLOOR, FLOOR, 1 - p)
-        # 1 − p is rounded, which would turn a tiny loss into 0. The second part puts back what was lost.
-        log_no = LogOfNormal(no) - where(p < 0.5, (no - 1) + p, 0)
+        # 1 − p is rounded, which would turn a tiny loss into 0. The second part puts back what was lost,
+        # and carries a NaN into the result.
+        log_no = LogOfNormal(no) - ((no - 1) + p)
         return Terms(-(t * LogOfNormal(yes) + (1 - t) * log_no), ((1 - t) * yes - t * no) / (yes * no), mask)
 
 
