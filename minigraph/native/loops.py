@@ -230,7 +230,8 @@ class _Loops(KernelWriter):
         """A vector loop over the tile's rows."""
         sums = self._sums(phase)
         clauses = ["reduction(&:valid)"] if _has_checks(phase.outputs) else []
-        if not self.kernel.columns and sum(not value.is_cheap for value in phase.computed) > 1:
+        is_slow = not self.kernel.columns and sum(not value.is_cheap for value in phase.computed) > 1
+        if is_slow and lane_count(phase, BLOCK) == 16:
             clauses.append("simdlen(32)")  # two vectors at a time, so that long chains of arithmetic overlap
         with self.block("") if sums else ExitStack():
             for name, combine, value in sums:
