@@ -117,7 +117,9 @@ class NativeProgram:
         return self.slot_of[buffer.node], offset * buffer.dtype.itemsize
 
     def run(self, feeds: list[Array]) -> list[Array]:
-        results = [make() for make in self.makers]
+        results = []
+        for make in self.makers:  # before Python 3.12, a comprehension costs a function call
+            results.append(make())
         arrays = feeds + results
         backend, library = self.backend, self.library
         if self.arena_size != backend.arena.size:
