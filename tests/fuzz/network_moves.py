@@ -114,3 +114,50 @@ def loss(g, r):
 def _cross_entropy_with_logits(x, target, reduction):
     terms = -target * F.logsigmoid(x) - (1 - target) * F.logsigmoid(-x)
     return terms if reduction == "none" else getattr(terms, reduction)()
+
+
+@move(1)
+def soft_loss(g, r):
+    x = floats(g, g.pick(range(1, 4)))
+    axis, losses = r.randrange(x.rank), mg.losses
+    require(min(x.sizes[axis]) > 0)
+    target = g.apply(mg.sigmoid, torch.sigmoid, floats(g, g.shaped(x.sizes)))
+    pairs = [
+        (lambda x, t: losses.softmax_cross_entropy(x, t, axis, reduction="sum"), lambda x, t: -t * x.log_softmax(axis)),
+        (lambda x, t: losses.kl_div(x, t, axis, reduction="sum"), lambda x, t: t * (t.log() - x)),
+        (
+            lambda x, t: losses.binary_cross_entropy(0.5 + 0.25 * mg.tanh(x), t, reduction="sum"),
+            lambda x, t: -t * (0.5 + 0.25 * x.tanh()).log() - (1 - t) * (0.5 - 0.25 * x.tanh()).log(),
+        ),
+    ]
+    ours, terms = r.choice(pairs)
+    g.apply(ours, lambda x, t: terms(x, t).sum(), x, target)
+
+
+@move(1)
+def label_loss(g, r):
+    x = floats(g, g.pick(range(1, 4)))
+    axis, is_focal = r.randrange(x.rank), r.random() < 0.5
+
+    def theirs(x, y):
+        log_p = (x.log_softmax(axis) if is_focal else x).gather(axis, y.unsqueeze(axis)).squeeze(axis)
+        return -log_p * log_p.expm1() ** 2 if is_focal else -log_p
+
+    f = mg.losses.softmax_focal if is_focal else mg.losses.nll
+    labels = g.indices(x.sizes[:axis] + x.sizes[axis + 1 :], x.sizes[axis])
+    g.apply(lambda x, y: f(x, y, axis=axis, reduction="none"), theirs, x, labels)
+
+
+@move(1)
+def anchor_loss(g, r):
+    x = _images(g, r)
+    classes = x.sizes[1][0]
+    require(x.sizes[1] == g.fixed(classes) and classes > 0)
+
+    def theirs(x, y):
+        is_own = y == torch.arange(1, classes + 1).reshape(-1, 1, 1)
+        own, other = 0.25 * (-x).sigmoid() ** 2 * F.logsigmoid(x), 0.75 * x.sigmoid() ** 2 * F.logsigmoid(-x)
+        return -torch.where(is_own, own, other).sum() / (y > 0).sum().clamp(min=1)
+
+    labels = g.indices([x.sizes[0], g.fixed(1), *x.sizes[2:]], g.fixed(classes + 1))
+    g.apply(lambda x, y: mg.losses.sigmoid_focal(x, y, None, num_classes=classes), theirs, x, labels)
