@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from minigraph.compiler.plan import Target
+from minigraph.compiler.plan import Call, Target
 from minigraph.graph.node import Builtin, Node, Op
 from minigraph.graph.shapes import Shape, Sizes, c_strides
 from minigraph.graph.traversal import operands, rewrite
@@ -145,3 +145,9 @@ def blas_form(sizes: Sizes, strides: Sizes) -> tuple[bool, int] | None:
     if (rows == 1 or down == 1) and (columns == 1 or across >= rows):
         return True, rows if columns == 1 else across
     return None
+
+
+def product_batch(call: Call) -> tuple[Sizes, list[Sizes]]:
+    """A matrix product's batch in as few axes as possible, and each operand's strides along them."""
+    batch = call.writes[0].sizes[:-2]
+    return collapse(batch, [stretched(x.sizes, x.strides, len(batch) + 2)[:-2] for x in call.reads])

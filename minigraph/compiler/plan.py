@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NoReturn
 
@@ -98,6 +98,18 @@ class Plan:
     checks: list[PlannedCheck]
     arena_bytes: int = 0
     graphs: dict[str, list[Node]] = field(default_factory=dict)  # the outputs after each pass
+
+    def segments(self, in_python: Container[Step]) -> list[tuple[list[Step], Call | None]]:
+        """The stretches of steps that run without Python, each with the Python op that follows it."""
+        segments: list[tuple[list[Step], Call | None]] = []
+        steps: list[Step] = []
+        for step in self.steps:
+            if isinstance(step, Call) and step in in_python:
+                segments.append((steps, step))
+                steps = []
+            else:
+                steps.append(step)
+        return [*segments, (steps, None)]
 
     def explain_failure(self, fetch: Callable[[Tensor], Array]) -> NoReturn:
         """Repeat the checks in NumPy, in order, so that the first one that failed raises its error."""

@@ -5,7 +5,7 @@ from ctypes import c_int, c_longlong, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-from minigraph.compiler.layouts import blas_form, collapse, stretched
+from minigraph.compiler.layouts import blas_form, product_batch
 from minigraph.compiler.plan import Call
 from minigraph.gpu.device import INSTALL, Gpu, Memory
 from minigraph.graph.dtypes import FLOAT64
@@ -46,9 +46,8 @@ class Cublas:
         """cuBLAS reads our row-major matrices as their transposes, so it is asked for cᵀ = bᵀ·aᵀ."""
         if stream is not self.stream:
             self._use(stream)
-        *batch, rows, columns = call.writes[0].sizes
-        strides = [stretched(x.sizes, x.strides, len(batch) + 2)[:-2] for x in call.reads]
-        counts, batch_strides = collapse(tuple(batch), strides)
+        rows, columns = call.writes[0].sizes[-2:]
+        counts, batch_strides = product_batch(call)
         (flip_a, lead_a), (flip_b, lead_b) = (blas_form(x.sizes, x.strides) or (0, 0) for x in call.reads)
         sizes = [columns, rows, call.reads[0].sizes[-1]]
         if max(*sizes, *counts, lead_a, lead_b) >= 2**31:

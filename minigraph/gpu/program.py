@@ -62,16 +62,7 @@ class GpuProgram:
         touched = (x.buffer.node for step in code.products for x in step.reads + step.writes)
         self.frozen_entries = sorted({self.places.entry_of[node] for node in touched if node in self.places.entry_of})
         self.graphs: dict[tuple[int, ...], list[CudaGraph] | None] = {}
-
-        self.segments: list[tuple[list[Step], Call | None]] = []  # device steps, then a user's op
-        steps: list[Step] = []
-        for step in plan.steps:
-            if step in code.in_python:
-                self.segments.append((steps, cast(Call, step)))
-                steps = []
-            else:
-                steps.append(step)
-        self.segments.append((steps, None))
+        self.segments = plan.segments(code.in_python)
 
     def _function(self, module: Any, launch: Launch) -> Any:
         function = module.get_function(self.code.name_of(launch))

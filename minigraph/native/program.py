@@ -80,7 +80,8 @@ class NativeProgram:
         self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
         self.library.configure(backend.threads, self.scratch_bytes)
         self.functions = self._compile(every)
-        self.segments = self._split_into_segments()
+        self.in_python = {step for step, launches in self.launches.items() if not launches}
+        self.segments = [_Segment(self, steps, host_call) for steps, host_call in plan.segments(self.in_python)]
 
     def _launches(self, step: Step) -> list[Launch]:
         if isinstance(step, Kernel):
@@ -97,16 +98,6 @@ class NativeProgram:
         found = {x.function: self.library.routine(x.function) for x in launches if not x.is_generated}
         found |= {body: getattr(generated, name) for body, name in names.items()}
         return {key: address(function) for key, function in found.items()}
-
-    def _split_into_segments(self) -> list["_Segment"]:
-        """A segment is one foreign call. It ends where a user's op has to run in Python."""
-        segments, steps = [], []
-        for step in self.plan.steps:
-            steps.append(step)
-            if not self.launches[step]:
-                segments.append(_Segment(self, steps))
-                steps = []
-        return [*segments, _Segment(self, steps)]
 
     def place(self, buffer: Buffer | None, offset: int) -> tuple[int, int]:
         """The slot of an element, and its distance in bytes from that slot's address."""
@@ -155,7 +146,7 @@ class NativeProgram:
             step: "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in launches if x.is_generated)
             for step, launches in self.launches.items()
         }
-        return profile_of(self.plan, seconds, sources, {step for step in self.launches if not self.launches[step]})
+        return profile_of(self.plan, seconds, sources, self.in_python)
 
     def _fetch_state(self) -> None:
         for variable in self.variables:
@@ -172,9 +163,8 @@ class NativeProgram:
 class _Segment:
     """Some steps as the launcher's structs, every field of which has 64 bits."""
 
-    def __init__(self, program: NativeProgram, steps: list[Step]) -> None:
-        last = steps[-1] if steps else None
-        self.host_call = last if isinstance(last, Call) and not program.launches[last] else None
+    def __init__(self, program: NativeProgram, steps: list[Step], host_call: Call | None) -> None:
+        self.host_call = host_call  # the user's op that runs after it
         launches = [launch for step in steps for launch in program.launches[step]]
         self.owners = [step for step in steps for _ in program.launches[step]]
         self.nanoseconds, self.host_seconds = np.zeros(len(launches), np.int64), 0.0

@@ -2,7 +2,7 @@
 
 import math
 
-from minigraph.compiler.layouts import blas_form, collapse, stretched
+from minigraph.compiler.layouts import blas_form, product_batch
 from minigraph.compiler.plan import Call, Target
 from minigraph.graph.dtypes import FLOAT32
 from minigraph.graph.node import Node
@@ -61,10 +61,9 @@ def _launch(name: str, call: Call, sizes: list[int], tasks: int = 1, scratch_byt
 
 
 def _matmul(call: Call, threads: int, library: Library) -> Launch:
-    *batch, rows, columns = call.writes[0].sizes
+    rows, columns = call.writes[0].sizes[-2:]
     depth = call.reads[0].sizes[-1]
-    strides = [stretched(x.sizes, x.strides, len(batch) + 2)[:-2] for x in call.reads]
-    batch_sizes, batch_strides = collapse(tuple(batch), strides)
+    batch_sizes, batch_strides = product_batch(call)
     outer, inner = (1, 1, *batch_sizes)[-2:]
     operands: list[int] = []
     for x, steps in zip(call.reads, batch_strides):
