@@ -6,10 +6,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from minigraph import data, dist, init, layers, losses, lr, ndarray, optim, random, summary
-from minigraph.autodiff import gradients
-from minigraph.calculus import hessian, hvp, jacobian, jvp
 from minigraph.data import Dataloader, dataloader_op
-from minigraph.gradient_check import check_gradients
 from minigraph.graph.array import NDArray
 from minigraph.graph.device import context, cpu, is_gpu_ctx
 from minigraph.graph.errors import (
@@ -52,6 +49,9 @@ from minigraph.ops.transcendental import cos, erf, exp, expm1, log, log1p, rsqrt
 from minigraph.ops.views import expand_dims, reshape, transpose
 from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
+from minigraph.transforms.calculus import hessian, hvp, jacobian, jvp
+from minigraph.transforms.gradient_check import check_gradients
+from minigraph.transforms.reverse import gradients
 
 if _typing.TYPE_CHECKING:
     from minigraph import onnx, viz

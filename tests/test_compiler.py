@@ -43,7 +43,7 @@ def test_a_loss_and_its_gradient_are_one_kernel(name):
     x = mg.placeholder("x", (40, 30))
     loss = LOSSES[name](x)
     rows = kernels([loss, *mg.gradients(loss, [x])], {x: RANDOM.random((40, 30))})
-    (reader,) = (row._step for row in rows if any(tensor.buffer.kind == "feed" for tensor in row._step.reads))
+    (reader,) = (row._stage for row in rows if any(tensor.buffer.kind == "feed" for tensor in row._stage.reads))
     assert any(tensor.buffer.kind == "result" and tensor.buffer.nbytes == 4 * 40 * 30 for tensor in reader.writes)
 
 
@@ -57,7 +57,7 @@ def test_equal_constant_and_dead_nodes_cost_nothing():
 def test_adam_updates_a_variable_and_its_slots_in_one_kernel():
     w, g = variable(50, 7), variable(50, 7)
     rows = kernels([mg.optim.AdamOptimizer().apply_gradients([(g, w)])])
-    assert [len(row._step.writes) for row in rows if row.bytes > 1000] == [3]
+    assert [len(row._stage.writes) for row in rows if row.bytes > 1000] == [3]
 
 
 def test_memory_is_reused_by_lifetime():

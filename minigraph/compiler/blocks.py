@@ -48,25 +48,25 @@ def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
 
 def _is_huge(node: Node) -> bool:
     is_product = type(node) is Matmul and node.ndim == 2 and node._origin.turn is None
-    return is_product and node._sizes[0] > 2 * _block_rows(node)
+    return is_product and node.known_shape[0] > 2 * _block_rows(node)
 
 
 def _block_rows(product: Node) -> int:
-    return max(MIN_BLOCK_ROWS, BLOCK_BYTES // (int(product._sizes[1]) * product.dtype.itemsize) // 16 * 16)
+    return max(MIN_BLOCK_ROWS, BLOCK_BYTES // (int(product.known_shape[1]) * product.dtype.itemsize) // 16 * 16)
 
 
 class _RowWork:
     """A product, and all that follows from it row by row. The last axis of each member is its row."""
 
     def __init__(self, product: Node, order: list[Node], outputs: list[Node]) -> None:
-        self.product, self.rows = product, product._sizes[0]
+        self.product, self.rows = product, product.known_shape[0]
         self.members = {product: None}
         self.sums: list[Node] = []  # over all rows, so each block adds its part
         leaving = list(outputs)
         afterwards: set[Node] = set()  # what must wait for every block
         for node in order:
-            waits = not afterwards.isdisjoint(node._operands)
-            if not waits and not any(x in self.members for x in node._operands):
+            waits = not afterwards.isdisjoint(node.value_inputs)
+            if not waits and not any(x in self.members for x in node.value_inputs):
                 continue
             if not waits and self._sums_rows(node):
                 self.sums.append(node)
@@ -75,25 +75,27 @@ class _RowWork:
                 self.members[node] = None
             else:
                 afterwards.add(node)
-                leaving += node._operands
+                leaving += node.value_inputs
         used = [node for node in dict.fromkeys(leaving) if node in self.members]
-        self.joined = [node for node in used if 2 * node._sizes[-1] <= product._sizes[1]]  # from the blocks' rows
+        self.joined = [
+            node for node in used if 2 * node.known_shape[-1] <= product.known_shape[1]
+        ]  # from the blocks' rows
         self.keeps_product = len(self.joined) < len(used)
 
     def _has_rows(self, node: Node) -> bool:
-        return bool(node._sizes) and math.prod(node._sizes[:-1]) == self.rows
+        return bool(node.known_shape) and math.prod(node.known_shape[:-1]) == self.rows
 
     def _sums_rows(self, node: Node) -> bool:
         if type(node) is Matmul:
             return node.ndim == 2 and node.inputs[0] not in self.members
-        return type(node) is Sum and math.prod(node._sizes[:-1]) == 1
+        return type(node) is Sum and math.prod(node.known_shape[:-1]) == 1
 
     def _keeps_rows(self, node: Node) -> bool:
         if not self._has_rows(node) or isinstance(node, Check):
             return False
         if type(node) is Matmul:  # a narrow product ends the region, or it would take in the whole backward pass
             return node.ndim == 2 and node.inputs[1] not in self.members
-        inside = [x for x in node._operands if x in self.members]
+        inside = [x for x in node.value_inputs if x in self.members]
         if any(isinstance(x, Matmul) and x is not self.product for x in inside):
             return False
         return isinstance(node, (Elementwise, BroadcastTo, Reduce, Reshaping))
@@ -116,7 +118,7 @@ class _RowWork:
         for node, pieces in parts.items():
             with building(standing_for(node)):
                 if node in self.members:
-                    sizes = (self.rows, node._sizes[-1])
+                    sizes = (self.rows, node.known_shape[-1])
                     whole: Node = Assemble(sizes, pieces, [Region.along(sizes, 0, *at) for at in zip(starts, counts)])
                 else:
                     whole = pieces[-1] if isinstance(node, Matmul) else reduce(Add, pieces)
@@ -127,20 +129,26 @@ class _RowWork:
         """`op` on one block. Every copy is a matrix."""
 
         def block_of(x: Node, axis: int = 0) -> Node:
-            return copies[x] if x in copies else Slice(x, Region.along(x._sizes, axis, start, count))
+            return copies[x] if x in copies else Slice(x, Region.along(x.known_shape, axis, start, count))
 
         def as_rows(x: Node, depth: int) -> Node:
-            width = x._sizes[-1] if x._sizes else 1
+            width = x.known_shape[-1] if x.known_shape else 1
             if x in copies:
                 return copies[x]
-            if math.prod(x._sizes) == width:  # the same for every row
-                return x if len(x._sizes) < 3 else Iota((width,), x.dtype) if isinstance(x, Iota) else x.reshape(width)
-            if isinstance(x, Elementwise) and x._is_cheap and width > 1 and depth < MAX_MOVED:
+            if math.prod(x.known_shape) == width:  # the same for every row
+                return (
+                    x
+                    if len(x.known_shape) < 3
+                    else Iota((width,), x.dtype)
+                    if isinstance(x, Iota)
+                    else x.reshape(width)
+                )
+            if isinstance(x, Elementwise) and x.is_cheap and width > 1 and depth < MAX_MOVED:
                 return moved(x, depth + 1)  # such as one-hot labels, which would be as large as the product
-            return block_of(BroadcastTo(x, (*op._sizes[:-1], width)).reshape(self.rows, width))
+            return block_of(BroadcastTo(x, (*op.known_shape[:-1], width)).reshape(self.rows, width))
 
         def moved(elementwise: Op, depth: int = 0) -> Node:
-            copy = elementwise._with_inputs([as_rows(x, depth) for x in elementwise.inputs])
+            copy = elementwise.with_inputs([as_rows(x, depth) for x in elementwise.inputs])
             copy._origin = current_origin()
             return copy
 
@@ -150,9 +158,9 @@ class _RowWork:
             factors = block_of(op.inputs[0], 1), copies[op.inputs[1]]
             return AddProduct(*factors, earlier[-1]) if earlier else Matmul(*factors)
         if isinstance(op, Reduce):
-            axes = [0] * (op not in self.members) + [1] * (op._sizes[-1] == 1)
+            axes = [0] * (op not in self.members) + [1] * (op.known_shape[-1] == 1)
             return type(op)(copies[op.inputs[0]], axes, keepdims=True)
         if isinstance(op, (Reshaping, BroadcastTo)):
             x = copies[op.inputs[0]]
-            return x if x._sizes[-1] == op._sizes[-1] else BroadcastTo(x, (count, op._sizes[-1]))
+            return x if x.known_shape[-1] == op.known_shape[-1] else BroadcastTo(x, (count, op.known_shape[-1]))
         return moved(op)

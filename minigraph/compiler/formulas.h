@@ -1,13 +1,13 @@
 // Functions that ops' kernels call, in text that is valid both as C and as CUDA C.
 // A backend first defines MG_INLINE, MG_TYPED, and the elementary functions such as mg_exp.
 
-// How reductions combine two values. The largest and smallest keep a NaN; the peak and the dip skip it.
+// How reductions combine two values. max and min keep a NaN; fmax and fmin skip it.
 #define mg_sum(a, b) ((a) + (b))
 #define mg_prod(a, b) ((a) * (b))
 #define mg_max(a, b) ((((b) > (a)) | ((b) != (b))) ? (b) : (a))
 #define mg_min(a, b) ((((b) < (a)) | ((b) != (b))) ? (b) : (a))
-#define mg_peak(a, b) ((b) > (a) ? (b) : (a))
-#define mg_dip(a, b) ((b) < (a) ? (b) : (a))
+#define mg_fmax(a, b) ((b) > (a) ? (b) : (a))
+#define mg_fmin(a, b) ((b) < (a) ? (b) : (a))
 
 // Integer division as in NumPy: it rounds down, and dividing by 0 gives 0 rather than a trap.
 MG_INLINE int64 MG_TYPED(mg_remainder, int64)(int64 x, int64 y) {

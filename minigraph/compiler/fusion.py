@@ -59,20 +59,20 @@ def trimmed(sizes: Sizes) -> Sizes:
 
 def is_total(node: Node) -> bool:
     """A reduction to one number. Every thread has a part in it, so only a later kernel can use it."""
-    return isinstance(node, Reduce) and math.prod(node._sizes) == 1
+    return isinstance(node, Reduce) and math.prod(node.known_shape) == 1
 
 
 def loop_sizes(node: Node) -> Sizes:
-    return trimmed((node.inputs[0] if isinstance(node, (Reduce, Assign)) else node)._sizes)
+    return trimmed((node.inputs[0] if isinstance(node, (Reduce, Assign)) else node).known_shape)
 
 
 def row_space(node: Node) -> Space | None:
     """The rows that a node turns into one number each, if it does that."""
-    if isinstance(node, (Reduce, Gather)) and math.prod(node._sizes) > 1:
-        sizes = trimmed(node.inputs[0]._sizes)
-        pairs = zip(sizes, node._sizes[len(node._sizes) - len(sizes) :])
+    if isinstance(node, (Reduce, Gather)) and math.prod(node.known_shape) > 1:
+        sizes = trimmed(node.inputs[0].known_shape)
+        pairs = zip(sizes, node.known_shape[len(node.known_shape) - len(sizes) :])
         space = Space(sizes, tuple(axis for axis, (before, after) in enumerate(pairs) if after == 1 != before))
-        if space.axes and space.row_sizes == trimmed(node._sizes):
+        if space.axes and space.row_sizes == trimmed(node.known_shape):
             return space
     return None
 
@@ -90,7 +90,7 @@ def _sums_columns(node: Node) -> bool:
 
 def _read_from_memory(node: Node) -> list[Node]:
     """The operands that must be complete in memory before `node` starts."""
-    return node._operands[:1] if isinstance(node, Gather) else [] if is_fusable(node) else node._operands
+    return node.value_inputs[:1] if isinstance(node, Gather) else [] if is_fusable(node) else node.value_inputs
 
 
 def _position(node: Node, index: int) -> tuple[int, ...]:
@@ -105,7 +105,7 @@ class _Scheduler:
         order = topological_order(outputs, operands)
         self.result = Schedule(stored={node for node in outputs if not isinstance(node, Update)})
         for node in order:
-            self.result.stored.update(node._operands if isinstance(node, Check) else _read_from_memory(node))
+            self.result.stored.update(node.value_inputs if isinstance(node, Check) else _read_from_memory(node))
         self.sources = self._find_sources(order)
         self.nodes: list[Node] = [node for node in order if isinstance(node, Op) and node not in self.result.repeated]
         self.users: dict[Node, list[Node]] = defaultdict(list)
@@ -134,13 +134,13 @@ class _Scheduler:
         depth: dict[Node, int] = {}  # of each repeated node
         assigned = {node.inputs[0] for node in order if isinstance(node, Assign)}
         for node in order:
-            found = (sources[x] if x in depth else [x] for x in node._operands)
+            found = (sources[x] if x in depth else [x] for x in node.value_inputs)
             sources[node] = list(dict.fromkeys(source for each in found for source in each))
             if node in self.result.stored or node in assigned:
                 continue
             arrays = [source for source in sources[node] if loop_sizes(source) and not is_total(source)]
-            steps = 1 + max((depth.get(x, 0) for x in node._operands), default=0)
-            cheap = isinstance(node, Elementwise) and node._is_cheap and steps <= MAX_REPEATED
+            steps = 1 + max((depth.get(x, 0) for x in node.value_inputs), default=0)
+            cheap = isinstance(node, Elementwise) and node.is_cheap and steps <= MAX_REPEATED
             one_load = len(arrays) <= 1 and not any(map(is_fusable, arrays)) and loop_sizes(node)
             if isinstance(node, (BroadcastTo, Iota)) or (cheap and one_load):
                 depth[node] = steps
@@ -164,7 +164,7 @@ class _Scheduler:
         for source, users in self.users.items():
             if isinstance(source, Variable):  # sharing a small bias is no reason to share a loop
                 users = [user for user in users if loop_sizes(user) == loop_sizes(source)]
-            if math.prod(source._sizes) > 1:
+            if math.prod(source.known_shape) > 1:
                 join([node for node in [source, *users] if is_fusable(node)])
         return {node: root(node) for node in self.nodes}
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from minigraph.compiler.plan import Buffer, Step
+from minigraph.compiler.plan import Buffer, Stage
 from minigraph.graph.dtypes import Dtype
 from minigraph.graph.shapes import Sizes
 
@@ -51,7 +51,7 @@ class Value:
     access: Access | None = None
     index_stride: int = 0  # a load with an argument is a gather, and moves by this much for each unit of it
     is_cheap: bool = True
-    stage: int = 0  # how many passes must end before it is known
+    passes_before: int = 0  # how many passes must end before it is known
 
 
 class Output(NamedTuple):
@@ -77,7 +77,7 @@ class Phase:
 
 
 @dataclass(eq=False)
-class Kernel(Step):
+class Kernel(Stage):
     rows: Sizes = (1,)
     columns: Sizes = ()
     columns_are_inner: bool = False  # whether neighbours in a row are neighbours in the kernel's arrays
@@ -96,16 +96,16 @@ class Kernel(Step):
         """Row phases and passes in turn. A pass computes an earlier pass's value again unless it `remembers` it."""
         phases: list[Phase] = []
         home: dict[Value, Phase] = {}
-        for stage in range(1 + max(value.stage for value in self.values)):
+        for done in range(1 + max(value.passes_before for value in self.values)):
             for level in (Level.ROW, Level.ELEMENT):
                 phase = Phase(level)
-                phase.outputs = [out for out in self.outputs if (out.level, out.value.stage) == (level, stage)]
-                due = [value for value in self.values if (value.level, value.stage) == (level, stage)]
+                phase.outputs = [out for out in self.outputs if (out.level, out.value.passes_before) == (level, done)]
+                due = [value for value in self.values if (value.level, value.passes_before) == (level, done)]
                 needed = {output.value for output in phase.outputs}
                 if level == Level.ROW:
                     needed.update(value for value in due if value.kind != "reduce")
                 else:
-                    phase.reductions = [x for x in self.values if x.kind == "reduce" and x.stage == stage + 1]
+                    phase.reductions = [x for x in self.values if x.kind == "reduce" and x.passes_before == done + 1]
                     needed.update(reduction.arguments[0] for reduction in phase.reductions)
                 for value in reversed(self.values):
                     if value not in needed or value.level == Level.UNIFORM:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from minigraph.compiler.plan import Call, Target
-from minigraph.graph.node import Builtin, Node, Op
+from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Shape, Sizes, c_strides
 from minigraph.graph.traversal import operands, rewrite
 from minigraph.graph.variable import Variable
@@ -20,7 +20,7 @@ from minigraph.ops.state import Assign, Update
 from minigraph.ops.views import Layout, View
 
 
-class Strided(Builtin):
+class Strided(PureOp):
     """Any chain of views, as strides into an array that is stored in C order."""
 
     def __init__(self, base: Node, sizes: Sizes, layout: Layout) -> None:
@@ -47,7 +47,7 @@ def base_of(node: Node) -> Node:
 
 
 def layout_of(node: Node) -> Layout:
-    return node.layout if isinstance(node, Strided) else Layout(c_strides(node._sizes))
+    return node.layout if isinstance(node, Strided) else Layout(c_strides(node.known_shape))
 
 
 def stretched(sizes: Sizes, strides: Sizes, rank: int) -> Sizes:
@@ -72,7 +72,7 @@ def collapse(sizes: Sizes, all_strides: Sequence[Sizes]) -> tuple[Sizes, list[Si
 
 
 def is_contiguous(node: Node) -> bool:
-    return collapse(node._sizes, [layout_of(node).strides])[1][0] in ((), (1,))
+    return collapse(node.known_shape, [layout_of(node).strides])[1][0] in ((), (1,))
 
 
 def resolve_views(outputs: Sequence[Node]) -> list[Node]:
@@ -83,10 +83,10 @@ def resolve_views(outputs: Sequence[Node]) -> list[Node]:
         small = source.inputs[0] if isinstance(source, BroadcastTo) else source
         strides, offset = layout_of(small)
         base = base_of(small)
-        layout = node._layout(Layout(stretched(small._sizes, strides, len(source._sizes)), offset))
+        layout = node.layout_from(Layout(stretched(small.known_shape, strides, len(source.known_shape)), offset))
         if layout is None:
-            base, layout = Copy(source), Layout(c_strides(node._sizes))
-        view = Strided(base, node._sizes, layout)
+            base, layout = Copy(source), Layout(c_strides(node.known_shape))
+        view = Strided(base, node.known_shape, layout)
         return base if base.shape == view.shape and is_contiguous(view) else view
 
     return rewrite(outputs, rule, edges=operands)
@@ -101,20 +101,24 @@ def add_copies(outputs: Sequence[Node], target: Target) -> list[Node]:
 
     def readable(op: Op, x: Node) -> Node:
         if isinstance(op, Matmul) and not _has_even_batch(op, x, target):
-            return copy(x, (*op._sizes[:-2], *x._sizes[-2:]))
-        return x if _can_read(op, x) else copy(x, x._sizes)
+            return copy(x, (*op.known_shape[:-2], *x.known_shape[-2:]))
+        return x if _can_read(op, x) else copy(x, x.known_shape)
 
     def rule(node: Node) -> Node | None:
         if not isinstance(node, Op):
             return None
-        values = [readable(node, x) for x in node._operands]
-        return None if values == node._operands else node._with_inputs(values + node.inputs[len(values) :])
+        values = [readable(node, x) for x in node.value_inputs]
+        return None if values == node.value_inputs else node.with_inputs(values + node.inputs[len(values) :])
 
     results: list[Node] = []
     owned: set[Node] = set()
     for node in rewrite(outputs, rule, edges=operands):
         base = base_of(node)
-        whole = is_contiguous(node) and layout_of(node).offset == 0 and math.prod(node._sizes) == math.prod(base._sizes)
+        whole = (
+            is_contiguous(node)
+            and layout_of(node).offset == 0
+            and math.prod(node.known_shape) == math.prod(base.known_shape)
+        )
         if not isinstance(node, Update) and not (whole and isinstance(base, Op) and base not in owned):
             node = base = Copy(node)
         owned.add(base)
@@ -126,15 +130,15 @@ def _can_read(op: Op, x: Node) -> bool:
     if isinstance(op, Update) and isinstance(base_of(x), Variable):
         return False  # another update might change it first
     if isinstance(op, Matmul):
-        return blas_form(x._sizes, layout_of(x).strides) is not None
+        return blas_form(x.known_shape, layout_of(x).strides) is not None
     return is_fusable(op) or isinstance(op, (Strided, Assemble)) or is_contiguous(x)
 
 
 def _has_even_batch(op: Op, x: Node, target: Target) -> bool:
     """Whether the backend can step through a matrix product's batch in this operand."""
-    strides = stretched(x._sizes, layout_of(x).strides, len(op._sizes))[:-2]
-    few = sum(size != 1 for size in op._sizes[:-2]) <= target.matmul_batch_axes
-    return min(strides, default=0) >= 0 and (few or len(collapse(op._sizes[:-2], [strides])[0]) <= 1)
+    strides = stretched(x.known_shape, layout_of(x).strides, len(op.known_shape))[:-2]
+    few = sum(size != 1 for size in op.known_shape[:-2]) <= target.matmul_batch_axes
+    return min(strides, default=0) >= 0 and (few or len(collapse(op.known_shape[:-2], [strides])[0]) <= 1)
 
 
 def blas_form(sizes: Sizes, strides: Sizes) -> tuple[bool, int] | None:

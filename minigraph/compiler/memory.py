@@ -10,8 +10,8 @@ ALIGNMENT = 256  # suits both cache lines and GPU transactions
 def share_arena(plan: Plan, reuse: bool = True) -> None:
     born: dict[Buffer, int] = {}
     dies: dict[Buffer, int] = {}
-    for time, step in enumerate(plan.steps):
-        for tensor in step.reads + step.writes:
+    for time, stage in enumerate(plan.stages):
+        for tensor in stage.reads + stage.writes:
             if tensor.buffer.kind == "temporary":
                 born.setdefault(tensor.buffer, time)
                 dies[tensor.buffer] = time

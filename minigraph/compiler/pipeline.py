@@ -9,7 +9,7 @@ from minigraph.compiler.layouts import add_copies, resolve_views
 from minigraph.compiler.memory import share_arena
 from minigraph.compiler.plan import Plan, Target
 from minigraph.compiler.simplify import expand, merge_equal, simplify
-from minigraph.compiler.steps import build_steps
+from minigraph.compiler.stages import build_stages
 from minigraph.graph.node import Node
 
 OPTIONAL = ("simplify", "blocks", "merge", "fuse", "reuse_memory")  # a plan is still right without these
@@ -29,7 +29,7 @@ def make_plan(outputs: Sequence[Node], target: Target, without: Collection[str] 
         if name not in without:
             outputs = graphs[name] = run(outputs)
     outputs = add_copies(outputs, target)
-    plan = build_steps(outputs, schedule(outputs, fuse="fuse" not in without))
+    plan = build_stages(outputs, schedule(outputs, fuse="fuse" not in without))
     share_arena(plan, reuse="reuse_memory" not in without)
     plan.graphs = graphs
     return plan

@@ -1,4 +1,4 @@
-"""A plan: the steps of one run, in order, over buffers whose places are fixed in advance."""
+"""A plan: the stages of one run, in order, over buffers whose places are fixed in advance."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Tensor(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class Stage:
     """One kernel or library call."""
 
     nodes: list[Node]  # what it computes
@@ -74,7 +74,7 @@ class Step:
 
 
 @dataclass(eq=False)
-class Call(Step):
+class Call(Stage):
     """One op that is not generated: a matrix product, a scatter, a scan, or a user's `compute`."""
 
     @property
@@ -84,7 +84,7 @@ class Call(Step):
 
 
 class PlannedCheck(NamedTuple):
-    """What the runtime needs to explain a raised flag. The inputs stay intact until the step ends."""
+    """What the runtime needs to explain a raised flag. The inputs stay intact until the run ends."""
 
     op: Op
     inputs: list[Tensor]
@@ -92,24 +92,24 @@ class PlannedCheck(NamedTuple):
 
 @dataclass
 class Plan:
-    steps: list[Step]  # every check and user's op comes before the first step that commits
+    stages: list[Stage]  # every check and user's op comes before the first stage that commits
     buffers: list[Buffer]
     results: list[Tensor]
     checks: list[PlannedCheck]
     arena_bytes: int = 0
     graphs: dict[str, list[Node]] = field(default_factory=dict)  # the outputs after each pass
 
-    def segments(self, in_python: Container[Step]) -> list[tuple[list[Step], Call | None]]:
-        """The stretches of steps that run without Python, each with the Python op that follows it."""
-        segments: list[tuple[list[Step], Call | None]] = []
-        steps: list[Step] = []
-        for step in self.steps:
-            if isinstance(step, Call) and step in in_python:
-                segments.append((steps, step))
-                steps = []
+    def segments(self, in_python: Container[Stage]) -> list[tuple[list[Stage], Call | None]]:
+        """The stretches of stages that run without Python, each with the Python op that follows it."""
+        segments: list[tuple[list[Stage], Call | None]] = []
+        stages: list[Stage] = []
+        for stage in self.stages:
+            if isinstance(stage, Call) and stage in in_python:
+                segments.append((stages, stage))
+                stages = []
             else:
-                steps.append(step)
-        return [*segments, (steps, None)]
+                stages.append(stage)
+        return [*segments, (stages, None)]
 
     def explain_failure(self, fetch: Callable[[Tensor], Array]) -> NoReturn:
         """Repeat the checks in NumPy, in order, so that the first one that failed raises its error."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from minigraph.compiler.kernel import Kernel
-from minigraph.compiler.plan import Plan, Step
+from minigraph.compiler.plan import Plan, Stage
 from minigraph.graph.node import Node, users_node
 
 
@@ -16,7 +16,7 @@ class ProfileRow:
     seconds: float
     bytes: int  # read and written
     source: str = ""  # of a generated kernel
-    _step: Step | None = field(default=None, repr=False)
+    _stage: Stage | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -44,11 +44,11 @@ class Profile:
         return "\n".join(lines)
 
 
-def profile_of(plan: Plan, seconds: dict[Step, float], sources: dict[Step, str], in_python: set[Step]) -> Profile:
+def profile_of(plan: Plan, seconds: dict[Stage, float], sources: dict[Stage, str], in_python: set[Stage]) -> Profile:
     rows = []
-    for step in plan.steps:
-        kind = "kernel" if isinstance(step, Kernel) else "python" if step in in_python else "library"
-        moved = sum(min(x.nbytes, x.buffer.nbytes) for x in [*dict.fromkeys(step.reads), *step.writes])
-        nodes = list(dict.fromkeys(map(users_node, step.nodes)))
-        rows.append(ProfileRow(kind, nodes, seconds[step], moved, sources.get(step, ""), step))
+    for stage in plan.stages:
+        kind = "kernel" if isinstance(stage, Kernel) else "python" if stage in in_python else "library"
+        moved = sum(min(x.nbytes, x.buffer.nbytes) for x in [*dict.fromkeys(stage.reads), *stage.writes])
+        nodes = list(dict.fromkeys(map(users_node, stage.nodes)))
+        rows.append(ProfileRow(kind, nodes, seconds[stage], moved, sources.get(stage, ""), stage))
     return Profile(rows, plan.arena_bytes + sum(result.buffer.nbytes for result in plan.results), plan)

@@ -9,10 +9,10 @@ import numpy as np
 from minigraph.compiler.plan import Target
 from minigraph.graph.interpreter import compute
 from minigraph.graph.leaves import Constant, constant, literal
-from minigraph.graph.node import Builtin, Node, is_ours
+from minigraph.graph.node import Node, PureOp, is_ours
 from minigraph.graph.shapes import Varying
 from minigraph.graph.traversal import operands, rewrite
-from minigraph.ops.arithmetic import Add, Divide, Multiply, Negative, Square, Subtract, Weigh
+from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Negative, Square, Subtract
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
 from minigraph.ops.elementwise import Cast, Elementwise, Identity, StopGradient
@@ -32,13 +32,13 @@ def expand(outputs: Sequence[Node], target: Target | None = None) -> list[Node]:
     """Spell out every op that backends do not run as it is, and take out empty arrays."""
 
     def rule(node: Node) -> Node | None:
-        if not is_ours(node) or not isinstance(node, Builtin) or isinstance(node, TrainOp):
+        if not is_ours(node) or not isinstance(node, PureOp) or isinstance(node, TrainOp):
             return None
-        if 0 in node._sizes:
-            return Constant(np.empty(node._sizes, node.dtype))
-        if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0]._sizes:
+        if 0 in node.known_shape:
+            return Constant(np.empty(node.known_shape, node.dtype))
+        if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0].known_shape:
             return _filled(node.identity if isinstance(node, Reduce) else 0, node)
-        return None if target and target.has_routine(node) else node._expand(*node.inputs)
+        return None if target and target.has_routine(node) else node.expand(*node.inputs)
 
     return rewrite(outputs, rule, edges=operands)
 
@@ -48,7 +48,7 @@ def simplify(outputs: Sequence[Node]) -> list[Node]:
     seen: dict[Hashable, Node] = {}
 
     def rule(node: Node) -> Node | None:
-        if is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
+        if is_ours(node) and isinstance(node, PureOp) and not isinstance(node, TrainOp):
             for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _join_assemblies):
                 better = attempt(node)
                 if better is not None:
@@ -67,9 +67,9 @@ def merge_equal(outputs: Sequence[Node]) -> list[Node]:
 def _first_equal(node: Node, seen: dict[Hashable, Node]) -> Node | None:
     if isinstance(node, Constant) and node._array.size <= 4096:
         key: Hashable = (node._array.tobytes(), node._symbol)
-    elif is_ours(node) and isinstance(node, Builtin) and not isinstance(node, TrainOp):
+    elif is_ours(node) and isinstance(node, PureOp) and not isinstance(node, TrainOp):
         # Work that is repeated for a block is repeated on purpose, to save memory.
-        key = (type(node), node._origin.turn, *node._operands, *node._settings().items())
+        key = (type(node), node._origin.turn, *node.value_inputs, *node._settings().items())
     else:
         return None
     first = seen.setdefault((key, node.shape, node.dtype), node)
@@ -80,12 +80,12 @@ def _filled(number: Any, like: Node) -> Node:
     return BroadcastTo(constant(number, like.dtype), like.shape)
 
 
-def _fold_constants(op: Builtin) -> Node | None:
-    constants = [node for node in op._operands if isinstance(node, Constant)]
-    if not constants or len(constants) < len(op._operands) or isinstance(op, BroadcastTo):
+def _fold_constants(op: PureOp) -> Node | None:
+    constants = [node for node in op.value_inputs if isinstance(node, Constant)]
+    if not constants or len(constants) < len(op.value_inputs) or isinstance(op, BroadcastTo):
         return None
-    grows = math.prod(op._sizes) > sum(node._array.size for node in constants)
-    if grows or any(isinstance(size, Varying) for size in op._sizes):
+    grows = math.prod(op.known_shape) > sum(node._array.size for node in constants)
+    if grows or any(isinstance(size, Varying) for size in op.known_shape):
         return None
     value = compute(op, [node._array for node in constants])
     if all(node._symbol is None for node in constants):
@@ -94,11 +94,11 @@ def _fold_constants(op: Builtin) -> Node | None:
     return Constant(value, symbol=hash((op.op_type, sources)))
 
 
-def _drop_idle_op(op: Builtin) -> Node | None:
+def _drop_idle_op(op: PureOp) -> Node | None:
     """Ops that return one of their inputs, or that a simpler op can replace."""
-    if not op._operands:
+    if not op.value_inputs:
         return None
-    x, y = op.inputs[0], op._operands[-1]
+    x, y = op.inputs[0], op.value_inputs[-1]
     same: Node | None = None
     if type(op) in (Identity, StopGradient) or (
         isinstance(op, (Reshaping, Reduce, BroadcastTo)) and x.shape == op.shape
@@ -106,11 +106,11 @@ def _drop_idle_op(op: Builtin) -> Node | None:
         same = x
     elif isinstance(op, Reshaping) and isinstance(x, Reshaping):
         same = x.inputs[0].reshape(op.shape)
-    elif isinstance(op, (Multiply, Weigh, Add)) and literal(x) == (0 if isinstance(op, Add) else 1):
+    elif isinstance(op, (Multiply, MultiplyOrZero, Add)) and literal(x) == (0 if isinstance(op, Add) else 1):
         same = y
     elif type(op) in _NEUTRAL and literal(y) == _NEUTRAL[type(op)]:
         same = x
-    elif isinstance(op, Weigh) and literal(x) is not None:
+    elif isinstance(op, MultiplyOrZero) and literal(x) is not None:
         same = _filled(0, op) if literal(x) == 0 else x * y
     elif isinstance(op, Negative) and isinstance(x, Negative):
         same = x.inputs[0]
@@ -121,31 +121,31 @@ def _drop_idle_op(op: Builtin) -> Node | None:
     return same if same is None or same.shape == op.shape else BroadcastTo(same, op.shape)
 
 
-def _broadcast_last(op: Builtin) -> Node | None:
+def _broadcast_last(op: PureOp) -> Node | None:
     """Work on the small array, and broadcast the result."""
-    if not any(isinstance(node, BroadcastTo) for node in op._operands) or isinstance(op, Check):
+    if not any(isinstance(node, BroadcastTo) for node in op.value_inputs) or isinstance(op, Check):
         return None
-    small = [node.inputs[0] if isinstance(node, BroadcastTo) else node for node in op._operands]
+    small = [node.inputs[0] if isinstance(node, BroadcastTo) else node for node in op.value_inputs]
     if isinstance(op, Elementwise):
-        return BroadcastTo(op._with_inputs(small), op.shape)
+        return BroadcastTo(op.with_inputs(small), op.shape)
     if isinstance(op, BroadcastTo):
         return BroadcastTo(small[0], op.shape)
-    if isinstance(op, View) and math.prod(small[0]._sizes) == 1:
+    if isinstance(op, View) and math.prod(small[0].known_shape) == 1:
         return BroadcastTo(small[0].reshape(()), op.shape)
     return None
 
 
-def _cast_beside_arithmetic(op: Builtin) -> Node | None:
+def _cast_beside_arithmetic(op: PureOp) -> Node | None:
     """A reshape ends a kernel, so a cast belongs on the side of it where it can be fused."""
     x = op.inputs[0] if op.inputs else None
-    if isinstance(op, Reshaping) and isinstance(x, Cast) and not isinstance(x.inputs[0], Builtin):
+    if isinstance(op, Reshaping) and isinstance(x, Cast) and not isinstance(x.inputs[0], PureOp):
         return Cast(x.inputs[0].reshape(op.shape), op.dtype)
     if isinstance(op, Cast) and isinstance(x, Reshaping) and isinstance(x.inputs[0], Elementwise):
         return Cast(x.inputs[0], op.dtype).reshape(op.shape)
     return None
 
 
-def _join_assemblies(op: Builtin) -> Node | None:
+def _join_assemblies(op: PureOp) -> Node | None:
     """The gradients of an array's slices go into one array of zeros, instead of one each."""
     if not isinstance(op, Add):
         return None

@@ -1,7 +1,7 @@
 """From a plan to its launches and the source of its one module. This needs no GPU."""
 
 from minigraph.compiler.kernel import Kernel
-from minigraph.compiler.plan import Call, Plan, Step, Target
+from minigraph.compiler.plan import Call, Plan, Stage, Target
 from minigraph.gpu.launch import Launch
 from minigraph.gpu.loops import launches_for
 from minigraph.gpu.routines import routines_for
@@ -14,14 +14,14 @@ TARGET = Target(matmul_batch_axes=1)
 class CudaCode:
     def __init__(self, plan: Plan, shared_limit: int = 48 * 1024) -> None:
         """`shared_limit` is the most bytes of shared memory for one block. Every GPU has the default."""
-        self.launches: dict[Step, list[Launch]] = {}
-        self.products: set[Step] = set()  # for cuBLAS
-        self.in_python: set[Step] = set()  # users' ops
-        for step in plan.steps:
-            found = launches_for(step, shared_limit) if isinstance(step, Kernel) else routines_for(_call(step))
-            self.launches[step] = found or []
+        self.launches: dict[Stage, list[Launch]] = {}
+        self.products: set[Stage] = set()  # for cuBLAS
+        self.in_python: set[Stage] = set()  # users' ops
+        for stage in plan.stages:
+            found = launches_for(stage, shared_limit) if isinstance(stage, Kernel) else routines_for(_call(stage))
+            self.launches[stage] = found or []
             if found is None:
-                (self.products if isinstance(_call(step).op, Matmul) else self.in_python).add(step)
+                (self.products if isinstance(_call(stage).op, Matmul) else self.in_python).add(stage)
 
         every = [launch for launches in self.launches.values() for launch in launches]
         self.workspace_bytes = max((launch.workspace_bytes for launch in every), default=0)
@@ -30,8 +30,8 @@ class CudaCode:
     def name_of(self, launch: Launch) -> str:
         return self.names.get(launch.function, launch.function)
 
-    def source_of(self, step: Step) -> str:
-        return "".join(x.function.replace("NAME", "kernel", 1) for x in self.launches[step] if x.is_generated)
+    def source_of(self, stage: Stage) -> str:
+        return "".join(x.function.replace("NAME", "kernel", 1) for x in self.launches[stage] if x.is_generated)
 
 
 def module_for(launches: list[Launch]) -> tuple[str, dict[str, str]]:
@@ -46,6 +46,6 @@ def module_for(launches: list[Launch]) -> tuple[str, dict[str, str]]:
     return "\n".join(parts), names
 
 
-def _call(step: Step) -> Call:
-    assert isinstance(step, Call)
-    return step
+def _call(stage: Stage) -> Call:
+    assert isinstance(stage, Call)
+    return stage

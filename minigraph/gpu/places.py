@@ -41,7 +41,7 @@ class Places:
         self.results = [(tuple(map(int, tensor.sizes)), tensor.buffer.dtype) for tensor in plan.results]
         ctx = Device("gpu", self.gpu.number)
         self.mirrors = {x.node: mirror_of(x.node, ctx) for x in plan.buffers if isinstance(x.node, Variable)}
-        self.written = {x.buffer.node for step in plan.steps for x in step.writes}
+        self.written = {x.buffer.node for stage in plan.stages for x in stage.writes}
         constants = [x.node for x in plan.buffers if isinstance(x.node, Constant)]
         self.fixed: dict[Node, DeviceArray] = {x: array.to_device(x._array, ctx) for x in constants}
         self.fixed.update(self.mirrors.items())
@@ -93,5 +93,5 @@ class Places:
         return DeviceArray(self.gpu, tuple(map(int, tensor.sizes)), tensor.buffer.dtype, self.address(tensor), self)
 
     def download(self, tensor: Tensor) -> Array:
-        whole = self.on_device(Tensor(tensor.buffer, tensor.buffer.node._sizes, ())).asnumpy()
+        whole = self.on_device(Tensor(tensor.buffer, tensor.buffer.node.known_shape, ())).asnumpy()
         return tensor.view(whole, tensor.offset * whole.itemsize)

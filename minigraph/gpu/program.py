@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from minigraph.compiler.pipeline import make_plan
-from minigraph.compiler.plan import Call, Plan, Step
+from minigraph.compiler.plan import Call, Plan, Stage
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.gpu.array import DeviceArray, as_feed
 from minigraph.gpu.codegen import TARGET, CudaCode
@@ -59,7 +59,7 @@ class GpuProgram:
         self.places = Places(scratch, plan, feeds, code.workspace_bytes)
 
         # cuBLAS cannot read the table of addresses, so a graph only holds for those that its products had.
-        touched = (x.buffer.node for step in code.products for x in step.reads + step.writes)
+        touched = (x.buffer.node for stage in code.products for x in stage.reads + stage.writes)
         self.frozen_entries = sorted({self.places.entry_of[node] for node in touched if node in self.places.entry_of})
         self.graphs: dict[tuple[int, ...], list[CudaGraph] | None] = {}
         self.segments = plan.segments(code.in_python)
@@ -72,7 +72,7 @@ class GpuProgram:
             function.set_attribute(allowance, self.gpu.shared_limit - REDUCTION_BYTES)
         return function.prepare("q" * (2 * len(launch.pointers) + len(launch.sizes)))
 
-    def run(self, feeds: list[Any], seconds: dict[Step, float] | None = None) -> list[DeviceArray]:
+    def run(self, feeds: list[Any], seconds: dict[Stage, float] | None = None) -> list[DeviceArray]:
         with self.gpu as gpu:
             try:
                 results = self.places.fill(feeds)
@@ -95,9 +95,9 @@ class GpuProgram:
         return results
 
     def profile(self, feeds: list[Any]) -> Profile:
-        seconds: dict[Step, float] = {}
+        seconds: dict[Stage, float] = {}
         self.run(feeds, seconds)
-        sources = {step: self.code.source_of(step) for step in self.plan.steps}
+        sources = {stage: self.code.source_of(stage) for stage in self.plan.stages}
         return profile_of(self.plan, seconds, sources, self.code.in_python)
 
     def _graphs(self) -> list[CudaGraph] | None:
@@ -112,28 +112,28 @@ class GpuProgram:
             self.graphs[key] = [CudaGraph(self.gpu, partial(self._enqueue, number, None)) for number in numbers]
         return self.graphs[key]
 
-    def _enqueue(self, segment: int, seconds: dict[Step, float] | None, stream: Any) -> None:
+    def _enqueue(self, segment: int, seconds: dict[Stage, float] | None, stream: Any) -> None:
         cuda, places = self.gpu.cuda, self.places
         if segment == 0:
             cuda.memcpy_htod_async(places.control.address, places.table, stream)  # also lowers the flag
-        for step in self.segments[segment][0]:
+        for stage in self.segments[segment][0]:
             if seconds is None:
-                self._launch(step, stream)
+                self._launch(stage, stream)
             else:
-                seconds[step] = device_seconds(self.gpu, partial(self._launch, step, stream))
+                seconds[stage] = device_seconds(self.gpu, partial(self._launch, stage, stream))
         cuda.memcpy_dtoh_async(places.failed, places.control.address, stream)
 
-    def _launch(self, step: Step, stream: Any) -> None:
-        if self.cublas is not None and step in self.code.products:
-            self.cublas.matmul(cast(Call, step), [self.places.address(x) for x in step.reads + step.writes], stream)
-        for launch in self.code.launches[step]:
+    def _launch(self, stage: Stage, stream: Any) -> None:
+        if self.cublas is not None and stage in self.code.products:
+            self.cublas.matmul(cast(Call, stage), [self.places.address(x) for x in stage.reads + stage.writes], stream)
+        for launch in self.code.launches[stage]:
             arguments = [*(n for pointer in launch.pointers for n in self.places.arguments(pointer)), *launch.sizes]
             grid, block = (launch.blocks, 1), (launch.threads, 1, 1)
             self.functions[launch.function].prepared_async_call(
                 grid, block, stream, *map(int, arguments), shared_size=launch.shared_bytes
             )
 
-    def _run_in_python(self, call: Call, seconds: dict[Step, float] | None) -> None:
+    def _run_in_python(self, call: Call, seconds: dict[Stage, float] | None) -> None:
         start, output = time.perf_counter(), self.places.on_device(call.writes[0])
         inputs = [self.places.on_device(x) for x in call.reads]
         if call.op.supports_gpu:

@@ -19,13 +19,13 @@ def routines_for(call: Call) -> list[Launch] | None:
     if isinstance(op, (ScatterAdd, UpdateRows)):
         return _scatter(call, pointers)
     if isinstance(op, FirstEqual):
-        count = op._sizes[0]
+        count = op.known_shape[0]
         launches, order = _sort(pointers[0], count)
         return [*launches, Launch("mg_first_equal", [pointers[0], order, pointers[1]], [count], blocks_for(count))]
     if isinstance(op, Cumsum):
-        axis = normal_axis(op.axis, len(op._sizes))
-        length, inner = op._sizes[axis], math.prod(op._sizes[axis + 1 :])
-        lines = math.prod(op._sizes) // length
+        axis = normal_axis(op.axis, len(op.known_shape))
+        length, inner = op.known_shape[axis], math.prod(op.known_shape[axis + 1 :])
+        lines = math.prod(op.known_shape) // length
         team = BLOCK if length > max(BLOCK, lines) else 1
         return [Launch(f"mg_cumsum_{op.dtype}", pointers, [lines, length, inner, team], blocks_for(lines * team))]
     return None

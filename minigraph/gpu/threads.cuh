@@ -40,7 +40,7 @@ MG_COMBINER(sum)
 MG_COMBINER(prod)
 MG_COMBINER(max)
 MG_COMBINER(min)
-MG_COMBINER(peak)
+MG_COMBINER(fmax)
 
 // A kernel's reductions all use this one array, since shared memory is scarce.
 template <int COUNT> MG_INLINE void *mg_shared_slots() {

@@ -43,5 +43,5 @@ def mirror_of(variable: Variable, ctx: Device) -> DeviceArray:
     """The variable's buffer on a device, at an address that never changes. It is filled when a step needs it."""
     if ctx not in variable._mirrors:
         Variable._any_mirrored = True
-        variable._mirrors[ctx] = array.empty(open_gpu(ctx.device_id), variable._sizes, variable.dtype)
+        variable._mirrors[ctx] = array.empty(open_gpu(ctx.device_id), variable.known_shape, variable.dtype)
     return cast(DeviceArray, variable._mirrors[ctx])

@@ -9,7 +9,7 @@ from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, add_note
 from minigraph.graph.leaves import Constant
-from minigraph.graph.node import Builtin, Node, Op, describe, is_ours
+from minigraph.graph.node import Node, Op, PureOp, describe, is_ours
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.graph.variable import Variable
 
@@ -20,7 +20,7 @@ class Interpreter:
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.outputs = list(outputs)
         self.order = topological_order(outputs, operands)
-        self.last_user = {source: node for node in self.order for source in node._operands}
+        self.last_user = {source: node for node in self.order for source in node.value_inputs}
         for output in outputs:
             self.last_user.pop(output, None)
 
@@ -37,8 +37,8 @@ class Interpreter:
             elif isinstance(node, Variable):
                 values[node] = node._read()
             else:
-                values[node] = (run or compute)(cast(Op, node), [values[source] for source in node._operands])
-            for source in node._operands:
+                values[node] = (run or compute)(cast(Op, node), [values[source] for source in node.value_inputs])
+            for source in node.value_inputs:
                 if self.last_user.get(source) is node:
                     values.pop(source, None)
         return [values[output] for output in self.outputs]
@@ -47,9 +47,9 @@ class Interpreter:
 def compute(op: Op, values: list[Array], output: Array | None = None) -> Array:
     """Run one op on the values of its operands."""
     if output is None:
-        output = np.empty(op._sizes, op.dtype)
+        output = np.empty(op.known_shape, op.dtype)
     if is_ours(op):
-        shape_only = [np.broadcast_to(np.zeros((), x.dtype), x._sizes) for x in op.inputs[len(values) :]]
+        shape_only = [np.broadcast_to(np.zeros((), x.dtype), x.known_shape) for x in op.inputs[len(values) :]]
         with np.errstate(all="ignore"):  # NaN and infinity are values here; check_numerics finds them
             op.compute(values + shape_only, output)
     else:
@@ -60,10 +60,10 @@ def compute(op: Op, values: list[Array], output: Array | None = None) -> Array:
 
 def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) -> None:
     """Call `compute` on the object that the user made, since it may keep state, and name it if it fails."""
-    original = op if isinstance(op, Builtin) else op._original
+    original = op if isinstance(op, PureOp) else op._original
     original.on_cpu, original.on_gpu = stream is None, stream is not None
     try:
-        shapes = [node._sizes for node in op.inputs]
+        shapes = [node.known_shape for node in op.inputs]
         if original._last_shapes not in (None, shapes):  # Hetu's ops remember shapes in `infer_shape`
             original._show_shapes(shapes)
         returned = cast(Any, original).compute(inputs, output, stream)

@@ -9,7 +9,7 @@ from minigraph.graph.node import Node, describe
 
 
 def byte_count(node: Node) -> int:
-    return int(math.prod(node._sizes)) * node.dtype.itemsize
+    return int(math.prod(node.known_shape)) * node.dtype.itemsize
 
 
 def physical_memory() -> float:

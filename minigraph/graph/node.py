@@ -57,12 +57,12 @@ class Node(Operators):
         return None if self.shape is None else len(self.shape)
 
     @property
-    def _sizes(self) -> Sizes:
+    def known_shape(self) -> Sizes:
         """The shape, for code that only runs once the feeds have fixed every size."""
         return cast(Sizes, self.shape)
 
     @property
-    def _operands(self) -> list[Node]:
+    def value_inputs(self) -> list[Node]:
         """The inputs whose values are read. The others only lend their shapes."""
         return self.inputs
 
@@ -161,7 +161,7 @@ class Op(Node, metaclass=_InferAfterInit):
         """The object that the constructor made. A user's op may keep state there, so it gets every call."""
         return self if self._copy_of is None else self._copy_of
 
-    def _with_inputs(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
+    def with_inputs(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
         """A copy of this op on other inputs. The graph that the user built is never changed."""
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__, inputs=list(inputs), _origin=standing_for(self), _copy_of=self._original)
@@ -169,28 +169,28 @@ class Op(Node, metaclass=_InferAfterInit):
         return copy
 
 
-class Builtin(Op):
+class PureOp(Op):
     """One of minigraph's own ops. It is a pure function, and its `infer_shape` accepts unknown sizes."""
 
-    _is_pure = True
-    _value_count: int | None = None  # how many leading inputs are read; None for all
+    is_pure = True
+    value_input_count: int | None = None  # how many leading inputs are read; None for all
 
     def __init__(self, *inputs: Node) -> None:
         super().__init__(type(self), inputs)
 
     @property
-    def _operands(self) -> list[Node]:
-        return self.inputs[: self._value_count]
+    def value_inputs(self) -> list[Node]:
+        return self.inputs[: self.value_input_count]
 
     def _shape_from(self, shapes: list[Shape | None]) -> Shape | None:
         if None in shapes:
-            return self._shape_without_ranks()
+            return self.shape_without_ranks()
         return tuple(self.infer_shape(cast(list[Shape], shapes)))
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return None
 
-    def _expand(self, *inputs: Any, **unused: Any) -> Node | None:
+    def expand(self, *inputs: Any, **unused: Any) -> Node | None:
         """This op in simpler ones, on inputs of known shape. None for an op that backends run as it is."""
         return None
 
@@ -205,4 +205,4 @@ _COMMON_ATTRIBUTES |= {"_is_training_seed", "_is_variable_gradient", "_spelled_o
 
 def is_ours(node: Node) -> bool:
     """Whether a node is known to be pure. A user's subclass is never merged with another, or folded."""
-    return isinstance(node, Builtin) and node._is_pure and type(node).__module__.startswith("minigraph.")
+    return isinstance(node, PureOp) and node.is_pure and type(node).__module__.startswith("minigraph.")

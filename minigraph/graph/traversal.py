@@ -14,7 +14,7 @@ def all_inputs(node: Node) -> list[Node]:
 
 def operands(node: Node) -> list[Node]:
     """Only the inputs whose values are needed."""
-    return node._operands
+    return node.value_inputs
 
 
 def topological_order(outputs: Iterable[Node], edges: Edges = all_inputs, known: Container[Node] = ()) -> list[Node]:
@@ -53,7 +53,7 @@ def rewrite(
             node = old
             inputs = [done.get(source, source) for source in old.inputs]
             if isinstance(old, Op) and any(a is not b for a, b in zip(inputs, old.inputs)):
-                node = old._with_inputs(inputs)
+                node = old.with_inputs(inputs)
             with building(standing_for(node)):
                 better = rule(node)
             done[old] = done[node] = node

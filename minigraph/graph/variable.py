@@ -93,7 +93,7 @@ class Variable(Node):
             raise ShapeError(f"{describe(self)} has shape {self.shape}, but got {array.shape}")
         with STATE_LOCK:
             if self._host is None:
-                self._host = aligned_empty(self._sizes, self.dtype)
+                self._host = aligned_empty(self.known_shape, self.dtype)
             self._host[...] = array
             self._current = {None}
 
@@ -112,8 +112,8 @@ class Variable(Node):
         if self._host is None and self._initializer is not None:
             check_fits([self])
             generator = seeds.generator(seed, self.full_name, repeat, self._initializer.is_random)
-            value = np.asarray(self._initializer.draw(generator, self._sizes))
-            self.assign(np.broadcast_to(value, self._sizes) if value.ndim == 0 else value)
+            value = np.asarray(self._initializer.draw(generator, self.known_shape))
+            self.assign(np.broadcast_to(value, self.known_shape) if value.ndim == 0 else value)
             self._drawn_from = ("seed", seed) if self._initializer.is_random else None
 
     def _read(self) -> Array:

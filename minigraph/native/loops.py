@@ -24,7 +24,7 @@ from minigraph.graph.dtypes import Dtype, is_float
 from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch, ceil_divide
 from minigraph.native.tiling import BLOCK, choose_tiling, lane_count, task_count
 
-_OPENMP = {"sum": "+", "prod": "*", "max": "max", "peak": "max", "min": "min"}
+_OPENMP = {"sum": "+", "prod": "*", "max": "max", "fmax": "max", "min": "min"}
 
 
 def launches_for(kernel: Kernel) -> list[Launch]:
@@ -244,7 +244,7 @@ class _Loops(KernelWriter):
             with self.block("for (int r = 0; r < count; r++)"):
                 yield
                 for name, combine, value in sums:
-                    plain = {"max": "peak", "min": "dip"}.get(combine, combine)
+                    plain = {"max": "fmax", "min": "fmin"}.get(combine, combine)
                     self.line(f"{name}_part = mg_{plain}({name}_part, {value.name});")
                     if _may_lose_nan(combine, value.dtype):
                         self.line(f"{name}_nan |= {value.name} != {value.name};")

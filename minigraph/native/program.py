@@ -7,7 +7,7 @@ import numpy as np
 
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.pipeline import make_plan
-from minigraph.compiler.plan import Buffer, Call, Plan, Step, Tensor
+from minigraph.compiler.plan import Buffer, Call, Plan, Stage, Tensor
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.graph.dtypes import Array, convert
 from minigraph.graph.errors import DeviceError
@@ -62,9 +62,9 @@ class NativeProgram:
         self.makers = [result_maker(tensor) for tensor in plan.results]
         self.variables = [buffer.node for buffer in plan.buffers if isinstance(buffer.node, Variable)]
         self.written = [
-            x.buffer.node for step in plan.steps for x in step.writes if isinstance(x.buffer.node, Variable)
+            x.buffer.node for stage in plan.stages for x in stage.writes if isinstance(x.buffer.node, Variable)
         ]
-        self.launches = {step: self._launches(step) for step in plan.steps}
+        self.launches = {stage: self._launches(stage) for stage in plan.stages}
         every = [launch for launches in self.launches.values() for launch in launches]
         self.workspace = np.zeros(FLAG_BYTES + max((x.workspace_bytes for x in every), default=0), BYTE)
 
@@ -80,14 +80,14 @@ class NativeProgram:
         self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
         self.library.configure(backend.threads, self.scratch_bytes)
         self.functions = self._compile(every)
-        self.in_python = {step for step, launches in self.launches.items() if not launches}
-        self.segments = [_Segment(self, steps, host_call) for steps, host_call in plan.segments(self.in_python)]
+        self.in_python = {stage for stage, launches in self.launches.items() if not launches}
+        self.segments = [_Segment(self, stages, host_call) for stages, host_call in plan.segments(self.in_python)]
 
-    def _launches(self, step: Step) -> list[Launch]:
-        if isinstance(step, Kernel):
-            return launches_for(step)
-        assert isinstance(step, Call)
-        return routines_for(step, self.backend.threads, self.library)
+    def _launches(self, stage: Stage) -> list[Launch]:
+        if isinstance(stage, Kernel):
+            return launches_for(stage)
+        assert isinstance(stage, Call)
+        return routines_for(stage, self.backend.threads, self.library)
 
     def _compile(self, launches: list[Launch]) -> dict[str, int]:
         """The address of each function. Kernels with the same text share one."""
@@ -129,7 +129,7 @@ class NativeProgram:
         return results
 
     def profile(self, feeds: list[Array]) -> Profile:
-        seconds: dict[Step, float] = dict.fromkeys(self.plan.steps, 0.0)
+        seconds: dict[Stage, float] = dict.fromkeys(self.plan.stages, 0.0)
         for segment in self.segments:
             segment.set_timed(True)
         try:
@@ -138,13 +138,13 @@ class NativeProgram:
             for segment in self.segments:
                 segment.set_timed(False)
         for segment in self.segments:
-            for step, nanoseconds in zip(segment.owners, segment.nanoseconds.tolist()):
-                seconds[step] += nanoseconds / 1e9
+            for stage, nanoseconds in zip(segment.owners, segment.nanoseconds.tolist()):
+                seconds[stage] += nanoseconds / 1e9
             if segment.host_call is not None:
                 seconds[segment.host_call] = segment.host_seconds
         sources = {
-            step: "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in launches if x.is_generated)
-            for step, launches in self.launches.items()
+            stage: "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in launches if x.is_generated)
+            for stage, launches in self.launches.items()
         }
         return profile_of(self.plan, seconds, sources, self.in_python)
 
@@ -161,12 +161,12 @@ class NativeProgram:
 
 
 class _Segment:
-    """Some steps as the launcher's structs, every field of which has 64 bits."""
+    """Some stages as the launcher's structs, every field of which has 64 bits."""
 
-    def __init__(self, program: NativeProgram, steps: list[Step], host_call: Call | None) -> None:
+    def __init__(self, program: NativeProgram, stages: list[Stage], host_call: Call | None) -> None:
         self.host_call = host_call  # the user's op that runs after it
-        launches = [launch for step in steps for launch in program.launches[step]]
-        self.owners = [step for step in steps for _ in program.launches[step]]
+        launches = [launch for stage in stages for launch in program.launches[stage]]
+        self.owners = [stage for stage in stages for _ in program.launches[stage]]
         self.nanoseconds, self.host_seconds = np.zeros(len(launches), np.int64), 0.0
         self.tables: list[Array] = []  # keeps alive what the structs point to
         fields: list[int] = []

@@ -24,10 +24,10 @@ PANEL_BYTES = 512 * 64 * 4  # as in matmul.c
 
 
 def _has_routine(node: Node) -> bool:
-    if node.dtype != FLOAT32 or any(0 in x._sizes for x in node.inputs):
+    if node.dtype != FLOAT32 or any(0 in x.known_shape for x in node.inputs):
         return False
     if isinstance(node, (MaxPool2d, MaxPoolGradient)):
-        is_even = all(size % 2 == 0 for size in node.inputs[0]._sizes[2:])
+        is_even = all(size % 2 == 0 for size in node.inputs[0].known_shape[2:])
         return is_even and node.window == node.stride == (2, 2) and node.padding == (0, 0)
     return isinstance(node, (Conv2d, FilterGradient)) and node.stride == (1, 1)
 
@@ -47,12 +47,14 @@ def routines_for(call: Call, threads: int, library: Library) -> list[Launch]:
     if isinstance(op, (ScatterAdd, UpdateRows)):
         return [_scatter(call, threads)]
     if isinstance(op, FirstEqual):
-        bits = (2 * op._sizes[0]).bit_length()
-        return [_launch("rows.mg_first_equal", call, [op._sizes[0], bits], scratch_bytes=8 << bits)]
+        bits = (2 * op.known_shape[0]).bit_length()
+        return [_launch("rows.mg_first_equal", call, [op.known_shape[0], bits], scratch_bytes=8 << bits)]
     if isinstance(op, Cumsum):
-        axis = normal_axis(op.axis, len(op._sizes))
-        outer, inner = math.prod(op._sizes[:axis]), math.prod(op._sizes[axis + 1 :])
-        return [_launch(f"rows.mg_cumsum_{op.dtype}", call, [outer, op._sizes[axis], inner], scratch_bytes=8 * inner)]
+        axis = normal_axis(op.axis, len(op.known_shape))
+        outer, inner = math.prod(op.known_shape[:axis]), math.prod(op.known_shape[axis + 1 :])
+        return [
+            _launch(f"rows.mg_cumsum_{op.dtype}", call, [outer, op.known_shape[axis], inner], scratch_bytes=8 * inner)
+        ]
     return []
 
 

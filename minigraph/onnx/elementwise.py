@@ -72,8 +72,8 @@ def _square(op: Op, x: Node) -> Node:
     return x * x
 
 
-@translates(arithmetic.Weigh)
-def _weigh(op: Op, weight: Node, x: Node) -> Node:
+@translates(arithmetic.MultiplyOrZero)
+def _multiply_or_zero(op: Op, weight: Node, x: Node) -> Node:
     return weight * x if literal(weight) else where(equal(weight, 0), 0, weight * x)
 
 
@@ -158,7 +158,7 @@ def _where(op: Op, condition: Node, x: Node, y: Node) -> Node:
 
 def _leak(condition: Node, x: Node, y: Node) -> float | None:
     """The alpha of `leaky_relu`, if these are the inputs of the `where` that it builds."""
-    if type(condition) is not logic.Greater or type(y) is not arithmetic.Weigh:
+    if type(condition) is not logic.Greater or type(y) is not arithmetic.MultiplyOrZero:
         return None
     (tested, zero), (alpha, scaled) = condition.inputs, y.inputs
     return literal(alpha) if tested is x is scaled and literal(zero) == 0 and zero.shape == alpha.shape == () else None

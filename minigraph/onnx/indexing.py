@@ -24,11 +24,11 @@ def _take(op: Take, x: Node, indices: Node) -> Node:
 
 @translates(Gather, TakeAlongAxis)
 def _take_along_axis(op: Gather | TakeAlongAxis, x: Node, indices: Node) -> Node:
-    axis = normal_axis(op.axis, len(x._sizes))
+    axis = normal_axis(op.axis, len(x.known_shape))
 
     def stretched(a: Node, other: Node) -> Node:
         """GatherElements does not broadcast."""
-        pairs = zip(replaced(a._sizes, axis), replaced(other._sizes, axis))
+        pairs = zip(replaced(a.known_shape, axis), replaced(other.known_shape, axis))
         if not any(own in (1, None) and theirs != 1 for own, theirs in pairs):
             return a
         return Onnx("Expand", a, integers(replaced(tuple(lengths(other)), axis, 1)))
@@ -39,7 +39,7 @@ def _take_along_axis(op: Gather | TakeAlongAxis, x: Node, indices: Node) -> Node
 @translates(Index)
 def _index(op: Index, x: Node, *arrays: Node) -> Node:
     """One kind of entry after another: new axes, slices, integers, and arrays."""
-    pairs = op._match(x._sizes)
+    pairs = op._match(x.known_shape)
     entries = [entry for entry, _ in pairs]
     ellipsis, hidden = op.key.index(...), len(pairs) - len(op.key)
     x = expand_dims(x, [i + hidden if i > ellipsis else i for i, entry in enumerate(op.key) if entry is None])
@@ -57,7 +57,7 @@ def _index(op: Index, x: Node, *arrays: Node) -> Node:
     zeros = sum(array.astype(INT64) * 0 for array in arrays)  # in the shape that they all broadcast to
     places = stack([array.astype(INT64) + zeros for array in arrays], -1)
     taken = Onnx("GatherND", Onnx("Transpose", x, perm=indexed + kept), places)
-    rank = len(op._sizes)
+    rank = len(op.known_shape)
     new, old = range(rank - len(kept)), range(rank - len(kept), rank)
     return Onnx("Transpose", taken, perm=[*old[:place], *new, *old[place:]]) if place else taken
 

@@ -34,8 +34,8 @@ def _avg_pool2d(op: AvgPool2d, x: Node) -> Node:
 @translates(LayerNorm)
 def _layer_norm(op: LayerNorm, x: Node, scale: Node, bias: Node) -> Node:
     # ONNX's operator takes its moments in float32, and not every runtime broadcasts its parameters.
-    if op.dtype == FLOAT64 or None in scale._sizes or not scale.shape == bias.shape == x._sizes[-1:]:
-        return op._expand(x, scale, bias)
+    if op.dtype == FLOAT64 or None in scale.known_shape or not scale.shape == bias.shape == x.known_shape[-1:]:
+        return op.expand(x, scale, bias)
     return Onnx("LayerNormalization", x, scale, bias, axis=-1, epsilon=op.eps)
 
 

@@ -14,7 +14,7 @@ from minigraph.ops.losses.regression import L1, Huber, Mse
 @translates(Mse, L1, Huber, BinaryCrossEntropy, BinaryCrossEntropyWithLogits, BinaryFocal)
 @translates(SoftmaxCrossEntropy, CrossEntropy, KlDiv, Nll, SparseSoftmaxCrossEntropy, SoftmaxFocal)
 def _loss(op: Loss, *inputs: Node) -> Node:
-    if isinstance(op, ClassLoss) and inputs[0]._sizes[op.axis] is None:
+    if isinstance(op, ClassLoss) and inputs[0].known_shape[op.axis] is None:
         raise refusal(op, f"the number of classes must be fixed, but the prediction has shape {inputs[0].shape}")
     terms = op._prepared_terms(inputs)
     value = _masked(terms.value, terms.mask)

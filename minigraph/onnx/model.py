@@ -13,7 +13,7 @@ from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import STATE_LOCK, Variable
 from minigraph.onnx.nodes import OPSET, Onnx
 from minigraph.onnx.translation import translate
-from minigraph.ops.stable import stable_form
+from minigraph.transforms.stable import stable_form
 
 MAX_BYTES = 2**31 - 1  # of one protobuf message
 
@@ -78,13 +78,13 @@ def model_of(graph: Graph) -> Any:
         hint = 'export needs the onnx package: run `pip install ".[onnx]"` in a clone of minigraph'
         raise ImportError(hint) from error
 
-    total = sum(x.dtype.itemsize * int(np.prod(x._sizes)) for x in graph.weights)
+    total = sum(x.dtype.itemsize * int(np.prod(x.known_shape)) for x in graph.weights)
     if total > MAX_BYTES:
         raise OptionError(f"an ONNX file holds less than 2 GiB, but the weights take {total:,} bytes")
     names, code = graph.names(), helper.np_dtype_to_tensor_dtype
 
     def info(value: Node) -> Any:
-        sizes: list[int | str | None] = list(graph.shown.get(value, value)._sizes)
+        sizes: list[int | str | None] = list(graph.shown.get(value, value).known_shape)
         if isinstance(value, Placeholder):  # a runtime takes sizes of one name to be equal, so each gets its own
             free = [f"{names[value]}_axis{axis}" if axis else f"{names[value]}_batch" for axis in range(len(sizes))]
             sizes = [name if size is None else size for size, name in zip(sizes, free)]

@@ -11,14 +11,14 @@ from minigraph.graph.shapes import normal_axes
 from minigraph.onnx.nodes import Onnx, integers, translates
 from minigraph.ops.einsum import Einsum
 from minigraph.ops.logic import equal, where
-from minigraph.ops.reductions import Argmax, Cumsum, Max, Mean, Min, OverAxes, Peak, Prod, Sum
-from minigraph.ops.softmax import AlongAxis, BelowPeak, LogSoftmax, Logsumexp, MaskedSoftmax, Softmax, softmax
+from minigraph.ops.reductions import Argmax, Cumsum, Max, MaxSkippingNan, Mean, Min, OverAxes, Prod, Sum
+from minigraph.ops.softmax import AlongAxis, LogSoftmax, Logsumexp, MaskedSoftmax, MinusMax, Softmax, softmax
 
 REDUCTIONS: dict[type[Op], str] = {
     Sum: "ReduceSum",
     Prod: "ReduceProd",
     Max: "ReduceMax",
-    Peak: "ReduceMax",
+    MaxSkippingNan: "ReduceMax",
     Min: "ReduceMin",
     Mean: "ReduceMean",
     Logsumexp: "ReduceLogSumExp",
@@ -27,7 +27,7 @@ REDUCTIONS: dict[type[Op], str] = {
 
 @translates(*REDUCTIONS)
 def _reduce(op: OverAxes, x: Node) -> Node:
-    x, axes = x.astype(op.dtype), normal_axes(op.axes, len(x._sizes))
+    x, axes = x.astype(op.dtype), normal_axes(op.axes, len(x.known_shape))
     if not axes:  # which to ONNX would mean all axes
         return x
     return Onnx(REDUCTIONS[type(op)], x, integers(axes), keepdims=int(op.keepdims))
@@ -57,22 +57,22 @@ def _masked_softmax(op: MaskedSoftmax, x: Node) -> Node:
     return where(equal(x.max(op.axis, keepdims=True), -np.inf), 0, softmax(x, op.axis))
 
 
-@translates(BelowPeak)
-def _below_peak(op: Op, x: Node, peak: Node) -> Node:
-    return where(equal(x, np.inf), 0, x - peak)
+@translates(MinusMax)
+def _minus_max(op: Op, x: Node, largest: Node) -> Node:
+    return where(equal(x, np.inf), 0, x - largest)
 
 
 @translates(Einsum)
 def _einsum(op: Einsum, *operands: Node) -> Node:
     """ONNX broadcasts less freely than NumPy, so ellipses become letters and stretched axes are dropped."""
-    terms, result = op._labels([x._sizes for x in operands])
+    terms, result = op._labels([x.known_shape for x in operands])
     labels = dict.fromkeys(label for term in terms for label in term)
     spare = (letter for letter in string.ascii_letters if letter not in labels)
     letters = {label: label if label.isalpha() else next(spare) for label in labels}
-    long = {label for term, x in zip(terms, operands) for label, size in zip(term, x._sizes) if size != 1}
+    long = {label for term, x in zip(terms, operands) for label, size in zip(term, x.known_shape) if size != 1}
     inputs, subscripts = [], []
     for term, x in zip(terms, operands):
-        stretched = [axis for axis, label in enumerate(term) if label in long and x._sizes[axis] == 1]
+        stretched = [axis for axis, label in enumerate(term) if label in long and x.known_shape[axis] == 1]
         inputs.append(Onnx("Squeeze", x, integers(stretched)) if stretched else x)
         subscripts.append("".join(letters[label] for axis, label in enumerate(term) if axis not in stretched))
     equation = ",".join(subscripts) + "->" + "".join(letters[label] for label in result)

@@ -21,7 +21,7 @@ from minigraph.ops.views import ExpandDims, Reshape, ReshapeLike, Transpose
 
 @translates(Size)
 def _size(op: Size, x: Node) -> Node:
-    count, axes = op.count(x.shape), normal_axes(op.axes, len(x._sizes))
+    count, axes = op.count(x.shape), normal_axes(op.axes, len(x.known_shape))
     if count is not None:
         return constant(count, INT64)
     shape = Onnx("Shape", x, dtype=INT64)
@@ -52,12 +52,12 @@ def _reshape_like(op: Op, x: Node, like: Node) -> Node:
 
 @translates(ExpandDims)
 def _expand_dims(op: ExpandDims, x: Node) -> Node:
-    return Onnx("Unsqueeze", x, integers(normal_axes(op.axes, len(op._sizes)))) if op.axes else x
+    return Onnx("Unsqueeze", x, integers(normal_axes(op.axes, len(op.known_shape)))) if op.axes else x
 
 
 @translates(DropAxes)
 def _drop_axes(op: DropAxes, x: Node) -> Node:
-    axes = normal_axes(op.axes, len(x._sizes))
+    axes = normal_axes(op.axes, len(x.known_shape))
     if len(axes) == x.ndim:
         return x.reshape(1)
     return Onnx("Squeeze", x, integers(axes)) if axes else x
@@ -65,7 +65,7 @@ def _drop_axes(op: DropAxes, x: Node) -> Node:
 
 @translates(Transpose)
 def _transpose(op: Transpose, x: Node) -> Node:
-    order = op.permuted(range(len(x._sizes)))
+    order = op.permuted(range(len(x.known_shape)))
     return x if list(order) == sorted(order) else Onnx("Transpose", x, perm=order)
 
 
@@ -103,7 +103,7 @@ def _section(op: Section, x: Node) -> Node:
 
 @translates(Pad, PadLastAxes)
 def _pad(op: Pad, x: Node) -> Node:
-    pairs = op._pairs(len(x._sizes))
+    pairs = op._pairs(len(x.known_shape))
     padded = [(axis, size, pair) for axis, (size, pair) in enumerate(zip(lengths(x), pairs)) if any(pair)]
     widths = integers([before for before, _ in pairs] + [after for _, after in pairs])
     if padded and op.mode == "constant":

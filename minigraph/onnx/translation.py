@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from minigraph.graph.node import Builtin, Node, Op, is_ours, standing_for, users_node
+from minigraph.graph.node import Node, Op, PureOp, is_ours, standing_for, users_node
 from minigraph.graph.origin import building
 from minigraph.graph.shapes import is_concrete
 from minigraph.graph.traversal import topological_order
@@ -27,7 +27,7 @@ def translate(outputs: Sequence[Node]) -> dict[Node, Node]:
     replacements: dict[Node, Node] = {}
 
     def needed(node: Node) -> list[Node]:
-        if not isinstance(node, Builtin):
+        if not isinstance(node, PureOp):
             return node.inputs
         with building(standing_for(node)):
             replacements[node] = _translation_of(type(node))(node, *node.inputs)
@@ -54,14 +54,14 @@ def _subject(op: Op) -> str:
 
 
 @translates(OneHot, SwapLastAxes, Box)  # their expansions read no size
-def _expand(op: Builtin, *inputs: Node) -> Node:
-    expansion = op._expand(*inputs)
+def _expand(op: PureOp, *inputs: Node) -> Node:
+    expansion = op.expand(*inputs)
     if expansion is None:
         raise refusal(op, f"{_subject(op)} has no translation")
     return expansion
 
 
-def _expand_if_fixed(op: Builtin, *inputs: Node) -> Node:
+def _expand_if_fixed(op: PureOp, *inputs: Node) -> Node:
     free = [x.shape for x in inputs if not is_concrete(x.shape)]
     if free:
         raise refusal(op, f"{_subject(op)} has no translation for free sizes, and an input has shape {free[0]}")

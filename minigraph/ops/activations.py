@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import check_number
 from minigraph.graph.node import Node
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.elementwise import Elementwise, promote
 from minigraph.ops.logic import where
 from minigraph.ops.transcendental import ExpOfNegative, on_each
@@ -44,7 +44,7 @@ class Relu(Elementwise):
 
     numpy = staticmethod(lambda x: np.maximum(x, 0))
     kernel = "x < 0 ? 0 : x"
-    _keeps_integers = True
+    keeps_integers = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [where(self > 0, output_grad, 0)]  # asks y and not x, so that x need not be kept
@@ -63,12 +63,12 @@ class NormalCdf(Elementwise):
 class Gelu(Elementwise):
     """y = x·Φ(x)."""
 
-    numpy = staticmethod(lambda x: Weigh.numpy(NormalCdf.numpy(x), x))
+    numpy = staticmethod(lambda x: MultiplyOrZero.numpy(NormalCdf.numpy(x), x))
     kernel = "x < -40 ? 0 : x * mg_normal_cdf(x)"
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         x = self.inputs[0]
-        return [output_grad * (NormalCdf(x) + Weigh(_normal_density(x), x))]
+        return [output_grad * (NormalCdf(x) + MultiplyOrZero(_normal_density(x), x))]
 
 
 def _normal_density(x: Node) -> Node:
@@ -90,7 +90,7 @@ def relu(x: Any) -> Node:
 def leaky_relu(x: Any, alpha: float = 0.01) -> Node:
     """x where it is positive, and alpha·x elsewhere."""
     (x,) = promote(x)
-    return where(x > 0, x, Weigh(check_number("alpha", alpha), x))
+    return where(x > 0, x, MultiplyOrZero(check_number("alpha", alpha), x))
 
 
 def gelu(x: Any) -> Node:

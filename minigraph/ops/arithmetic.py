@@ -12,8 +12,8 @@ from minigraph.ops.logic import equal, where
 
 
 class Arithmetic(Elementwise):
-    _keeps_integers = True
-    _is_cheap = True
+    keeps_integers = True
+    is_cheap = True
 
 
 class Add(Arithmetic):
@@ -41,7 +41,7 @@ class Multiply(Arithmetic):
         return [output_grad * y, output_grad * x]
 
 
-class Weigh(Arithmetic):
+class MultiplyOrZero(Arithmetic):
     """x·y, but exactly 0 where the weight x is 0, even if y is infinite or NaN there."""
 
     numpy = staticmethod(lambda x, y: np.where(x == 0, 0, x * y))
@@ -49,7 +49,7 @@ class Weigh(Arithmetic):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         weight, y = self.inputs
-        return [Weigh(output_grad, y), Weigh(weight, output_grad)]
+        return [MultiplyOrZero(output_grad, y), MultiplyOrZero(weight, output_grad)]
 
 
 class Divide(Elementwise):
@@ -64,7 +64,7 @@ class Divide(Elementwise):
 class FloorDivide(Elementwise):
     numpy = np.floor_divide
     kernel = "mg_floor_divide(x, y)"
-    _keeps_integers = True
+    keeps_integers = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None, None]
@@ -73,7 +73,7 @@ class FloorDivide(Elementwise):
 class Remainder(Elementwise):
     numpy = np.remainder
     kernel = "mg_remainder(x, y)"
-    _keeps_integers = True
+    keeps_integers = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         x, y = self.inputs

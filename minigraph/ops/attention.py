@@ -33,13 +33,13 @@ class Attention(Composite):
             check_stretches(mask, (*broadcast(q[:-2], k[:-2]), q[-2], keys))
         return (*broadcast(q[:-2], k[:-2], v[:-2]), q[-2], v[-1])
 
-    def _expand(self, q: Node, k: Node, v: Node, mask: Node | None = None) -> Node:
+    def expand(self, q: Node, k: Node, v: Node, mask: Node | None = None) -> Node:
         scores = widen(q) @ move_axis(widen(k), -1, -2)
-        scores = scores * rsqrt(constant(q._sizes[-1] or 1, scores.dtype))
+        scores = scores * rsqrt(constant(q.known_shape[-1] or 1, scores.dtype))
         if mask is not None:
             scores = scores + mask.astype(scores.dtype) if is_float(mask.dtype) else where(mask, scores, -np.inf)
         if self.causal:
-            scores = where(count_along(k._sizes[-2]) <= count_along(q._sizes[-2], 0, 2), scores, -np.inf)
+            scores = where(count_along(k.known_shape[-2]) <= count_along(q.known_shape[-2], 0, 2), scores, -np.inf)
         return (MaskedSoftmax(scores, -1) @ widen(v)).astype(q.dtype)
 
 

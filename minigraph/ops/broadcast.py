@@ -5,17 +5,17 @@ from typing import Any
 from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import as_node, constant
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, check_stretches, same_shape
 from minigraph.ops.composite import Composite
 from minigraph.ops.size import join_shape, split_shape
 
 
-class Broadcast(Builtin):
+class Broadcast(PureOp):
     """x, repeated to fill a shape."""
 
-    _value_count = 1
+    value_input_count = 1
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         output_val[...] = input_vals[0]
@@ -30,11 +30,11 @@ class BroadcastTo(Broadcast):
         super().__init__(x, *sizes)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        target = self._shape_without_ranks()
+        target = self.shape_without_ranks()
         check_stretches(input_shapes[0], target)
         return target
 
-    def _shape_without_ranks(self) -> Shape:
+    def shape_without_ranks(self) -> Shape:
         target = join_shape(self.numbers, self.inputs[1:])
         if any(size is not None and size < 0 for size in target):
             raise ShapeError(f"cannot broadcast to {target}, which has a negative size")
@@ -46,28 +46,28 @@ class BroadcastLike(Broadcast):
         check_stretches(*input_shapes)
         return input_shapes[1]
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
-    def _expand(self, x: Node, like: Node) -> Node:
+    def expand(self, x: Node, like: Node) -> Node:
         return BroadcastTo(x, like.shape)
 
 
 class Unbroadcast(Composite):
     """Sums x over the axes along which the second input was stretched, by the shapes that were really fed."""
 
-    _value_count = 1
+    value_input_count = 1
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         check_stretches(input_shapes[1], input_shapes[0])
         return input_shapes[1]
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
-    def _expand(self, x: Node, like: Node) -> Node:
-        padded = (1,) * (len(x._sizes) - len(like._sizes)) + like._sizes
-        axes = [axis for axis, (size, wanted) in enumerate(zip(x._sizes, padded)) if size != wanted]
+    def expand(self, x: Node, like: Node) -> Node:
+        padded = (1,) * (len(x.known_shape) - len(like.known_shape)) + like.known_shape
+        axes = [axis for axis, (size, wanted) in enumerate(zip(x.known_shape, padded)) if size != wanted]
         return (x.sum(axes, keepdims=True).astype(x.dtype) if axes else x).reshape(like.shape)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
@@ -80,17 +80,17 @@ class SameShape(Broadcast):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return same_shape(input_shapes[0], input_shapes[1], "a value and its gradient or tangent")
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
-    def _expand(self, x: Node, like: Node) -> Node:
+    def expand(self, x: Node, like: Node) -> Node:
         return x
 
 
 class Fill(Composite):
     """One number in the first input's shape. Further inputs only tie the result to their graphs."""
 
-    _value_count = 0
+    value_input_count = 0
 
     def __init__(self, number: int, dtype: Dtype, *like: Node) -> None:
         super().__init__(*like)
@@ -103,10 +103,10 @@ class Fill(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[0].shape
 
-    def _expand(self, like: Node, *others: Node) -> Node:
+    def expand(self, like: Node, *others: Node) -> Node:
         return BroadcastTo(constant(self.number, self.dtype), like.shape)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:

@@ -14,9 +14,9 @@ from minigraph.ops.logic import Predicate, where
 class Check(Predicate):
     """A kernel only raises a flag. The runtime then calls `compute`, so every backend gives the same error."""
 
-    _is_cheap = False
+    is_cheap = False
 
-    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         return [as_node(value) for value in inputs]
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:

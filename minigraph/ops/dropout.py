@@ -29,7 +29,7 @@ class RandomBits(Elementwise):
     """24 bits for each position x and counter y, the same on every backend."""
 
     kernel = "mg_random_bits(x, y)"
-    _keeps_integers = True
+    keeps_integers = True
 
     @staticmethod
     def numpy(position: Array, counter: Array) -> Array:
@@ -55,8 +55,8 @@ class Dropout(Composite, Stateful):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, x: Node, counter: Node, training: Node) -> Node:
-        position: Node = Iota(x._sizes, INT64)
+    def expand(self, x: Node, counter: Node, training: Node) -> Node:
+        position: Node = Iota(x.known_shape, INT64)
         if counter.ndim == 1:  # for a shard, it comes with the number of elements that lower ranks hold
             counter, position = counter[0], position + counter[1]
         kept = RandomBits(position, counter) >= math.ceil(self.rate * 2**24)

@@ -56,8 +56,8 @@ class Einsum(Composite):
                 sizes[label] = broadcast(sizes.get(label, ()), (size,))
         return tuple(sizes[label][0] for label in result)
 
-    def _expand(self, *operands: Node) -> Node:
-        terms, result = self._labels([x._sizes for x in operands])
+    def expand(self, *operands: Node) -> Node:
+        terms, result = self._labels([x.known_shape for x in operands])
         operands = tuple(widen(x) if x.dtype == "float16" else x for x in operands)
         x, labels = _reduced(operands[0], terms[0], set(result).union(*terms[1:]))
         for i in range(1, len(operands)):
@@ -72,15 +72,17 @@ def _reduced(x: Node, labels: Labels, needed: set[str]) -> tuple[Node, Labels]:
     for axis in reversed(range(len(labels))):
         first = labels.index(labels[axis])
         if first != axis:
-            x = Gather(x, count_along(x._sizes[axis], first, len(labels)), axis).reshape(replaced(x._sizes, axis))
+            x = Gather(x, count_along(x.known_shape[axis], first, len(labels)), axis).reshape(
+                replaced(x.known_shape, axis)
+            )
             del labels[axis]
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
     return x.sum(axes) if axes else x, [label for label in labels if label in needed]
 
 
 def _contracted(a: Node, of_a: Labels, b: Node, of_b: Labels, needed: set[str]) -> tuple[Node, Labels]:
-    sizes = dict(zip(of_a, a._sizes))
-    sizes |= {label: size for label, size in zip(of_b, b._sizes) if sizes.get(label, 1) == 1}
+    sizes = dict(zip(of_a, a.known_shape))
+    sizes |= {label: size for label, size in zip(of_b, b.known_shape) if sizes.get(label, 1) == 1}
     batch = [label for label in of_a if label in of_b and label in needed]
     inner = [label for label in of_a if label in of_b and label not in needed]
     rows, columns = [x for x in of_a if x not in of_b], [x for x in of_b if x not in of_a]

@@ -9,12 +9,12 @@ from minigraph.graph import dtypes
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
 from minigraph.graph.leaves import Constant, as_node, fits_int32
-from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast
 
 
-class Elementwise(Builtin):
+class Elementwise(PureOp):
     """An op on broadcast elements. A subclass gives its arithmetic twice, and its `gradient`.
 
     `numpy` is a function of arrays. `kernel` is an expression in x, y and z that is valid in C and CUDA C.
@@ -22,17 +22,17 @@ class Elementwise(Builtin):
 
     numpy: ClassVar[Callable[..., Any]]
     kernel: str = ""
-    _keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
-    _is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
+    keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
+    is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
 
     def __init__(self, *inputs: Any, ctx: Device | None = None) -> None:
         if inputs and isinstance(inputs[0], type):  # called as Op's constructor is: (op_type, inputs, ctx)
             inputs, ctx = tuple(inputs[1]), inputs[2] if len(inputs) > 2 else ctx
-        super().__init__(*self._promote(inputs))
+        super().__init__(*self.promote_inputs(inputs))
         self.raw_ctx = self.ctx = ctx or self.ctx
 
-    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
-        return promote(*inputs, keep_integers=self._keeps_integers)
+    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
+        return promote(*inputs, keep_integers=self.keeps_integers)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return broadcast(*input_shapes)
@@ -50,7 +50,7 @@ class Identity(Elementwise):
     numpy = np.asarray
     kernel = "x"
 
-    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         return [as_node(inputs[0])]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
@@ -67,7 +67,7 @@ class StopGradient(Identity):
 class Cast(Identity):
     """y = x in another dtype."""
 
-    _is_cheap = True
+    is_cheap = True
 
     def __init__(self, x: Node, dtype: Dtype) -> None:
         super().__init__(x)

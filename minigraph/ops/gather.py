@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph.dtypes import FLOAT16, FLOAT32, INT64, Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, ShapeError, check_integer
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast, c_strides, check_rank, normal_axis, product, replaced
 from minigraph.ops.broadcast import broadcast_to
@@ -20,12 +20,12 @@ from minigraph.ops.size import count_along
 from minigraph.ops.views import expand_dims, move_axis
 
 
-class Gather(Builtin):
+class Gather(PureOp):
     """NumPy's take_along_axis, for indices that are known to be in range."""
 
     def __init__(self, x: Node, indices: Node, axis: int) -> None:
         super().__init__(x, indices)
-        self.axis = normal_axis(axis, len(x._sizes))
+        self.axis = normal_axis(axis, len(x.known_shape))
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return broadcast(replaced(input_shapes[0], self.axis, 1), input_shapes[1])
@@ -36,18 +36,18 @@ class Gather(Builtin):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         x, indices = self.inputs
-        rank = len(x._sizes)
+        rank = len(x.known_shape)
         flat: Any = 0  # where in x each output element came from
-        for axis, (size, stride) in enumerate(zip(x._sizes, c_strides(x._sizes))):
+        for axis, (size, stride) in enumerate(zip(x.known_shape, c_strides(x.known_shape))):
             flat = (
                 flat + (indices.astype(INT64) if axis == self.axis else count_along(size, axis, rank, INT64)) * stride
             )
-        count = math.prod(self._sizes)
+        count = math.prod(self.known_shape)
         rows = broadcast_to(flat, self.shape).reshape(count)
-        return [ScatterAdd(output_grad.reshape(count, 1), rows, math.prod(x._sizes)).reshape(x.shape), None]
+        return [ScatterAdd(output_grad.reshape(count, 1), rows, math.prod(x.known_shape)).reshape(x.shape), None]
 
 
-class ScatterAdd(Builtin):
+class ScatterAdd(PureOp):
     """Adds values[i] to row rows[i] of `count` rows of zeros, in the order of i."""
 
     def __init__(self, values: Node, rows: Node, count: int) -> None:
@@ -67,11 +67,11 @@ class ScatterAdd(Builtin):
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [take_rows(output_grad, self.inputs[1]), None]
 
-    def _expand(self, values: Node, rows: Node) -> Node | None:
+    def expand(self, values: Node, rows: Node) -> Node | None:
         return ScatterAdd(widen(values), rows, self.count).astype(FLOAT16) if self.dtype == FLOAT16 else None
 
 
-class FirstEqual(Builtin):
+class FirstEqual(PureOp):
     """For each of a vector of non-negative integers, the position at which its value first appears."""
 
     def __init__(self, x: Node) -> None:
@@ -123,19 +123,19 @@ class Take(Composite):
     def _checked(self, indices: Node, size: int) -> Node:
         return from_start(indices, size)
 
-    def _expand(self, x: Node, indices: Node) -> Node:
-        indices = self._checked(indices, x._sizes[self.axis])
-        spread = indices._sizes or (1,)  # the indices' axes take the place of one axis of x
-        table = x.reshape(replaced(x._sizes, self.axis, x._sizes[self.axis], *(1,) * (len(spread) - 1)))
-        placed = indices.reshape(replaced((1,) * len(x._sizes), self.axis, *spread))
-        taken = Gather(table, placed, normal_axis(self.axis, len(x._sizes)))
-        return taken.reshape(replaced(x._sizes, self.axis, *indices._sizes))
+    def expand(self, x: Node, indices: Node) -> Node:
+        indices = self._checked(indices, x.known_shape[self.axis])
+        spread = indices.known_shape or (1,)  # the indices' axes take the place of one axis of x
+        table = x.reshape(replaced(x.known_shape, self.axis, x.known_shape[self.axis], *(1,) * (len(spread) - 1)))
+        placed = indices.reshape(replaced((1,) * len(x.known_shape), self.axis, *spread))
+        taken = Gather(table, placed, normal_axis(self.axis, len(x.known_shape)))
+        return taken.reshape(replaced(x.known_shape, self.axis, *indices.known_shape))
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         x, indices = inputs
-        size, count = x._sizes[self.axis], math.prod(indices._sizes)
-        rest = replaced(x._sizes, self.axis)
-        rows = move_axis(output_grad.reshape(replaced(x._sizes, self.axis, count)), self.axis, 0)
+        size, count = x.known_shape[self.axis], math.prod(indices.known_shape)
+        rest = replaced(x.known_shape, self.axis)
+        rows = move_axis(output_grad.reshape(replaced(x.known_shape, self.axis, count)), self.axis, 0)
         sums = ScatterAdd(rows.reshape(count, math.prod(rest)), self._checked(indices, size).reshape(count), size)
         return move_axis(sums.reshape(size, *rest), 0, self.axis)
 
@@ -157,7 +157,7 @@ class Embedding(Take):
 class CheckedRows(Composite):
     """Ids as int64, checked against the number of rows of a table."""
 
-    _value_count = 1
+    value_input_count = 1
 
     def __init__(self, ids: Node, table: Node, noun: str) -> None:
         super().__init__(ids, table)
@@ -169,8 +169,8 @@ class CheckedRows(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, ids: Node, table: Node) -> Node:
-        return checked_indices(ids, 0, table._sizes[0], self.noun).astype(INT64)
+    def expand(self, ids: Node, table: Node) -> Node:
+        return checked_indices(ids, 0, table.known_shape[0], self.noun).astype(INT64)
 
 
 class TakeAlongAxis(Composite):
@@ -184,8 +184,8 @@ class TakeAlongAxis(Composite):
         _check_not_empty(shape, self.axis, indices)
         return broadcast(replaced(shape, self.axis, 1), indices)
 
-    def _expand(self, x: Node, indices: Node) -> Node:
-        return Gather(x, from_start(indices, x._sizes[self.axis]), self.axis)
+    def expand(self, x: Node, indices: Node) -> Node:
+        return Gather(x, from_start(indices, x.known_shape[self.axis]), self.axis)
 
 
 class OneHot(Composite):
@@ -199,7 +199,7 @@ class OneHot(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return (*input_shapes[0], self.count)
 
-    def _expand(self, ids: Node) -> Node:
+    def expand(self, ids: Node) -> Node:
         labels = checked_indices(ids, 0, self.count, "id")
         return equal(expand_dims(labels, -1), count_along(self.count)).astype(self.dtype)
 

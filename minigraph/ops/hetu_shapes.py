@@ -45,7 +45,7 @@ class SwapLastAxes(Composite):
         *stack, rows, columns = input_shapes[0]
         return (*stack, columns, rows)
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return move_axis(x, -1, -2)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
@@ -69,10 +69,10 @@ class Box(Composite):
             raise ShapeError(f"a slice of size {self.counts} from {self.begin} does not fit")
         return tuple(count if count >= 0 else None if size is None else size - start for start, count, size in sides)
 
-    def _shape_without_ranks(self) -> Shape:
+    def shape_without_ranks(self) -> Shape:
         return tuple(None if count < 0 else count for count in self.counts)
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return x[tuple(slice(a or None, None if n < 0 else a + n) for a, n in zip(self.begin, self.counts))]
 
 
@@ -98,8 +98,8 @@ class BroadcastShape(Composite):
         check_stretches(aligned, shape)
         return shape
 
-    def _expand(self, x: Node) -> Node:
-        return broadcast_to(x.reshape(self._aligned(x._sizes)), self.infer_shape([x._sizes]))
+    def expand(self, x: Node) -> Node:
+        return broadcast_to(x.reshape(self._aligned(x.known_shape)), self.infer_shape([x.known_shape]))
 
 
 class PadLastAxes(Pad):

@@ -55,13 +55,13 @@ class Index(Composite):
         at = self._place_of_arrays(pairs)
         return (*kept[:at], *broadcast((), *input_shapes[1:]), *kept[at:])
 
-    def _expand(self, x: Node, *arrays: Node) -> Node:
+    def expand(self, x: Node, *arrays: Node) -> Node:
         pairs = self._match(x.shape or ())
         x = x.reshape([size for _, size in pairs])
         if pairs:
             x = Slice(x, Region(*zip(*(_range(entry, size) for entry, size in pairs))))
         kept = [axis for axis, (entry, _) in enumerate(pairs) if isinstance(entry, slice)]
-        sizes = [x._sizes[axis] for axis in kept]
+        sizes = [x.known_shape[axis] for axis in kept]
         if not arrays:
             return x.reshape(sizes)
         # Merge the indexed axes into one, in the place where the result wants them, and take from that.

@@ -31,12 +31,12 @@ class Concatenate(Composite):
         lengths = [piece[self.axis] for piece in input_shapes]
         return replaced(shape, self.axis, None if None in lengths else sum(n or 0 for n in lengths))
 
-    def _expand(self, *pieces: Node) -> Node:
+    def expand(self, *pieces: Node) -> Node:
         if len(pieces) == 1:
             return pieces[0]
-        starts = list(itertools.accumulate((piece._sizes[self.axis] for piece in pieces), initial=0))
+        starts = list(itertools.accumulate((piece.known_shape[self.axis] for piece in pieces), initial=0))
         regions = [self._region(piece, start) for piece, start in zip(pieces, starts)]
-        return Assemble(replaced(pieces[0]._sizes, self.axis, starts[-1]), pieces, regions)
+        return Assemble(replaced(pieces[0].known_shape, self.axis, starts[-1]), pieces, regions)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return self._shares(output_grad, self.inputs)
@@ -52,13 +52,13 @@ class Concatenate(Composite):
         return shares
 
     def _region(self, piece: Node, start: int) -> Region:
-        return Region.along(piece._sizes, self.axis, start, piece._sizes[self.axis])
+        return Region.along(piece.known_shape, self.axis, start, piece.known_shape[self.axis])
 
 
 class Share(Composite):
     """The first or the last part of x along an axis, in the shape of the second input."""
 
-    _value_count = 1
+    value_input_count = 1
 
     def __init__(self, x: Node, like: Node, axis: int, is_last: bool) -> None:
         super().__init__(x, like)
@@ -68,13 +68,13 @@ class Share(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[1]
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
-    def _expand(self, x: Node, like: Node) -> Node:
-        length = like._sizes[self.axis]
-        start = x._sizes[self.axis] - length if self.is_last else 0
-        return Slice(x, Region.along(x._sizes, self.axis, start, length))
+    def expand(self, x: Node, like: Node) -> Node:
+        length = like.known_shape[self.axis]
+        start = x.known_shape[self.axis] - length if self.is_last else 0
+        return Slice(x, Region.along(x.known_shape, self.axis, start, length))
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [super().gradient(output_grad)[0], None]
@@ -93,9 +93,9 @@ class Section(Composite):
             raise ShapeError(f"cannot split {size} elements into {self.count} equal parts")
         return replaced(input_shapes[0], self.axis, None if size is None else size // self.count)
 
-    def _expand(self, x: Node) -> Node:
-        length = x._sizes[self.axis] // self.count
-        return Slice(x, Region.along(x._sizes, self.axis, self.index * length, length))
+    def expand(self, x: Node) -> Node:
+        length = x.known_shape[self.axis] // self.count
+        return Slice(x, Region.along(x.known_shape, self.axis, self.index * length, length))
 
 
 class Pad(Composite):
@@ -121,15 +121,15 @@ class Pad(Composite):
             raise ShapeError(f"mode {self.mode!r} cannot extend an empty axis")
         return tuple(None if size is None else size + sum(pair) for size, pair in sizes)
 
-    def _expand(self, x: Node) -> Node:
-        pairs = self._pairs(len(x._sizes))
+    def expand(self, x: Node) -> Node:
+        pairs = self._pairs(len(x.known_shape))
         if self.mode == "constant":
-            sizes = tuple(size + sum(pair) for size, pair in zip(x._sizes, pairs))
-            inside = Region(tuple(before for before, _ in pairs), (1,) * len(pairs), x._sizes)
+            sizes = tuple(size + sum(pair) for size, pair in zip(x.known_shape, pairs))
+            inside = Region(tuple(before for before, _ in pairs), (1,) * len(pairs), x.known_shape)
             return Assemble(sizes, [x], [inside], self.fill)
         for axis, pair in enumerate(pairs):
             if any(pair):
-                x = take(x, np.pad(np.arange(x._sizes[axis]), pair, self.mode), axis)  # type: ignore[call-overload]
+                x = take(x, np.pad(np.arange(x.known_shape[axis]), pair, self.mode), axis)  # type: ignore[call-overload]
         return x
 
 

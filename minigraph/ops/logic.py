@@ -15,8 +15,8 @@ from minigraph.ops.elementwise import Elementwise, astype, promote
 class Predicate(Elementwise):
     """An elementwise op whose result is boolean, and so has no gradient."""
 
-    _keeps_integers = True
-    _is_cheap = True
+    keeps_integers = True
+    is_cheap = True
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return BOOL
@@ -61,7 +61,7 @@ class IsFinite(Predicate):
 
 
 class Logical(Predicate):
-    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         nodes = [as_node(value) for value in inputs]
         for node in nodes:
             if node.dtype != BOOL:
@@ -89,9 +89,9 @@ class Where(Elementwise):
 
     numpy = np.where
     kernel = "x ? y : z"
-    _is_cheap = True
+    is_cheap = True
 
-    def _promote(self, inputs: tuple[Any, ...]) -> list[Node]:
+    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         condition, *branches = inputs
         if all(as_node(branch).dtype == BOOL for branch in branches):
             return [astype(value, BOOL) for value in inputs]

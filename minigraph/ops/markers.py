@@ -4,13 +4,13 @@ from typing import Any
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import ShapeError
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.shapes import Shape, product
 from minigraph.ops.elementwise import Identity
 
 
 class Marker(Identity):
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return x
 
 
@@ -31,10 +31,10 @@ class WholeBatch(Marker):
     """In a data-parallel step, the rows of every rank, one after another."""
 
 
-class After(Builtin):
+class After(PureOp):
     """Its first input, once the second has been computed."""
 
-    _is_pure = False  # so that the compiler keeps it
+    is_pure = False  # so that the compiler keeps it
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]

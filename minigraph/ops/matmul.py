@@ -7,7 +7,7 @@ import numpy as np
 
 from minigraph.graph.dtypes import FLOAT16, Array, is_float
 from minigraph.graph.errors import ShapeError
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast, same_size
 from minigraph.ops.composite import gradients_of_expansion
@@ -15,7 +15,7 @@ from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.views import expand_dims, move_axis
 
 
-class Matmul(Builtin):
+class Matmul(PureOp):
     """a @ b. Leading axes broadcast, and a vector counts as a row on the left or a column on the right."""
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
@@ -35,15 +35,15 @@ class Matmul(Builtin):
             return gradients_of_expansion(self, output_grad)
         return [output_grad @ move_axis(b, -1, -2), move_axis(a, -1, -2) @ output_grad]
 
-    def _expand(self, a: Node, b: Node) -> Node | None:
+    def expand(self, a: Node, b: Node) -> Node | None:
         """Backends see only float32 and float64 matrices."""
-        shape = self.infer_shape([a._sizes, b._sizes])
+        shape = self.infer_shape([a.known_shape, b.known_shape])
         if a.ndim == 1:
             return (expand_dims(a, 0) @ b).reshape(shape)
         if b.ndim == 1:
             return (a @ expand_dims(b, 1)).reshape(shape)
         if b.ndim == 2 and a.ndim != 2:  # one tall product beats many short ones
-            return (a.reshape(math.prod(a._sizes[:-1]), a._sizes[-1]) @ b).reshape(shape)
+            return (a.reshape(math.prod(a.known_shape[:-1]), a.known_shape[-1]) @ b).reshape(shape)
         if a.dtype == FLOAT16:
             return (widen(a) @ widen(b)).astype(FLOAT16)
         if not is_float(a.dtype):

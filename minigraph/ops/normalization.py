@@ -49,10 +49,10 @@ class LayerNorm(Composite):
         inverse_spread = rsqrt(variance + self.eps)
         return (x - mean) * inverse_spread, inverse_spread
 
-    def _expand(self, x: Node, scale: Node, bias: Node) -> Node:
+    def expand(self, x: Node, scale: Node, bias: Node) -> Node:
         return (self._normalized(widen(x))[0] * scale + bias).astype(x.dtype)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
         normal, inverse_spread = self._normalized(widen(inputs[0]))
@@ -84,11 +84,11 @@ class BatchNorm(Composite, Stateful):
         inverse_spread = rsqrt(where(training, variance, by_channel(running_variance, x)) + self.eps)
         return (x - where(training, mean, by_channel(running_mean, x))) * inverse_spread, inverse_spread
 
-    def _expand(self, x: Node, scale: Node, bias: Node, *rest: Node) -> Node:
+    def expand(self, x: Node, scale: Node, bias: Node, *rest: Node) -> Node:
         normal = self._normalized(widen(x), *rest)[0]
         return (normal * by_channel(scale, x) + by_channel(bias, x)).astype(x.dtype)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
         x, scale, _, *rest = inputs
@@ -121,8 +121,8 @@ class RunningMoment(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, old: Node, x: Node) -> Node:
-        if 0 in x._sizes:
+    def expand(self, old: Node, x: Node) -> Node:
+        if 0 in x.known_shape:
             return old
         mean, variance = _moments(widen(x), batch_axes(x))
         count = size(x, batch_axes(x)).astype(mean.dtype)
@@ -131,11 +131,11 @@ class RunningMoment(Composite):
 
 
 def batch_axes(x: Node) -> list[int]:
-    return [0, *range(2, len(x._sizes))]
+    return [0, *range(2, len(x.known_shape))]
 
 
 def by_channel(vector: Node, x: Node) -> Node:
-    return vector.reshape(1, x._sizes[1], *[1] * (len(x._sizes) - 2)).astype(working_dtype(x.dtype))
+    return vector.reshape(1, x.known_shape[1], *[1] * (len(x.known_shape) - 2)).astype(working_dtype(x.dtype))
 
 
 # Running statistics belong with the scale, so that graphs for training and for testing share them.

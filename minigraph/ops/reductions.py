@@ -7,7 +7,7 @@ import numpy as np
 from minigraph.graph.dtypes import FLOAT16, FLOAT64, INT64, Array, Dtype, is_float
 from minigraph.graph.errors import ShapeError, check_integer, check_number
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes, Shape, as_axes, normal_axes
 from minigraph.ops.arithmetic import maximum, square
@@ -19,7 +19,7 @@ from minigraph.ops.size import count_along, size
 from minigraph.ops.views import expand_dims
 
 
-class OverAxes(Builtin):
+class OverAxes(PureOp):
     """The shape rule that all reductions share."""
 
     _needs_elements: ClassVar[bool] = False
@@ -35,7 +35,7 @@ class OverAxes(Builtin):
             raise ShapeError(f"an empty axis has no {self.name}")
         return tuple(1 if i in axes else n for i, n in enumerate(shape) if self.keepdims or i not in axes)
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return () if self.axes is None and not self.keepdims else None
 
     def _aligned(self, result: Node) -> Node:
@@ -43,7 +43,7 @@ class OverAxes(Builtin):
         return result if self.keepdims or self.axes is None else expand_dims(result, self.axes)
 
     def _drop_axes(self, kept: Node, x: Node) -> Node:
-        return kept.reshape(self.infer_shape([x._sizes]))
+        return kept.reshape(self.infer_shape([x.known_shape]))
 
 
 class Reduce(OverAxes):
@@ -57,9 +57,9 @@ class Reduce(OverAxes):
         wide = np.float64 if is_float(self.dtype) and not self._needs_elements else self.dtype
         output_val[...] = self.ufunc.reduce(input_vals[0], self.axes, wide, keepdims=self.keepdims)
 
-    def _expand(self, x: Node) -> Node | None:
+    def expand(self, x: Node) -> Node | None:
         """Backends see one form: sorted axes that are kept, and an input of the result's dtype."""
-        axes = normal_axes(self.axes, len(x._sizes))
+        axes = normal_axes(self.axes, len(x.known_shape))
         if self.keepdims and axes == self.axes and x.dtype == self.dtype:
             return None
         return self._drop_axes(type(self)(x.astype(self.dtype), axes, keepdims=True), x)
@@ -114,17 +114,17 @@ class Min(Max):
     ufunc, combine, identity = np.minimum, "min", np.inf
 
 
-class Peak(Max):
+class MaxSkippingNan(Max):
     """The largest element but for NaN, held constant: a shift that keeps exponentials from overflowing."""
 
-    ufunc, combine = np.fmax, "peak"
+    ufunc, combine = np.fmax, "fmax"
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None]
 
 
 class Mean(OverAxes, Composite):
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return (sum(widen(x), self.axes, self.keepdims) / size(x, self.axes)).astype(x.dtype)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
@@ -140,19 +140,19 @@ class Argmax(OverAxes, Composite):
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return INT64
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         if self.axes is None:
             return self._drop_axes(Argmax(x.reshape(-1), 0), x)
         (axis,) = self.axes
         chosen = equal(x, max(x, axis, keepdims=True)) | not_equal(x, x)
-        positions = where(chosen, count_along(x._sizes[axis], axis, len(x._sizes)), x._sizes[axis])
+        positions = where(chosen, count_along(x.known_shape[axis], axis, len(x.known_shape)), x.known_shape[axis])
         return self._drop_axes(min(positions, axis, keepdims=True).astype(INT64), x)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None]
 
 
-class Cumsum(Builtin):
+class Cumsum(PureOp):
     def __init__(self, x: Node, axis: int) -> None:
         super().__init__(x if is_float(x.dtype) else x.astype(INT64))
         self.axis = check_integer("axis", axis)
@@ -169,7 +169,7 @@ class Cumsum(Builtin):
         backwards = (*(before if self.axis >= 0 else (...,)), slice(None, None, -1), *after)
         return [Cumsum(output_grad[backwards], self.axis)[backwards]]
 
-    def _expand(self, x: Node) -> Node | None:
+    def expand(self, x: Node) -> Node | None:
         return Cumsum(widen(x), self.axis).astype(FLOAT16) if x.dtype == FLOAT16 else None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minigraph.graph.dtypes import Array
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.shapes import Shape, Sizes, replaced
 from minigraph.ops.views import Layout, View
 
@@ -46,13 +46,13 @@ class Slice(View):
             output_val[...] = input_vals[0][self.region.slices()]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [Assemble(self.inputs[0]._sizes, [output_grad], [self.region], fill=0)]
+        return [Assemble(self.inputs[0].known_shape, [output_grad], [self.region], fill=0)]
 
-    def _layout(self, source: Layout) -> Layout:
+    def layout_from(self, source: Layout) -> Layout:
         return self.region.within(source)
 
 
-class Assemble(Builtin):
+class Assemble(PureOp):
     """Writes each input into its region, over a background of `fill` (None if the regions cover all).
 
     With `adds`, regions may overlap, and each input is added to what is there.

@@ -9,17 +9,17 @@ import numpy as np
 from minigraph.graph.dtypes import INT32, INT64, Array, Dtype
 from minigraph.graph.errors import OptionError, check_integer
 from minigraph.graph.leaves import Constant, as_node, constant
-from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes, Shape, Sizes, Varying, as_axes, normal_axes, product, replaced
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.elementwise import Elementwise
 
 
-class Size(Builtin):
+class Size(PureOp):
     """The number of elements of x along some axes."""
 
-    _value_count = 0
+    value_input_count = 0
 
     def __init__(self, x: Node, axes: tuple[int, ...] | None) -> None:
         super().__init__(x)
@@ -35,7 +35,7 @@ class Size(Builtin):
         self.count(input_shapes[0])  # checks the axes
         return ()
 
-    def _shape_without_ranks(self) -> Shape:
+    def shape_without_ranks(self) -> Shape:
         return ()
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
@@ -44,7 +44,7 @@ class Size(Builtin):
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None]
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return constant(self.count(x.shape), INT64)
 
 
@@ -92,7 +92,7 @@ def _value_of_size(root: Node) -> int | None:
     return Varying(int(values[root]), root._serial) if varying else int(values[root])
 
 
-class Iota(Builtin):
+class Iota(PureOp):
     """0, 1, 2, ... arranged in a shape. A kernel makes it from its loop counters."""
 
     def __init__(self, sizes: Sizes, dtype: Dtype = INT32) -> None:

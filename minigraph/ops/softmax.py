@@ -11,12 +11,12 @@ from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import Elementwise, promote, widen
 from minigraph.ops.logic import equal, where
-from minigraph.ops.reductions import OverAxes, Peak
+from minigraph.ops.reductions import MaxSkippingNan, OverAxes
 from minigraph.ops.transcendental import ExpOfNegative, log1p
 
 
-class BelowPeak(Elementwise):
-    """x − y, where y is the peak of x's row. An infinite x is at the peak, and not NaN."""
+class MinusMax(Elementwise):
+    """x − y, where y is the largest element of x's row. An infinite x gives 0, and not NaN."""
 
     numpy = staticmethod(lambda x, y: np.where(x == np.inf, 0, x - y))
     kernel = "x == INFINITY ? 0 : x - y"
@@ -28,20 +28,20 @@ class BelowPeak(Elementwise):
 class Exponentials(NamedTuple):
     """The parts that every softmax formula is made of. Their shared shift cancels in each."""
 
-    peak: Node
-    shifted: Node  # x − peak, which is at most 0
+    largest: Node
+    shifted: Node  # x − largest, which is at most 0
     values: Node  # exp(shifted)
 
     @classmethod
     def of(cls, x: Node, axis: Axes) -> "Exponentials":
-        peak = Peak(x, axis, keepdims=True)
-        shifted = BelowPeak(x, peak)
-        return cls(peak, shifted, ExpOfNegative(shifted))
+        largest = MaxSkippingNan(x, axis, keepdims=True)
+        shifted = MinusMax(x, largest)
+        return cls(largest, shifted, ExpOfNegative(shifted))
 
     def excess(self, axis: Axes) -> Node:
-        """The sum of the values, less 1. Adding the peak's own 1 first would round the small ones away."""
-        at_peak = equal(self.shifted, 0).astype(self.values.dtype)
-        return (self.values - at_peak).sum(axis, keepdims=True) + (at_peak.sum(axis, keepdims=True) - 1)
+        """The sum of the values, less 1. Adding the largest one, which is 1, first would round the small ones away."""
+        at_largest = equal(self.shifted, 0).astype(self.values.dtype)
+        return (self.values - at_largest).sum(axis, keepdims=True) + (at_largest.sum(axis, keepdims=True) - 1)
 
 
 class AlongAxis(Composite):
@@ -57,7 +57,7 @@ class AlongAxis(Composite):
 class Softmax(AlongAxis):
     """y = exp(x) / Σ exp(x)."""
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         values = Exponentials.of(widen(x), self.axis).values
         return (values * (1 / values.sum(self.axis, keepdims=True))).astype(x.dtype)
 
@@ -68,9 +68,9 @@ class Softmax(AlongAxis):
 class MaskedSoftmax(Softmax):
     """As Softmax, but a row in which every entry is −inf gives zeros."""
 
-    def _expand(self, x: Node) -> Node:
-        peak = Peak(x, self.axis, keepdims=True)
-        values = ExpOfNegative(BelowPeak(x, where(equal(peak, -np.inf), 0, peak)))
+    def expand(self, x: Node) -> Node:
+        largest = MaxSkippingNan(x, self.axis, keepdims=True)
+        values = ExpOfNegative(MinusMax(x, where(equal(largest, -np.inf), 0, largest)))
         total = values.sum(self.axis, keepdims=True)
         return values * where(equal(total, 0), 0, 1 / total)
 
@@ -78,11 +78,11 @@ class MaskedSoftmax(Softmax):
 class LogSoftmax(AlongAxis):
     """y = x − log Σ exp(x)."""
 
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         parts = Exponentials.of(widen(x), self.axis)
         return (parts.shifted - log1p(parts.excess(self.axis))).astype(x.dtype)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
         return -cross_entropy_slope(Exponentials.of(widen(inputs[0]), self.axis), widen(output_grad), self.axis)
 
 
@@ -93,16 +93,16 @@ def cross_entropy_slope(parts: Exponentials, target: Node, axis: int) -> Node:
 
 
 class Logsumexp(OverAxes, Composite):
-    def _expand(self, x: Node) -> Node:
-        if 0 in x._sizes:
-            return broadcast_to(-np.inf, self.infer_shape([x._sizes])).astype(x.dtype)
+    def expand(self, x: Node) -> Node:
+        if 0 in x.known_shape:
+            return broadcast_to(-np.inf, self.infer_shape([x.known_shape])).astype(x.dtype)
         parts = Exponentials.of(widen(x), self.axes)
         # A row of only −inf has no finite shift. The sum tells it from one that also holds a NaN.
         all_masked = widen(x).sum(self.axes, keepdims=True)
-        result = where(equal(parts.peak, -np.inf), all_masked, parts.peak + log1p(parts.excess(self.axes)))
+        result = where(equal(parts.largest, -np.inf), all_masked, parts.largest + log1p(parts.excess(self.axes)))
         return self._drop_axes(result.astype(x.dtype), x)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
         values = Exponentials.of(widen(inputs[0]), self.axes).values
         return values * (self._aligned(output_grad) / values.sum(self.axes, keepdims=True))
 

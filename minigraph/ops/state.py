@@ -7,13 +7,13 @@ import numpy as np
 
 from minigraph.graph.dtypes import INT64, Array
 from minigraph.graph.errors import DtypeError
-from minigraph.graph.node import Builtin, Node, describe
+from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.shapes import Shape, same_shape
 from minigraph.graph.variable import Variable
 from minigraph.ops.elementwise import astype
 
 
-class TrainOp(Builtin):
+class TrainOp(PureOp):
     """A node that is run for its effect. It has no value."""
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
@@ -33,7 +33,7 @@ class Group(TrainOp):
 class Update(TrainOp):
     """Changes the variable that is its last input. `compute` gets that variable's buffer as its output."""
 
-    _value_count = -1
+    value_input_count = -1
 
     @property
     def variable(self) -> Variable:
@@ -68,7 +68,7 @@ class UpdateRows(Update):
             output_val[rows] = values
 
 
-class Stateful(Builtin):
+class Stateful(PureOp):
     """An op with variables of its own, which move in each training step and which optimizers skip."""
 
     @property

@@ -11,7 +11,7 @@ from minigraph.graph.dtypes import Array, is_float
 from minigraph.graph.leaves import as_node, literal
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
-from minigraph.ops.arithmetic import Multiply, Weigh
+from minigraph.ops.arithmetic import Multiply, MultiplyOrZero
 from minigraph.ops.elementwise import Elementwise
 
 
@@ -21,10 +21,10 @@ class Power(Elementwise):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         x, y = self.inputs
-        by_exponent = output_grad * Weigh(self, log(x))  # 0 at x = 0, where the power is 0 for any y > 0
+        by_exponent = output_grad * MultiplyOrZero(self, log(x))  # 0 at x = 0, where the power is 0 for any y > 0
         n = literal(y)
         if n is None:
-            return [output_grad * Weigh(y, x ** (y - 1)), by_exponent]
+            return [output_grad * MultiplyOrZero(y, x ** (y - 1)), by_exponent]
         return [None if n == 0 else output_grad * (n * (x if n == 2 else x ** (n - 1))), by_exponent]
 
 

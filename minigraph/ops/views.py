@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, ShapeError
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Builtin, Node
+from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, normal_axis, product
 from minigraph.ops.size import join_shape, split_shape
@@ -21,10 +21,10 @@ class Layout(NamedTuple):
     offset: int = 0
 
 
-class View(Builtin):
-    _value_count = 1
+class View(PureOp):
+    value_input_count = 1
 
-    def _layout(self, source: Layout) -> Layout | None:
+    def layout_from(self, source: Layout) -> Layout | None:
         """Where this view's elements lie, given where the input's do. None if they need a copy."""
         raise NotImplementedError
 
@@ -38,15 +38,15 @@ class Reshaping(View):
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [ReshapeLike(output_grad, self.inputs[0])] + [None] * (len(self.inputs) - 1)
 
-    def _layout(self, source: Layout) -> Layout | None:
+    def layout_from(self, source: Layout) -> Layout | None:
         # Join the old axes into runs of even spacing. Each new axis must then fit within one run.
         runs: list[tuple[int, int]] = []
-        for size, stride in zip(self.inputs[0]._sizes, source.strides):
+        for size, stride in zip(self.inputs[0].known_shape, source.strides):
             if size != 1:
                 joins = bool(runs) and runs[-1][1] == size * stride
                 runs.append((runs.pop()[0] * size if joins else size, stride))
         strides: list[int] = []
-        for size in reversed(self._sizes):
+        for size in reversed(self.known_shape):
             if size == 1:
                 strides.append(0)
                 continue
@@ -70,14 +70,14 @@ class Reshape(Reshaping):
         target = join_shape(self.numbers, self.inputs[1:])
         total, given = product(input_shapes[0]), product(size for size in target if size != -1)
         if total is None or given is None:
-            return self._shape_without_ranks()
+            return self.shape_without_ranks()
         free = target.count(-1)
         fits = total == given if free == 0 else free == 1 and given > 0 and total % given == 0
         if not fits or any(size is not None and size < -1 for size in target):
             raise ShapeError(f"cannot arrange {total} elements as {target}")
         return tuple(total // given if size == -1 else size for size in target)
 
-    def _shape_without_ranks(self) -> Shape:
+    def shape_without_ranks(self) -> Shape:
         return tuple(None if size == -1 else size for size in join_shape(self.numbers, self.inputs[1:]))
 
 
@@ -85,7 +85,7 @@ class ReshapeLike(Reshaping):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[1]
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
 
@@ -123,7 +123,7 @@ class Transpose(View):
             return [transpose(output_grad)]
         return [transpose(output_grad, np.argsort([axis % len(self.axes) for axis in self.axes]).tolist())]
 
-    def _layout(self, source: Layout) -> Layout:
+    def layout_from(self, source: Layout) -> Layout:
         return Layout(self.permuted(source.strides), source.offset)
 
 
@@ -145,7 +145,7 @@ def expand_dims(a: Any, axis: int | Sequence[int]) -> Node:
 
 def move_axis(x: Node, source: int, destination: int) -> Node:
     """For a node of known rank."""
-    order = list(range(len(x._sizes)))
+    order = list(range(len(x.known_shape)))
     moved = order.pop(normal_axis(source, len(order)))
     order.insert(normal_axis(destination, len(order) + 1), moved)
     return transpose(x, order)

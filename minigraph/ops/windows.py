@@ -53,14 +53,14 @@ class Windows(View):
         output_val[...] = every[:, :, :: self.stride[0], :: self.stride[1]].transpose(0, 1, 4, 5, 2, 3)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        sizes, counts = self.inputs[0]._sizes, self._sizes[4:]
+        sizes, counts = self.inputs[0].known_shape, self.known_shape[4:]
         places = list(itertools.product(*map(range, self.window)))
         pieces = [output_grad[:, :, i, j] for i, j in places]
         regions = [Region((0, 0, i, j), (1, 1, *self.stride), (*sizes[:2], *counts)) for i, j in places]
         tiles = self.window == self.stride and all(n % span == 0 for n, span in zip(sizes[2:], self.window))
         return [Assemble(sizes, pieces, regions, fill=None if tiles else 0, adds=not tiles)]
 
-    def _layout(self, source: Layout) -> Layout:
+    def layout_from(self, source: Layout) -> Layout:
         down, across = source.strides[2:]
         return Layout((*source.strides, down * self.stride[0], across * self.stride[1]), source.offset)
 
@@ -72,7 +72,7 @@ def _padded(x: Node, padding: Pair, fill: float = 0) -> Node:
 def _as_columns(x: Node, window: Pair, stride: Pair, padding: Pair) -> Node:
     """(N, C·h·w, windows): each window of each image as a column."""
     windows = Windows(_padded(x, padding), window, stride)
-    return windows.reshape(x._sizes[0], math.prod(windows._sizes[1:4]), math.prod(windows._sizes[4:]))
+    return windows.reshape(x.known_shape[0], math.prod(windows.known_shape[1:4]), math.prod(windows.known_shape[4:]))
 
 
 class Conv2d(Composite):
@@ -89,14 +89,14 @@ class Conv2d(Composite):
         same_size(x[1], w[1], "the channels of images and filters")
         return (x[0], w[0], *counts)
 
-    def _expand(self, x: Node, w: Node) -> Node:
-        columns = _as_columns(x, (w._sizes[2], w._sizes[3]), self.stride, self.padding)
-        products = w.reshape(w._sizes[0], columns._sizes[1]) @ columns
-        return products.reshape(self.infer_shape([x._sizes, w._sizes]))
+    def expand(self, x: Node, w: Node) -> Node:
+        columns = _as_columns(x, (w.known_shape[2], w.known_shape[3]), self.stride, self.padding)
+        products = w.reshape(w.known_shape[0], columns.known_shape[1]) @ columns
+        return products.reshape(self.infer_shape([x.known_shape, w.known_shape]))
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         x, w = inputs
-        window = (w._sizes[2], w._sizes[3])
+        window = (w.known_shape[2], w.known_shape[3])
         if index == 1:
             return FilterGradient(x, output_grad, window, self.stride, self.padding)
         rest = [span - 1 - extra for span, extra in zip(window, self.padding)]
@@ -116,12 +116,12 @@ class FilterGradient(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return (input_shapes[1][1], input_shapes[0][1], *self.window)
 
-    def _expand(self, x: Node, output_grad: Node) -> Node:
+    def expand(self, x: Node, output_grad: Node) -> Node:
         columns = _as_columns(x, self.window, self.stride, self.padding)
-        by_image = widen(output_grad).reshape(*output_grad._sizes[:2], columns._sizes[2]) @ transpose(
+        by_image = widen(output_grad).reshape(*output_grad.known_shape[:2], columns.known_shape[2]) @ transpose(
             columns, (0, 2, 1)
         )
-        return by_image.sum(0).reshape(self.infer_shape([x._sizes, output_grad._sizes])).astype(x.dtype)
+        return by_image.sum(0).reshape(self.infer_shape([x.known_shape, output_grad.known_shape])).astype(x.dtype)
 
 
 class Pool2d(Composite):
@@ -137,10 +137,10 @@ class Pool2d(Composite):
 
 
 class MaxPool2d(Pool2d):
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return Windows(_padded(x, self.padding, -np.inf), self.window, self.stride).max((2, 3))
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         return MaxPoolGradient(self, inputs[0], output_grad)
 
 
@@ -154,12 +154,12 @@ class MaxPoolGradient(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, x: Node, output_grad: Node) -> Node:
+    def expand(self, x: Node, output_grad: Node) -> Node:
         return differentiate(MaxPool2d(x, self.window, self.stride, self.padding), 0, output_grad)
 
 
 class AvgPool2d(Pool2d):
-    def _expand(self, x: Node) -> Node:
+    def expand(self, x: Node) -> Node:
         return Windows(_padded(x, self.padding), self.window, self.stride).mean((2, 3))
 
 

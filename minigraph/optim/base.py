@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from minigraph import init
-from minigraph.autodiff import gradients
 from minigraph.graph.dtypes import FLOAT64, INT64, Array, is_float
 from minigraph.graph.errors import DtypeError, GradientError, OptionError, check_number
 from minigraph.graph.leaves import Source, as_node
@@ -21,6 +20,7 @@ from minigraph.ops.elementwise import astype, widen
 from minigraph.ops.state import Group, Stateful, assign
 from minigraph.ops.transcendental import sqrt
 from minigraph.optim.parameters import Parameter, SparseParameter, sparse_lookups
+from minigraph.transforms.reverse import gradients
 
 
 class LearningRate(Source):

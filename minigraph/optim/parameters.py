@@ -58,10 +58,12 @@ class SparseParameter(Parameter):
     def __init__(self, table: Variable, lookups: Sequence[Node], gradients: Sequence[Node]) -> None:
         rows = [CheckedRows(lookup.inputs[1], table, "id").reshape(-1) for lookup in lookups]
         self.rows = WholeBatch(concatenate(rows))
-        width = size(table, range(1, len(table._sizes)))
+        width = size(table, range(1, len(table.known_shape)))
         by_row = concatenate([widen(g).reshape(size(ids), width) for g, ids in zip(gradients, rows)])
         self.written_rows = DistinctRows(self.rows)
-        super().__init__(table, SumByRow(WholeBatch(by_row), self.rows).reshape(size(self.rows), *table._sizes[1:]))
+        super().__init__(
+            table, SumByRow(WholeBatch(by_row), self.rows).reshape(size(self.rows), *table.known_shape[1:])
+        )
 
     def _read(self, variable: Variable) -> Node:
         return Embedding(variable, self.rows, sparse=False)
@@ -76,23 +78,23 @@ class DistinctRows(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, rows: Node) -> Node:
-        return where(equal(FirstEqual(rows), count_along(rows._sizes[0], dtype=INT64)), rows, -1)
+    def expand(self, rows: Node) -> Node:
+        return where(equal(FirstEqual(rows), count_along(rows.known_shape[0], dtype=INT64)), rows, -1)
 
 
 class SumByRow(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, values: Node, rows: Node) -> Node:
-        return ScatterAdd(values, FirstEqual(rows), rows._sizes[0])
+    def expand(self, values: Node, rows: Node) -> Node:
+        return ScatterAdd(values, FirstEqual(rows), rows.known_shape[0])
 
 
 def sparse_lookups(graph: list[Node], variables: list[Variable]) -> dict[Node, list[Node]]:
     """The lookups of each table whose only use is as a sparse embedding."""
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in graph:
-        for source in node._operands:
+        for source in node.value_inputs:
             users[source].append(node)
 
     def is_lookup(user: Node, table: Node) -> bool:

@@ -41,7 +41,7 @@ def restore(own: Inventory, state: Mapping[str, Any], strict: bool, path: str | 
     """What comes from the file `path` must have the right dtype. Arrays that the user gives are cast."""
     given = _relevant(own, state)
     wanted: dict[str, tuple[Sizes, Dtype | None]] = {key: ((), None) for key in _numbers(own)}
-    wanted |= {key: (variable._sizes, variable.dtype) for key, variable in own.variables.items()}
+    wanted |= {key: (variable.known_shape, variable.dtype) for key, variable in own.variables.items()}
     arrays, misfits = {}, []
     for key in (key for key in wanted if key in given):
         try:

@@ -26,7 +26,7 @@ from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
 from minigraph.runtime.parallel.step import ParallelStep
-from minigraph.runtime.step import Options, Step
+from minigraph.runtime.step import Options, PreparedStep
 
 MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
 
@@ -67,7 +67,7 @@ class Executor:
             log_path = self._team.meet("make an executor", log_path)[0]
         log = None if log_path is None else Log(log_path, writes=not self.rank)
         self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics), log)
-        self._steps: dict[tuple[Any, ...], Step] = {}
+        self._steps: dict[tuple[Any, ...], PreparedStep] = {}
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
         self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
@@ -156,7 +156,7 @@ class Executor:
             warn(f"{self._outsider} is not saved, since only an eval_node_list has it: put its train op in a group")
         return snapshot(inventory(self.topo_order))
 
-    def _prepare(self, name: Any, inference: Any, *nodes: Node) -> Step:
+    def _prepare(self, name: Any, inference: Any, *nodes: Node) -> PreparedStep:
         if not isinstance(name, str) or (name not in self._groups and not (nodes and name == "default")):
             hint = "" if isinstance(name, str) else ". Pass feeds as run(feed_dict=...)"
             raise OptionError(f"run takes one of the groups {list(self._groups)}, but got {name!r:.60}{hint}")
@@ -172,9 +172,9 @@ class Executor:
             order = topological_order(nodes)
             if any(isinstance(node, Variable) and node not in self._in_step for node in order):
                 self._bring_into_step(self._ranks, order)
-            step: Step = ParallelStep(self._ranks, self._strategy.cuda_aware, *arguments)
+            step: PreparedStep = ParallelStep(self._ranks, self._strategy.cuda_aware, *arguments)
         else:
-            step = Step(*arguments)
+            step = PreparedStep(*arguments)
         if len(self._steps) >= MAX_STEPS:
             del self._steps[next(iter(self._steps))]
         return self._steps.setdefault((name, inference, *nodes), step)
@@ -207,7 +207,7 @@ def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stab
     spare = [key for key in feed_dict if isinstance(key, Placeholder)]  # one feed_dict serves any part of a graph
     wanted = [node for node in nodes if not isinstance(node, TrainOp)]
     with STATE_LOCK:
-        step = Step(wanted, "default", True, Options(NumpyBackend(), stabilize), spare)
+        step = PreparedStep(wanted, "default", True, Options(NumpyBackend(), stabilize), spare)
         align(step.placeholders, None)
         program, arrays, _ = step.prepare(feed_dict)  # not step.run, which would move the data loaders on
         values = iter(program.run(arrays))

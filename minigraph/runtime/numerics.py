@@ -36,7 +36,7 @@ def with_numerics_checks(outputs: Sequence[Node]) -> list[Node]:
     for node in topological_order(outputs, operands):
         checked[node] = node
         if isinstance(node, Op):
-            checked[node] = op = node._with_inputs([checked.get(x, x) for x in node.inputs])
+            checked[node] = op = node.with_inputs([checked.get(x, x) for x in node.inputs])
             if is_float(op.dtype) and not isinstance(op, TrainOp):
                 with building(standing_for(op)):
                     checked[node] = where(_check(op), op, 0)
@@ -44,7 +44,7 @@ def with_numerics_checks(outputs: Sequence[Node]) -> list[Node]:
 
 
 def _check(op: Op) -> Node:
-    leaves = [x for x in op._operands if not isinstance(x, Op) and is_float(x.dtype)]
+    leaves = [x for x in op.value_inputs if not isinstance(x, Op) and is_float(x.dtype)]
     culprit: Any = -1
     for number, leaf in enumerate(leaves):
         culprit = where((~IsFinite(leaf)).sum() > 0, number, culprit)

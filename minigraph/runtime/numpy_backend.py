@@ -26,7 +26,7 @@ class NumpyProgram:
         self.feeds = feeds
         self.results = [node for node in outputs if not isinstance(node, Update)]
         self.updates = [node for node in outputs if isinstance(node, Update)]
-        self.wanted = self.results + [node for update in self.updates for node in update._operands]
+        self.wanted = self.results + [node for update in self.updates for node in update.value_inputs]
         self.interpreter = Interpreter(self.wanted)
         check_fits(self.interpreter.order)
 
@@ -41,7 +41,7 @@ class NumpyProgram:
             new = iter(values[len(self.results) :])
             with uninterrupted():
                 for update in self.updates:
-                    compute(update, [next(new) for _ in update._operands], update.variable._write())
+                    compute(update, [next(new) for _ in update.value_inputs], update.variable._write())
         return [value.view(NDArray) for value in values[: len(self.results)]]
 
     def profile(self, feeds: list[Array]) -> Profile:
@@ -56,7 +56,7 @@ class NumpyProgram:
             profile.rows.append(ProfileRow("python", [users_node(op)], time.perf_counter() - start, moved))
             alive += output.nbytes
             profile.peak_bytes = max(profile.peak_bytes, alive)
-            dying = {x for x in op._operands if isinstance(x, Op) and self.interpreter.last_user.get(x) is op}
+            dying = {x for x in op.value_inputs if isinstance(x, Op) and self.interpreter.last_user.get(x) is op}
             alive -= sum(map(byte_count, dying))
             return output
 

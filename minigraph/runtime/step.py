@@ -17,12 +17,12 @@ from minigraph.graph.shapes import Sizes, Varying
 from minigraph.graph.signals import uninterrupted
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import Variable
-from minigraph.ops.stable import stable_form
 from minigraph.ops.state import Group, Stateful, TrainOp, Update
 from minigraph.runtime.backends import Backend, Program
 from minigraph.runtime.feeds import check_integers_survive, check_shape, keys_for
 from minigraph.runtime.logs import Log, tagged_values
 from minigraph.runtime.numerics import with_numerics_checks
+from minigraph.transforms.stable import stable_form
 
 MAX_PROGRAMS = 256  # sets of feed shapes that a step remembers
 
@@ -35,7 +35,7 @@ class Options:
     log: Log | None = None
 
 
-class Step:
+class PreparedStep:
     shard = (0, 1)  # this process's rank, and the number of ranks
 
     def __init__(

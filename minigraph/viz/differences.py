@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigraph.gradient_check import STEPS, in_float64
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import NumericsError
 from minigraph.graph.node import Node
+from minigraph.transforms.gradient_check import STEPS, in_float64
 from minigraph.viz.subject import Feeds, Probe
 
 EACH_ELEMENT = 12  # a larger gradient is compared along one random direction

@@ -7,7 +7,7 @@ from minigraph.compiler.simplify import expand, simplify
 from minigraph.graph.dtypes import Array
 from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Placeholder, literal
-from minigraph.graph.node import Builtin, Node, Op
+from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops import arithmetic, logic
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
@@ -33,7 +33,7 @@ _INFIX: dict[type, tuple[str, str, int]] = {
     arithmetic.Add: ("+", "+", n.SUM),
     arithmetic.Subtract: ("−", "-", n.SUM),
     arithmetic.Multiply: ("·", r"\cdot", n.PRODUCT),
-    arithmetic.Weigh: ("·", r"\cdot", n.PRODUCT),
+    arithmetic.MultiplyOrZero: ("·", r"\cdot", n.PRODUCT),
     Matmul: ("@", r"\mathbin{@}", n.PRODUCT),
     logic.Less: ("<", r"<", n.COMPARISON),
     logic.LessEqual: ("≤", r"\le", n.COMPARISON),
@@ -87,17 +87,17 @@ class Reading:
     """The formula of `root` in terms of the nodes that have symbols, and the same with their values."""
 
     def __init__(self, root: Node, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> None:
-        order = topological_order([root], lambda node: [] if node in symbols else node._operands)
+        order = topological_order([root], lambda node: [] if node in symbols else node.value_inputs)
         self.operands = [node for node in order if node in symbols]
         self.inner = [node for node in order if node not in symbols]
         self.definitions: list[Formula] = []
-        uses = Counter(source for node in self.inner for source in node._operands)
+        uses = Counter(source for node in self.inner for source in node.value_inputs)
         spare = fresh_names("t", (symbols[node].text for node in self.operands))
         formulas = {node: symbols[node] for node in self.operands}
         numbers = {node: n.value_of(values[node]) for node in self.operands}
         for node in self.inner:
-            formulas[node] = spell(node, [formulas[x] for x in node._operands], values)
-            numbers[node] = spell(node, [numbers[x] for x in node._operands], values)
+            formulas[node] = spell(node, [formulas[x] for x in node.value_inputs], values)
+            numbers[node] = spell(node, [numbers[x] for x in node.value_inputs], values)
             if node is not root and len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4):
                 name = n.symbol(next(spare))
                 self.definitions.append(n.equation(name, formulas[node]))
@@ -108,7 +108,7 @@ class Reading:
 def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> Formula | None:
     """A fused gradient in the simple ops that compute it, if they are few and familiar."""
     stand_ins = [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
-    (root,) = simplify(expand([node._with_inputs(stand_ins)]))
+    (root,) = simplify(expand([node.with_inputs(stand_ins)]))
     order = topological_order([root], operands)
     ops = [each for each in order if isinstance(each, Op)]
     if len(ops) > SPELLED_OUT_OPS or not all(isinstance(op, _FAMILIAR) for op in ops):
@@ -142,7 +142,7 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
         return _spell_index(node, inputs)
     if isinstance(node, Einsum):
         return n.call("einsum", [n.words(f"'{','.join(node.terms)}->{node.result}'"), *inputs])
-    settings = node._settings() if isinstance(node, Builtin) and not isinstance(node, Loss) else {}
+    settings = node._settings() if isinstance(node, PureOp) and not isinstance(node, Loss) else {}
     shown = [_setting(name, settings[name]) for name in _SHOWN_SETTINGS if settings.get(name) is not None]
     return n.call(op_name(node), [*inputs, *shown])
 

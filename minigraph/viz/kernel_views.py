@@ -24,12 +24,12 @@ def kernel_views(profile: Profile, graph: View, suffix: str) -> list[View]:
     titles = [f"{_KINDS[row.kind]} {number}" for number, row in enumerate(profile.rows, 1)]
     kernels = _kernels(profile, plan, titles, suffix)
     optimized = _optimized(plan, titles, len(graph.picture.boxes), suffix)
-    for number, (row, step) in enumerate(zip(profile.rows, plan.steps)):
+    for number, (row, stage) in enumerate(zip(profile.rows, plan.stages)):
         for node in row.nodes:
             if node in graph.picture.boxes:
                 graph.link(graph.id(node), f"runs in{suffix}", kernels, f"k{number}", titles[number])
                 kernels.link(f"k{number}", "does work for", graph, graph.id(node), node.full_name)
-        for node in step.nodes:
+        for node in stage.nodes:
             optimized.link(optimized.id(node), "runs in", kernels, f"k{number}", titles[number])
     for node, box in optimized.picture.boxes.items():
         if (written := users_node(node)) in graph.picture.boxes:
@@ -38,13 +38,13 @@ def kernel_views(profile: Profile, graph: View, suffix: str) -> list[View]:
 
 
 def _optimized(plan: Plan, titles: list[str], written: int, suffix: str) -> View:
-    nodes = topological_order((node for step in plan.steps for node in step.nodes), operands)
+    nodes = topological_order((node for stage in plan.stages for node in stage.nodes), operands)
     frames: dict[Node, tuple[str, ...]] = {}
-    stored = {node for step in plan.steps for node in step.nodes}
-    for title, step in zip(titles, plan.steps):
+    stored = {node for stage in plan.stages for node in stage.nodes}
+    for title, stage in zip(titles, plan.stages):
         # Views, numbers and cheap ops are redone by each kernel that needs them. They are drawn in the first.
-        inlined = topological_order((x for node in step.nodes for x in node._operands), operands, stored)
-        for node in [*step.nodes, *inlined]:
+        inlined = topological_order((x for node in stage.nodes for x in node.value_inputs), operands, stored)
+        for node in [*stage.nodes, *inlined]:
             if kind_of(node) not in ("input", "variable") or _is_slot(node):
                 frames.setdefault(node, (title,))
     counts = ", ".join(f"{len(topological_order(each, operands))} after “{name}”" for name, each in plan.graphs.items())
@@ -52,7 +52,7 @@ def _optimized(plan: Plan, titles: list[str], written: int, suffix: str) -> View
     view = View(f"Optimized{suffix}", picture_of(nodes, {}, frames), note)
     for node in nodes:
         view.describe(node, None)
-    view.steps = [{"phase": "run", "node": view.id(x)} for step in plan.steps for x in step.nodes]
+    view.steps = [{"phase": "run", "node": view.id(x)} for stage in plan.stages for x in stage.nodes]
     return view
 
 
@@ -60,10 +60,11 @@ def _kernels(profile: Profile, plan: Plan, titles: list[str], suffix: str) -> Vi
     root, arrows = Frame("root", ""), []
     makers: dict[Buffer, list[str]] = {}
     leaves: dict[str, Node] = {}
-    for number, (row, step) in enumerate(zip(profile.rows, plan.steps)):
-        backward = not step.commits and all(node.forward_node is not None for node in row.nodes)
-        for buffer in dict.fromkeys(tensor.buffer for tensor in step.reads):
-            if buffer.kind == "variable" and step.commits:  # arrows from every weight to its update would hide the rest
+    for number, (row, stage) in enumerate(zip(profile.rows, plan.stages)):
+        backward = not stage.commits and all(node.forward_node is not None for node in row.nodes)
+        for buffer in dict.fromkeys(tensor.buffer for tensor in stage.reads):
+            # Arrows from every weight to its update would hide the rest.
+            if buffer.kind == "variable" and stage.commits:
                 continue
             if buffer not in makers and buffer.kind in ("feed", "variable") and not _is_slot(buffer.node):
                 id, node = f"b{len(leaves)}", buffer.node
@@ -71,12 +72,12 @@ def _kernels(profile: Profile, plan: Plan, titles: list[str], suffix: str) -> Vi
                 makers[buffer], leaves[id] = [id], node
             arrows += [Arrow(maker, f"k{number}", "forward") for maker in makers.get(buffer, [])]
         names = list(dict.fromkeys(printable(node.name) for node in row.nodes))
-        if step.commits:
-            written = sorted((x.buffer.node for x in step.writes if x.buffer.kind == "variable"), key=_is_slot)
+        if stage.commits:
+            written = sorted((x.buffer.node for x in stage.writes if x.buffer.kind == "variable"), key=_is_slot)
             names = [f"updates {printable(written[0].name)}" + ", …" * (len(written) > 1)]
         lines = [", ".join(names[:2]) + ", …" * (len(names) > 2), _cost(row)]
-        root.members.append(Box(f"k{number}", titles[number], lines, "update" if step.commits else "op", backward))
-        for tensor in step.writes:
+        root.members.append(Box(f"k{number}", titles[number], lines, "update" if stage.commits else "op", backward))
+        for tensor in stage.writes:
             makers.setdefault(tensor.buffer, []).append(f"k{number}")
     view = View(f"Kernels{suffix}", Picture(root, list(dict.fromkeys(arrows))), f"What runs: {_totals(profile)}.")
     for id, node in leaves.items():

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from minigraph.autodiff import gradients
 from minigraph.graph.dtypes import Array, is_float
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node, Op
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill
+from minigraph.transforms.reverse import gradients
 from minigraph.viz.kernel_views import kernel_views
 from minigraph.viz.subject import Subject
 from minigraph.viz.text import printable

@@ -122,7 +122,7 @@ def _box(id: str, node: Node, value: Array | None) -> Box:
 
 def _arrow_kind(node: Node, index: int, optimizers: set[tuple[str, ...]]) -> str:
     updates_it = node.scope in optimizers and node.inputs[index].scope != node.scope
-    if index >= len(node._operands):
+    if index >= len(node.value_inputs):
         return "shape"
     if node.inputs[index].forward_node is not None:
         return "backward"

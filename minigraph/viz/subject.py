@@ -14,7 +14,7 @@ from minigraph.graph.variable import STATE_LOCK
 from minigraph.ops.state import TrainOp
 from minigraph.runtime.executor import Executor
 from minigraph.runtime.numpy_backend import NumpyBackend
-from minigraph.runtime.step import Options, Step
+from minigraph.runtime.step import Options, PreparedStep
 
 Feeds = Mapping[Any, Any]
 
@@ -68,7 +68,7 @@ class Probe:
     ) -> None:
         # The mode is fixed here, and the step is told to infer, so that it gathers no updates.
         fixed = rewrite(nodes, lambda node: constant(training) if isinstance(node, Training) else None)
-        self.step = Step(fixed, group, True, Options(NumpyBackend(), stabilize), others)
+        self.step = PreparedStep(fixed, group, True, Options(NumpyBackend(), stabilize), others)
 
     def __call__(self, feeds: Feeds) -> list[Array]:
         self.step.known |= {key: None for key in feeds if isinstance(key, Placeholder)}  # as `evaluate` allows

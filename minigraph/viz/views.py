@@ -140,7 +140,7 @@ def _caption(node: Node, walk: Walk) -> str:
     name = walk.name(node).text
     if not isinstance(node, Op):
         return printable(node.name) if name in (node.full_name, symbol(printable(node.name)).text) else name
-    formula = spell(node, [_short_name(x, walk) for x in node._operands], walk.values).text
+    formula = spell(node, [_short_name(x, walk) for x in node.value_inputs], walk.values).text
     return f"{name} = {formula if len(formula) <= 22 else op_name(node)}"
 
 

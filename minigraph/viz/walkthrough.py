@@ -9,7 +9,6 @@ from functools import reduce
 
 import numpy as np
 
-from minigraph.autodiff import Link, backward_of, gradients, sweep
 from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, Op
 from minigraph.graph.origin import building
@@ -17,7 +16,8 @@ from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Unbroadcast, ones_like
 from minigraph.ops.composite import Gradient
 from minigraph.ops.losses.base import Loss
-from minigraph.ops.stable import stable_form
+from minigraph.transforms.reverse import Link, backward_of, gradients, sweep
+from minigraph.transforms.stable import stable_form
 from minigraph.viz import notation as n
 from minigraph.viz.differences import compare
 from minigraph.viz.formulas import Reading, name_nodes, spell, spell_out, summed_axes
@@ -96,8 +96,8 @@ class Walk:
         name, value = self.name(node), self.values[node]
         step = Step("forward", f"{'Compute' if isinstance(node, Op) else 'Read'} {name}", node, value=value)
         if isinstance(node, Op):
-            formula = spell(node, [self.name(x) for x in node._operands], self.values)
-            numbers = spell(node, [n.value_of(self.values[x]) for x in node._operands], self.values)
+            formula = spell(node, [self.name(x) for x in node.value_inputs], self.values)
+            numbers = spell(node, [n.value_of(self.values[x]) for x in node.value_inputs], self.values)
             step.lines = [
                 ("rule", n.equation(name, formula)),
                 ("numbers", n.equation(name, numbers, n.value_of(value))),
@@ -136,7 +136,7 @@ class Walk:
     def _backward(self, link: Link) -> Step:
         op, source = link.op, link.op.inputs[link.place]
         step = Step("backward", f"Back through {op_name(op)}, from {self.name(op)} to {self.name(source)}", op, source)
-        forward = spell(op, [self.name(x) for x in op._operands], self.values)
+        forward = spell(op, [self.name(x) for x in op.value_inputs], self.values)
         step.lines.append(("forward", n.equation(self.name(op), forward)))
         step.lines.append(("incoming", n.equation(self.slope(op), n.value_of(self.values[link.incoming]))))
         self._mention_loss(step, op)

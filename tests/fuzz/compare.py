@@ -74,7 +74,7 @@ def _small_blocks(counts):
         return in_blocks(region)
 
     with (
-        mock.patch.object(blocks, "_block_rows", lambda product: max(2, int(product._sizes[0]) // 3)),
+        mock.patch.object(blocks, "_block_rows", lambda product: max(2, int(product.known_shape[0]) // 3)),
         mock.patch.object(blocks._RowWork, "in_blocks", counted),
     ):
         yield

@@ -50,10 +50,10 @@ def differing(got, expected, disturbed=()):
 
 def _drift(op):
     """The last bits by which the roundings of a long sum may add up. float16 is summed in float32."""
-    if op.dtype == np.float16 or not op._operands:
+    if op.dtype == np.float16 or not op.value_inputs:
         return 0
-    sizes = op.inputs[0]._sizes
-    terms = sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op._sizes))
+    sizes = op.inputs[0].known_shape
+    terms = sizes[-1] if isinstance(op, Matmul) else math.prod(sizes) / max(1, math.prod(op.known_shape))
     return max(math.sqrt(terms), min(terms, 2048) / 16)  # equal terms all round the same way
 
 

@@ -1,7 +1,7 @@
 """Running the compiled backend under AddressSanitizer and UBSan.
 
 Temporaries share one arena, and scratch memory only grows, so the sanitizer alone would miss overruns in both.
-Here each step is a call of its own, before which all that it has no right to touch is poisoned.
+Here each stage is a call of its own, before which all that it has no right to touch is poisoned.
 """
 
 import ctypes
@@ -57,7 +57,7 @@ def watch_memory():
 class _WatchedSteps:
     def __init__(self, native):
         self.native = native
-        self.segments = {step: program._Segment(native, [step]) for step in native.plan.steps}
+        self.segments = {stage: program._Segment(native, [stage]) for stage in native.plan.stages}
 
     def __iter__(self):
         arena, process = self.native.backend.arena, ctypes.CDLL(None)
@@ -66,14 +66,14 @@ class _WatchedSteps:
             function = getattr(process, f"__asan_{action}_memory_region")
             function(ctypes.c_void_p(arena.ctypes.data + int(start)), ctypes.c_size_t(int(length)))
 
-        arena[:] = 255  # NaN, for a step that reads what none has written
+        arena[:] = 255  # NaN, for a stage that reads what none has written
         try:
-            for step, segment in self.segments.items():
+            for stage, segment in self.segments.items():
                 mark("poison", 0, arena.size)
-                for tensor in step.reads + step.writes:
+                for tensor in stage.reads + stage.writes:
                     if tensor.buffer.kind == "temporary":
                         mark("unpoison", tensor.buffer.place, tensor.buffer.nbytes)
-                scratch = max((launch.scratch_bytes for launch in self.native.launches[step]), default=0)
+                scratch = max((launch.scratch_bytes for launch in self.native.launches[stage]), default=0)
                 self.native.library.c.limit_scratch(ctypes.c_int64(int(scratch)))
                 yield segment
         finally:

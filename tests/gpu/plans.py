@@ -3,7 +3,7 @@
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.pipeline import make_plan
 from minigraph.gpu.codegen import TARGET
-from minigraph.runtime.step import Options, Step
+from minigraph.runtime.step import Options, PreparedStep
 
 
 class _Planner:
@@ -13,7 +13,7 @@ class _Planner:
 
 def plan_for(nodes, shapes=None, training=False):
     """`shapes` is needed for placeholders whose own shape is not fully known."""
-    step = Step(nodes, "default", not training, Options(_Planner()), [])
+    step = PreparedStep(nodes, "default", not training, Options(_Planner()), [])
     return step._specialize(tuple((shapes or {}).get(x, x.shape) for x in step.placeholders))
 
 
@@ -21,6 +21,6 @@ def kernels_reading(plan, name):
     """The kernels that read the placeholder of this name."""
     return [
         step
-        for step in plan.steps
+        for step in plan.stages
         if isinstance(step, Kernel) and any(x.buffer.kind == "feed" and x.buffer.node.name == name for x in step.reads)
     ]

@@ -9,7 +9,7 @@ from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_
 from minigraph.graph.leaves import as_node, constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, check_rank, check_stretches, product, same_shape
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import astype, promote
 from minigraph.ops.logic import equal, not_equal, where
@@ -81,21 +81,21 @@ class Loss(Composite):
         check_one_element(shapes.get("divisor", ()), "the divisor")
         return terms if self.reduction == "none" else ()
 
-    def _shape_without_ranks(self) -> Shape | None:
+    def shape_without_ranks(self) -> Shape | None:
         return None if self.reduction == "none" else ()
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         gradients = zip(self.roles, super().gradient(output_grad))
         return [None if role in self._constant_inputs else gradient for role, gradient in gradients]
 
-    def _expand(self, *inputs: Node) -> Node:
+    def expand(self, *inputs: Node) -> Node:
         terms = self._prepared_terms(inputs)
         value = _masked(terms.value, terms.mask)
         if self.reduction == "none":
-            return value.reshape(self.infer_shape([node._sizes for node in inputs]))
+            return value.reshape(self.infer_shape([node.known_shape for node in inputs]))
         return self._divided(value.sum(), terms)
 
-    def _expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
         terms = self._prepared_terms(inputs)
@@ -130,13 +130,13 @@ class Loss(Composite):
         if terms.mask is not None and self.divisor != "all":
             counts = (not_equal(terms.mask, 0) if self.divisor == "count" else terms.mask).astype(self.dtype)
         if terms.class_weight is not None and self.divisor == "weight":
-            counts = Weigh(counts, terms.class_weight)
+            counts = MultiplyOrZero(counts, terms.class_weight)
         return counts
 
     def _counted(self, terms: Terms) -> Node:
         counts = self._counts(terms)
         # Each count stands for as many terms as it is broadcast to.
-        return counts.sum() * (math.prod(terms.value._sizes) // (math.prod(counts._sizes) or 1))
+        return counts.sum() * (math.prod(terms.value.known_shape) // (math.prod(counts.known_shape) or 1))
 
 
 class Divisor(Composite):
@@ -152,7 +152,7 @@ class Divisor(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return ()
 
-    def _expand(self, *inputs: Node) -> Node:
+    def expand(self, *inputs: Node) -> Node:
         terms = self.loss._prepared_terms(inputs)
         return self.loss._counted(terms) if terms.divisor is None else terms.divisor
 
@@ -160,7 +160,7 @@ class Divisor(Composite):
 def _masked(x: Node, mask: Node | None) -> Node:
     if mask is None:
         return x
-    return Weigh(mask.astype(x.dtype), x) if mask.dtype != bool else where(mask, x, 0)
+    return MultiplyOrZero(mask.astype(x.dtype), x) if mask.dtype != bool else where(mask, x, 0)
 
 
 def left_out(x: Node, mask: Node | None) -> Node:

@@ -6,7 +6,7 @@ from minigraph.graph.errors import NumericsError
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Shape, check_stretches
 from minigraph.ops.activations import sigmoid, softplus
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.checks import Check
 from minigraph.ops.logic import where
 from minigraph.ops.losses.base import Loss, Terms, left_out
@@ -51,8 +51,8 @@ class BinaryCrossEntropyWithLogits(Loss):
 
     def _terms(self, prediction: Node, target: Node, pos_weight: Node | None = None, mask: Node | None = None) -> Terms:
         x, t = left_out(prediction, mask), left_out(target, mask)
-        positive = t if pos_weight is None else Weigh(t, pos_weight)
-        value = Weigh(positive, softplus(-x)) + Weigh(1 - t, softplus(x))
+        positive = t if pos_weight is None else MultiplyOrZero(t, pos_weight)
+        value = MultiplyOrZero(positive, softplus(-x)) + MultiplyOrZero(1 - t, softplus(x))
         return Terms(value, (1 - t) * sigmoid(x) - positive * sigmoid(-x), mask)
 
 

@@ -42,7 +42,7 @@ class Center(Loss, Stateful):
 
     def _terms(self, prediction: Node, labels: Node, centers: Node) -> Terms:
         offset = _offset(prediction, CheckedRows(labels, centers, "label"), centers)
-        count = constant(prediction._sizes[0], self.dtype)
+        count = constant(prediction.known_shape[0], self.dtype)
         return Terms(self.scale / 2 * square(offset), self.scale * offset, divisor=count)
 
     @property
@@ -71,9 +71,9 @@ class CenterPull(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def _expand(self, features: Node, rows: Node, centers: Node) -> Node:
+    def expand(self, features: Node, rows: Node, centers: Node) -> Node:
         # Each class is counted at its first sample, so that absent classes cost nothing.
-        count, first = features._sizes[0], FirstEqual(rows)
+        count, first = features.known_shape[0], FirstEqual(rows)
         members = ScatterAdd(broadcast_to(constant(1, self.dtype), (count, 1)), first, count)
         pulls = _offset(features, rows, centers) * (self.alpha / (1 + take_rows(members, first)))
         # A float16 center would round each small pull away, so there the first sample carries the whole class's.

@@ -6,7 +6,7 @@ from minigraph.graph.errors import ShapeError, check_integer, check_number
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.broadcast import ones_like
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Gradient
@@ -14,7 +14,7 @@ from minigraph.ops.gather import Gather, as_indices
 from minigraph.ops.logic import equal, where
 from minigraph.ops.losses.base import Loss, Terms, left_out
 from minigraph.ops.size import count_along
-from minigraph.ops.softmax import BelowPeak, Exponentials
+from minigraph.ops.softmax import Exponentials, MinusMax
 from minigraph.ops.transcendental import exp, log1p
 from minigraph.ops.views import expand_dims
 
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     own_weight: Node | None  # of each row's label
 
     def weighted(self, x: Node) -> Node:
-        return x if self.own_weight is None else Weigh(self.own_weight, x)
+        return x if self.own_weight is None else MultiplyOrZero(self.own_weight, x)
 
 
 class ClassLoss(Loss):
@@ -51,7 +51,7 @@ class ClassLoss(Loss):
         return same_shape(shapes["labels"], replaced(shape, self.axis), what)
 
     def _terms(self, prediction: Node, labels: Node, weight: Node | None = None, mask: Node | None = None) -> Terms:
-        classes, rank = prediction._sizes[self.axis], len(prediction._sizes)
+        classes, rank = prediction.known_shape[self.axis], len(prediction.known_shape)
         skipped = equal(labels, self.ignore_index)
         if mask is not None:
             skipped = skipped | equal(mask, 0)
@@ -85,7 +85,7 @@ class AtLabel:
     def __init__(self, rows: Rows, axis: int) -> None:
         logits = left_out(rows.prediction, rows.mask)
         self.parts = parts = Exponentials.of(logits, axis)
-        own_shifted = BelowPeak(where(rows.is_label, logits, 0).sum(axis, keepdims=True), parts.peak)
+        own_shifted = MinusMax(where(rows.is_label, logits, 0).sum(axis, keepdims=True), parts.largest)
         own, others = exp(own_shifted), where(rows.is_label, 0, parts.values).sum(axis, keepdims=True)
         share = 1 / (own + others)
         self.log_total = log1p(others + (own - 1))
@@ -107,12 +107,14 @@ class SparseSoftmaxCrossEntropy(ClassLoss):
         if self.smoothing == 0:
             return value, slope
         # That share of the target is spread evenly, and each class's part carries that class's weight.
-        classes = constant(rows.prediction._sizes[self.axis], self.dtype)
+        classes = constant(rows.prediction.known_shape[self.axis], self.dtype)
         spread = self.smoothing / classes * (1 if rows.weight is None else rows.weight)
         spread_total = self.smoothing if rows.weight is None else spread.sum()
-        spread_value = at.log_total * spread_total - Weigh(spread, at.parts.shifted).sum(self.axis, keepdims=True)
+        spread_value = at.log_total * spread_total - MultiplyOrZero(spread, at.parts.shifted).sum(
+            self.axis, keepdims=True
+        )
         kept = 1 - self.smoothing
-        return Weigh(kept, value) + spread_value, kept * slope + (at.softmax * spread_total - spread)
+        return MultiplyOrZero(kept, value) + spread_value, kept * slope + (at.softmax * spread_total - spread)
 
 
 def nll(

@@ -5,7 +5,7 @@ from typing import Any
 from minigraph.graph.errors import ShapeError, check_integer
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, replaced
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.logic import equal, where
 from minigraph.ops.losses.base import Loss, Terms, left_out
 from minigraph.ops.softmax import Exponentials, cross_entropy_slope
@@ -37,7 +37,7 @@ class DistributionLoss(Loss):
 
     def _expected(self, x: Node, target: Node) -> Node:
         """Σ t·x over the classes, to which a class with t = 0 adds nothing even if x is infinite."""
-        return Weigh(target, x).sum(self.axis, keepdims=True)
+        return MultiplyOrZero(target, x).sum(self.axis, keepdims=True)
 
 
 class SoftmaxCrossEntropy(DistributionLoss):

@@ -9,7 +9,7 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, check_rank, same_shape
 from minigraph.ops.activations import sigmoid, softplus
-from minigraph.ops.arithmetic import Weigh, maximum, square
+from minigraph.ops.arithmetic import MultiplyOrZero, maximum, square
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.gather import as_indices
 from minigraph.ops.logic import equal, where
@@ -51,7 +51,7 @@ class SigmoidFocal(Loss):
         return same_shape(shapes["labels"], anchors, "the labels and the logits' (N, A, H, W)")
 
     def _terms(self, prediction: Node, labels: Node, num_positives: Node | None = None) -> Terms:
-        batch, anchors, height, width = labels._sizes
+        batch, anchors, height, width = labels.known_shape
         labels = checked_indices(labels, -1, self.classes + 1, "label")
         positives = (labels > 0).astype(self.dtype).sum() if num_positives is None else num_positives.reshape(())
         labels = labels.reshape(batch, anchors, 1, height, width)
@@ -64,8 +64,8 @@ class SigmoidFocal(Loss):
         p, q, minus_log_p = sigmoid(z), sigmoid(-z), softplus(-z)
         own, other = (constant(self.scale * share, self.dtype) for share in (self.alpha, 1 - self.alpha))
         focus = _focus(q, -softplus(z), self.gamma)
-        value = Weigh(where(is_own, own, other), focus * minus_log_p)
-        slope = where(is_own, -own, other) * focus * (q + self.gamma * Weigh(p, minus_log_p))
+        value = MultiplyOrZero(where(is_own, own, other), focus * minus_log_p)
+        slope = where(is_own, -own, other) * focus * (q + self.gamma * MultiplyOrZero(p, minus_log_p))
         return Terms(value, slope, counts, divisor=positives)
 
     def _over(self, total: Node, divisor: Node) -> Node:
@@ -83,14 +83,16 @@ class BinaryFocal(Loss):
     def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
         x, t = left_out(prediction, mask), left_out(target, mask)
         p, not_p = sigmoid(x), sigmoid(-x)
-        entropy = Weigh(t, softplus(-x)) + Weigh(1 - t, softplus(x))
+        entropy = MultiplyOrZero(t, softplus(-x)) + MultiplyOrZero(1 - t, softplus(x))
         q = t * not_p + (1 - t) * p  # 1 − pₜ
         q_slope = (1 - 2 * t) * p * not_p
         balance = 1 if self.alpha is None else self.alpha * t + (1 - self.alpha) * (1 - t)
         focus = balance * _focus(q, log(q), self.gamma)
         # The slope of q^gamma is written with q'/q, which stays within [−1, 1] as q goes to 0.
-        through_focus = self.gamma * Weigh(where(q > 0, q_slope / q, 0), entropy)
-        return Terms(Weigh(focus, entropy), Weigh(focus, (1 - t) * p - t * not_p + through_focus), mask)
+        through_focus = self.gamma * MultiplyOrZero(where(q > 0, q_slope / q, 0), entropy)
+        return Terms(
+            MultiplyOrZero(focus, entropy), MultiplyOrZero(focus, (1 - t) * p - t * not_p + through_focus), mask
+        )
 
 
 class SoftmaxFocal(ClassLoss):
@@ -103,8 +105,8 @@ class SoftmaxFocal(ClassLoss):
     def _row_terms(self, rows: Rows) -> tuple[Node, Node]:
         at = AtLabel(rows, self.axis)
         focus = rows.weighted(_focus(at.q, log(at.q), self.gamma))
-        through_focus = self.gamma * where(at.q > 0, Weigh(at.p, at.minus_log_p) / at.q, 0)
-        return Weigh(focus, at.minus_log_p), focus * (1 + through_focus) * at.slope
+        through_focus = self.gamma * where(at.q > 0, MultiplyOrZero(at.p, at.minus_log_p) / at.q, 0)
+        return MultiplyOrZero(focus, at.minus_log_p), focus * (1 + through_focus) * at.slope
 
 
 def sigmoid_focal(

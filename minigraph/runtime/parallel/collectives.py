@@ -8,7 +8,7 @@ from typing import Any
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.limits import byte_count
-from minigraph.graph.node import Builtin, Node, Op, standing_for
+from minigraph.graph.node import Node, Op, PureOp, standing_for
 from minigraph.graph.origin import building
 from minigraph.graph.shapes import Shape, Varying
 from minigraph.graph.traversal import operands, topological_order
@@ -36,10 +36,10 @@ class JoinRanks(Marker):
         return (Varying(total, ("joined", self._serial)) if total > 1 else total, *input_shapes[0][1:])
 
 
-class Collective(Builtin):
+class Collective(PureOp):
     """Runs between two segments of a plan. Inputs after the first only make it wait for them."""
 
-    _is_pure = False
+    is_pure = False
 
     def __init__(self, ranks: Ranks, cuda_aware: bool, *inputs: Node) -> None:
         super().__init__(*inputs)
@@ -58,7 +58,7 @@ class Allreduce(Collective):
 class Allgather(Collective):
     def __init__(self, joined: JoinRanks, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.sizes, self.counts = joined._sizes, joined.counts
+        self.sizes, self.counts = joined.known_shape, joined.counts
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return self.sizes
@@ -94,7 +94,7 @@ def connect(results: list[Node], updates: list[Node], ranks: Ranks, cuda_aware: 
     copies: dict[Node, Node] = {}
     whole: Node
     before: list[Node] = []  # one number of the last collective
-    for node in topological_order([*(x[0] for x in buckets), *outputs], lambda x: needs.get(x, x._operands)):
+    for node in topological_order([*(x[0] for x in buckets), *outputs], lambda x: needs.get(x, x.value_inputs)):
         if node in bucket_of and node not in copies:
             bucket = bucket_of[node]
             with building(standing_for(node)):
@@ -106,10 +106,10 @@ def connect(results: list[Node], updates: list[Node], ranks: Ranks, cuda_aware: 
                     copies.update(zip(bucket, _cut_up(whole, bucket)))
                 before = [_corner(whole)]
         elif node not in copies:
-            copies[node] = node._with_inputs([copies.get(x, x) for x in node.inputs]) if isinstance(node, Op) else node
+            copies[node] = node.with_inputs([copies.get(x, x) for x in node.inputs]) if isinstance(node, Op) else node
     results, updates = [copies[x] for x in results], [copies[x] for x in updates]
     # A user's op may raise on one rank only, even if it comes after the last sum.
-    users_ops = [x for x in topological_order(updates, operands) if isinstance(x, Op) and not isinstance(x, Builtin)]
+    users_ops = [x for x in topological_order(updates, operands) if isinstance(x, Op) and not isinstance(x, PureOp)]
     return [*results, Gate(ranks, cuda_aware, *before, *map(_corner, results + users_ops)), *updates]
 
 
@@ -121,7 +121,7 @@ def _buckets(order: list[Node]) -> list[list[Node]]:
         crosses = isinstance(node, (SumOverRanks, JoinRanks))
         if crosses:
             due[-later[node], node.dtype.name].append(node)
-        for source in node._operands:
+        for source in node.value_inputs:
             later[source] = max(later[source], later[node] + crosses)
     buckets: list[list[Node]] = []
     for _, nodes in sorted(due.items()):
@@ -136,12 +136,12 @@ def _buckets(order: list[Node]) -> list[list[Node]]:
 
 
 def _cut_up(flat: Node, like: list[Node]) -> list[Node]:
-    counts = [math.prod(node._sizes) for node in like]
+    counts = [math.prod(node.known_shape) for node in like]
     starts = itertools.accumulate(counts, initial=0)
     return [Slice(flat, Region((a,), (1,), (n,))).reshape(x.shape) for x, a, n in zip(like, starts, counts)]
 
 
 def _corner(x: Node) -> Node:
     """One element, which is enough to wait for."""
-    rank = len(x._sizes)
-    return x if 0 in x._sizes else Slice(x, Region((0,) * rank, (1,) * rank, (1,) * rank))
+    rank = len(x.known_shape)
+    return x if 0 in x.known_shape else Slice(x, Region((0,) * rank, (1,) * rank, (1,) * rank))

@@ -14,7 +14,7 @@ from minigraph.graph.node import Node, Op, describe, standing_for, users_node
 from minigraph.graph.origin import building
 from minigraph.graph.shapes import Varying
 from minigraph.graph.traversal import topological_order
-from minigraph.ops.arithmetic import Weigh
+from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.composite import Gradient
 from minigraph.ops.dropout import Dropout
 from minigraph.ops.elementwise import widen
@@ -36,10 +36,10 @@ class ShardRewriter:
 
     def __init__(self, shards: Sequence[Node], on_ranks: Sequence[Mapping[Node, Node]], rank: int) -> None:
         self.shards, self.on_ranks, self.rank = shards, on_ranks, rank
-        have_data = [all(sized[x]._sizes[0] for x in shards) for sized in on_ranks]
+        have_data = [all(sized[x].known_shape[0] for x in shards) for sized in on_ranks]
         have_data = have_data if any(have_data) else [True] * len(on_ranks)
         self.has_data, self.share = have_data[rank], have_data[rank] / sum(have_data)
-        self.is_idle = not self.has_data and not any(on_ranks[rank][x]._sizes[0] for x in shards)
+        self.is_idle = not self.has_data and not any(on_ranks[rank][x].known_shape[0] for x in shards)
         self.local: dict[Node, Node] = {}  # what the reverse sweep goes on from
         self.shared: dict[Node, Node] = {}  # what all else sees: for a variable's gradient, the sum
         self.sharded = set(shards)  # nodes whose values differ between ranks
@@ -58,27 +58,27 @@ class ShardRewriter:
             inputs = [(self.local if is_backward else self.shared)[x] for x in node.inputs]
             if node.forward_node in self.written_shares:
                 raise GradientError(f"{describe(node)}: a gradient by a variable cannot be differentiated across ranks")
-            if node._is_training_seed or (is_backward and not self.shared_out.isdisjoint(node._operands)):
+            if node._is_training_seed or (is_backward and not self.shared_out.isdisjoint(node.value_inputs)):
                 self.shared_out.add(node)
                 self.written_shares.add(users_node(node))
-            if any(x in self.from_whole_loss and not x._is_variable_gradient for x in node._operands):
+            if any(x in self.from_whole_loss and not x._is_variable_gradient for x in node.value_inputs):
                 self.from_whole_loss.add(node)
             if any(x in self.sharded and not x._is_variable_gradient for x in node.inputs):
                 self.sharded.add(node)
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
                 if node._is_training_seed and node not in self.from_whole_loss and not self._is_per_sample(node):
-                    copy = Weigh(self.share, copy)
+                    copy = MultiplyOrZero(self.share, copy)
                 self.local[node] = self.shared[node] = copy
                 if node._is_variable_gradient:  # an idle rank's part is 0, even if a mean of nothing made it NaN
-                    self.shared[node] = total(Weigh(not self.is_idle, copy))
+                    self.shared[node] = total(MultiplyOrZero(not self.is_idle, copy))
         return [self._reported(node) for node in outputs]
 
     def _is_per_sample(self, node: Node) -> bool:
         """Whether a node's first axis is the batch, or a multiple of it that varies with it."""
 
         def lengths(x: Node) -> list[int]:
-            return [size for sized in self.on_ranks for size in sized[x]._sizes[:1]]
+            return [size for sized in self.on_ranks for size in sized[x].known_shape[:1]]
 
         follows = any(isinstance(size, Varying) for size in lengths(node)) or lengths(node) in map(lengths, self.shards)
         return follows and node in self.sharded
@@ -93,7 +93,7 @@ class ShardRewriter:
         return self.shared[node]
 
     def _averaged(self, x: Node) -> Node:
-        return total(Weigh(self.share, widen(x))).astype(x.dtype) if is_float(x.dtype) else x
+        return total(MultiplyOrZero(self.share, widen(x))).astype(x.dtype) if is_float(x.dtype) else x
 
     def _across_ranks(self, node: Op, inputs: list[Node]) -> Node:
         subject = node  # the op that this node is, or is some derivative of
@@ -101,9 +101,9 @@ class ShardRewriter:
             subject = subject.op
         if isinstance(node, WholeBatch):
             self.sharded.discard(node)
-            return JoinRanks(inputs[0], [sized[node]._sizes[0] for sized in self.on_ranks])
+            return JoinRanks(inputs[0], [sized[node].known_shape[0] for sized in self.on_ranks])
         if isinstance(node, Assign) and node in self.sharded:
-            return node._with_inputs([self._averaged_state(node, inputs[0]), inputs[1]])
+            return node.with_inputs([self._averaged_state(node, inputs[0]), inputs[1]])
         if isinstance(node, RunningMoment) and node.inputs[1] in self.sharded:
             self.sharded.discard(node)
             return self._statistics(node.inputs[1]).moved(inputs[0], node.which, node.momentum)
@@ -116,7 +116,7 @@ class ShardRewriter:
             count = len(subject.inputs)
             if not self.sharded.isdisjoint(node.inputs[:count]):
                 return self._loss(_first_order(node, subject), subject, inputs)
-        return node._with_inputs(inputs)
+        return node.with_inputs(inputs)
 
     def _averaged_state(self, node: Assign, value: Node) -> Node:
         if not is_float(value.dtype):
@@ -124,12 +124,14 @@ class ShardRewriter:
         return self._averaged(value)
 
     def _elements_before(self, x: Node) -> int:
-        count = sum(int(math.prod(sized[x]._sizes)) for sized in self.on_ranks[: self.rank])
+        count = sum(int(math.prod(sized[x].known_shape)) for sized in self.on_ranks[: self.rank])
         return Varying(count, ("before", x._serial))
 
     def _statistics(self, x: Node) -> BatchStatistics:
         if x not in self.statistics:
-            count = sum(int(math.prod(sized[x]._sizes)) for sized in self.on_ranks) // self.shared[x]._sizes[1]
+            count = (
+                sum(int(math.prod(sized[x].known_shape)) for sized in self.on_ranks) // self.shared[x].known_shape[1]
+            )
             self.statistics[x] = BatchStatistics(self.shared[x], Varying(count, ("samples", x._serial)))
         return self.statistics[x]
 
@@ -140,8 +142,8 @@ class ShardRewriter:
         return statistics.normalized(op, inputs[1], inputs[2])
 
     def _loss(self, node: Op, loss: Loss, inputs: list[Node]) -> Node:
-        own = loss._with_inputs(inputs[: len(loss.inputs)])
-        summed = own._with_inputs(own.inputs)
+        own = loss.with_inputs(inputs[: len(loss.inputs)])
+        summed = own.with_inputs(own.inputs)
         summed.reduction = "sum"
         if not isinstance(node, Gradient):
             self.sharded.discard(node)
@@ -151,7 +153,7 @@ class ShardRewriter:
         self.from_whole_loss.add(node)
         upstream = inputs[-1]
         if node.inputs[-1] in self.shared_out:  # this rank's terms are part of every rank's output
-            upstream = total(Weigh(self.has_data, upstream))
+            upstream = total(MultiplyOrZero(self.has_data, upstream))
         return Gradient(summed, node.index, self._divided(upstream, own, node))
 
     def _divided(self, x: Node, loss: Loss, node: Op) -> Node:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from minigraph.graph.device import Device
 from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import Constant, Placeholder
-from minigraph.graph.node import Builtin, Node, describe, is_ours
+from minigraph.graph.node import Node, PureOp, describe, is_ours
 from minigraph.graph.variable import Variable
 from minigraph.native.library import share_cores
 from minigraph.runtime.cursors import Batches
@@ -43,7 +43,7 @@ def _outline(node: Node, numbers: dict[Node, int]) -> str:
         details = node.full_name, node.shape
     elif isinstance(node, Placeholder):
         details = node.full_name, node.shape and node.shape[1:]
-    elif isinstance(node, Builtin) and is_ours(node):
+    elif isinstance(node, PureOp) and is_ours(node):
         details = {name: x for name, x in node._settings().items() if isinstance(x, (float, str))} or ""
     kind = "constant" if isinstance(node, Constant) else type(node).__name__
     return f"{kind} {node.dtype} {details} of nodes {[numbers[x] for x in node.inputs]}"

@@ -22,7 +22,7 @@ class BatchStatistics:
         return SumOverRanks(widen(sums)) / maximum(self.count, 1)
 
     def normalized(self, op: BatchNorm, scale: Node, bias: Node) -> BatchNorm:
-        return op._with_inputs([self.x, scale, bias, self.mean, self.variance, constant(False)])
+        return op.with_inputs([self.x, scale, bias, self.mean, self.variance, constant(False)])
 
     def gradient(self, op: BatchNorm, index: int, scale: Node, bias: Node, output_grad: Node) -> Node:
         fixed = self.normalized(op, scale, bias)

@@ -13,10 +13,10 @@ from minigraph.runtime.backends import Program
 from minigraph.runtime.parallel.collectives import connect
 from minigraph.runtime.parallel.exact import ShardRewriter
 from minigraph.runtime.parallel.ranks import Ranks
-from minigraph.runtime.step import Step, remember
+from minigraph.runtime.step import PreparedStep, remember
 
 
-class ParallelStep(Step):
+class ParallelStep(PreparedStep):
     """The ranks first tell each other their feeds' shapes. Each then knows every shape on every rank."""
 
     def __init__(self, ranks: Ranks, cuda_aware: bool, *arguments: Any) -> None:
@@ -47,7 +47,7 @@ class ParallelStep(Step):
             if len(set(on_ranks)) > 1:  # the ranks' weights would drift apart
                 raise OptionError(
                     f"{describe(node)} differs between the ranks: {list(on_ranks)}. "
-                    "Step a scheduler on every rank, and with the same value"
+                    "PreparedStep a scheduler on every rank, and with the same value"
                 )
         if everyones not in self.by_all_shapes:
             sized = {each: self._with_shapes(each) for each in set(everyones)}

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from minigraph.autodiff import gradients
-from minigraph.calculus import Jacobian, jacobian
 from minigraph.graph.dtypes import FLOAT64, Array, is_float
 from minigraph.graph.errors import GradientError, check_integer
 from minigraph.graph.leaves import Constant, Placeholder
@@ -18,6 +16,8 @@ from minigraph.ops.broadcast import Fill
 from minigraph.ops.elementwise import Cast
 from minigraph.ops.gather import OneHot
 from minigraph.runtime.executor import evaluate
+from minigraph.transforms.calculus import Jacobian, jacobian
+from minigraph.transforms.reverse import gradients
 
 TOLERANCE = 1e-5
 STEPS = (1e-5, 1e-7, 1e-3)  # one that crosses a kink is too long, and one that drowns in rounding too short
@@ -31,7 +31,7 @@ def in_float64(output: Node, nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
         if isinstance(node, Jacobian):  # it holds a backward graph, which must be built anew
             copy = jacobian(copies[node.inputs[1]], copies[node.inputs[0]])
         elif isinstance(node, Op):
-            copy = node._with_inputs([copies[x] for x in node.inputs])
+            copy = node.with_inputs([copies[x] for x in node.inputs])
             if isinstance(copy, (Cast, Fill, OneHot)) and is_float(copy.dtype):
                 copy.target = copy.dtype = FLOAT64
         else:

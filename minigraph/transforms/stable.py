@@ -73,7 +73,7 @@ def _before_moves(x: Node) -> tuple[Node, list[Op]]:
 
 def _moved(x: Node, moves: list[Op]) -> Node:
     for move in reversed(moves):
-        x = move._with_inputs([x, *move.inputs[1:]])
+        x = move.with_inputs([x, *move.inputs[1:]])
     return x
 
 

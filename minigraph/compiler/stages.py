@@ -1,4 +1,4 @@
-"""Turning scheduled groups of nodes into the steps of a plan."""
+"""Turning scheduled groups of nodes into the stages of a plan."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from minigraph.compiler.c_text import number_text
 from minigraph.compiler.fusion import Group, Schedule, Space, is_total, loop_sizes, trimmed
 from minigraph.compiler.kernel import Access, Kernel, Level, Output, Value
 from minigraph.compiler.layouts import Strided, base_of, collapse, layout_of, stretched
-from minigraph.compiler.plan import Buffer, Call, Plan, PlannedCheck, Step, Tensor
+from minigraph.compiler.plan import Buffer, Call, Plan, PlannedCheck, Stage, Tensor
 from minigraph.graph.dtypes import Dtype
 from minigraph.graph.leaves import Constant, literal
 from minigraph.graph.node import Node, Op
@@ -36,10 +36,10 @@ class _Buffers(dict[Node, Buffer]):
         return self[node]
 
     def tensor(self, node: Node) -> Tensor:
-        return Tensor(self[base_of(node)], node._sizes, *layout_of(node))
+        return Tensor(self[base_of(node)], node.known_shape, *layout_of(node))
 
 
-def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
+def build_stages(outputs: Sequence[Node], schedule: Schedule) -> Plan:
     buffers = _Buffers()
     results = [buffers.tensor(node) for node in outputs if not isinstance(node, Update)]
     for result in results:
@@ -47,7 +47,7 @@ def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
     for node in (group.nodes[0] for group in reversed(schedule.groups)):
         if isinstance(node, AddProduct):
             buffers[node.inputs[2]] = buffers[node]
-    steps: list[Step] = []
+    stages: list[Stage] = []
     checks: list[PlannedCheck] = []
     for group in schedule.groups:
         node = group.nodes[0]
@@ -56,14 +56,14 @@ def build_steps(outputs: Sequence[Node], schedule: Schedule) -> Plan:
                 checks.append(PlannedCheck(check, [buffers.tensor(x) for x in check.inputs]))
         if group.space is not None:
             if 0 not in group.space.sizes:
-                steps.append(_fused_kernel(group, group.space, schedule, buffers))
+                stages.append(_fused_kernel(group, group.space, schedule, buffers))
         elif isinstance(node, Assemble):
-            steps += _assembly(node, buffers)
+            stages += _assembly(node, buffers)
         elif not isinstance(node, Strided):
             written = node.variable if isinstance(node, Update) else node
-            read = node._operands[:2] if isinstance(node, AddProduct) else node._operands
-            steps.append(Call([node], [buffers.tensor(x) for x in read], [buffers.tensor(written)]))
-    return Plan(steps, list(dict.fromkeys(buffers.values())), results, checks)
+            read = node.value_inputs[:2] if isinstance(node, AddProduct) else node.value_inputs
+            stages.append(Call([node], [buffers.tensor(x) for x in read], [buffers.tensor(written)]))
+    return Plan(stages, list(dict.fromkeys(buffers.values())), results, checks)
 
 
 class _KernelBuilder:
@@ -81,7 +81,9 @@ class _KernelBuilder:
 
     def add(self, value: Value) -> Value:
         value.name = f"v{len(self.kernel.values)}"
-        value.stage = max((argument.stage for argument in value.arguments), default=0) + (value.kind == "reduce")
+        value.passes_before = max((argument.passes_before for argument in value.arguments), default=0) + (
+            value.kind == "reduce"
+        )
         if value.kind != "reduce":
             value.level = max([value.level, *(argument.level for argument in value.arguments)])
         self.kernel.values.append(value)
@@ -102,7 +104,7 @@ class _KernelBuilder:
         return self.add(value)
 
     def counter(self, iota: Iota) -> Value:
-        access = self.access(None, iota._sizes, c_strides(iota._sizes))
+        access = self.access(None, iota.known_shape, c_strides(iota.known_shape))
         return self.add(Value("", iota.dtype, "load", access.level, access=access))
 
     def level_of(self, sizes: Sizes) -> Level:
@@ -142,13 +144,15 @@ def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buff
             return build.counter(node)
         if isinstance(node, Gather):
             return build.load(buffers.tensor(node.inputs[0]), operand(node.inputs[1]), node.axis)
-        arguments = [operand(x) for x in node._operands]
-        if isinstance(node, BroadcastTo) or (isinstance(node, Reduce) and loop_sizes(node) == trimmed(node._sizes)):
+        arguments = [operand(x) for x in node.value_inputs]
+        if isinstance(node, BroadcastTo) or (
+            isinstance(node, Reduce) and loop_sizes(node) == trimmed(node.known_shape)
+        ):
             return arguments[0]
         if isinstance(node, Reduce):
             return build.add(Value("", node.dtype, "reduce", Level.ROW, arguments, node.combine))
         assert isinstance(node, Elementwise)
-        return build.formula(node.kernel, node.dtype, arguments, node._is_cheap)
+        return build.formula(node.kernel, node.dtype, arguments, node.is_cheap)
 
     for node in group.nodes:
         level = build.level_of(loop_sizes(node))

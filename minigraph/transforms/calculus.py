@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from minigraph.autodiff import gradients
 from minigraph.graph.errors import OptionError
 from minigraph.graph.node import Node, Op
 from minigraph.graph.shapes import Shape
 from minigraph.graph.traversal import rewrite, topological_order
-from minigraph.ops.arithmetic import Add, Weigh
+from minigraph.ops.arithmetic import Add, MultiplyOrZero
 from minigraph.ops.broadcast import SameShape, ones_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import astype
 from minigraph.ops.joining import stack
 from minigraph.ops.logic import equal
 from minigraph.ops.size import Iota
+from minigraph.transforms.reverse import gradients
 
 
 def jvp(output: Node, nodes: Iterable[Node], tangents: Iterable[Any]) -> Node:
@@ -47,7 +47,7 @@ def hessian(output: Node, node: Node) -> Node:
 
 
 def _dot(gradient: Node, vector: Any) -> Node:
-    return Weigh(SameShape(astype(vector, gradient.dtype), gradient), gradient).sum()
+    return MultiplyOrZero(SameShape(astype(vector, gradient.dtype), gradient), gradient).sum()
 
 
 class Jacobian(Composite):
@@ -66,9 +66,9 @@ class Jacobian(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return (*input_shapes[1], *input_shapes[0])
 
-    def _expand(self, node: Node, output: Node, *borders: Node) -> Node:
+    def expand(self, node: Node, output: Node, *borders: Node) -> Node:
         rows = []
-        for position in range(math.prod(output._sizes)):
-            one_hot = equal(Iota(output._sizes), position).astype(output.dtype)
+        for position in range(math.prod(output.known_shape)):
+            one_hot = equal(Iota(output.known_shape), position).astype(output.dtype)
             rows += rewrite([self.row], lambda each: None, {**dict(zip(self.borders, borders)), self.seed: one_hot})
-        return stack(rows).reshape(*output._sizes, *node._sizes) if output._sizes else rows[0]
+        return stack(rows).reshape(*output.known_shape, *node.known_shape) if output.known_shape else rows[0]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError, check_choice
 from minigraph.graph.leaves import Placeholder
-from minigraph.graph.node import Builtin, Node, Op, describe, is_ours, users_node
+from minigraph.graph.node import Node, Op, PureOp, describe, is_ours, users_node
 from minigraph.graph.origin import Origin, building
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.arithmetic import Add
@@ -18,8 +18,8 @@ from minigraph.ops.gather import Embedding
 from minigraph.ops.logic import Not, Or, Where, where
 from minigraph.ops.markers import After
 from minigraph.ops.matmul import Matmul
-from minigraph.ops.stable import stable_form
 from minigraph.ops.state import TrainOp
+from minigraph.transforms.stable import stable_form
 
 
 class Contribution(NamedTuple):
@@ -139,7 +139,7 @@ def _apply_rule(op: Op, output_grad: Node) -> list[Node | None]:
     if not fits or not all(each is None or isinstance(each, Node) for each in local):
         expected = f"a list with a node or None for each of its {len(op.inputs)} inputs"
         raise GradientError(f"the gradient of {describe(op)} must be {expected}, but is {local!r}")
-    if not isinstance(op, Builtin):
+    if not isinstance(op, PureOp):
         _wait_for_forward(op, [node for node in local if node is not None])
     return local
 
@@ -147,7 +147,7 @@ def _apply_rule(op: Op, output_grad: Node) -> list[Node | None]:
 def _wait_for_forward(op: Op, local: list[Node]) -> None:
     """A user's gradient op may keep the forward op as an attribute, to read what its `compute` has saved."""
     for node in topological_order(local, lambda node: node.inputs if node._serial > op._serial else []):
-        if isinstance(node, Builtin) or not node.inputs or op in node.inputs or node.forward_node is not op:
+        if isinstance(node, PureOp) or not node.inputs or op in node.inputs or node.forward_node is not op:
             continue
         if any(attribute is op for attribute in vars(node).values()):
             node.inputs[0] = After(node.inputs[0], op)
@@ -187,8 +187,8 @@ def _may_be_stretched(op: Op, source: Node) -> bool:
     elif isinstance(op, Broadcast) and not isinstance(op, SameShape):
         shape, partners = source.shape, [op.shape]
     elif isinstance(op, Matmul) and all(x.shape is not None for x in op.inputs):
-        shape, partners = source._sizes[:-2], [x._sizes[:-2] for x in op.inputs if x is not source]
-        if len(source._sizes) == 1 or op.inputs[1].ndim == 2:
+        shape, partners = source.known_shape[:-2], [x.known_shape[:-2] for x in op.inputs if x is not source]
+        if len(source.known_shape) == 1 or op.inputs[1].ndim == 2:
             return False  # the rule has summed already
     else:
         return not is_ours(op)
