@@ -70,7 +70,7 @@ else:
         return sorted({*globals(), *__all__})
 
 
-Node._show = staticmethod(lambda node: _import_module("minigraph.viz.page").show_node(node))
+Node._show = staticmethod(lambda node: _import_module("minigraph.viz.page.html_file").show_node(node))
 
 __version__ = "0.1.0"
 

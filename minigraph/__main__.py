@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from minigraph.graph.errors import MinigraphError, OptionError
 from minigraph.graph.leaves import placeholder
 from minigraph.viz import explain
-from minigraph.viz.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, parse, parse_value
+from minigraph.viz.walkthrough.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, parse, parse_value
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

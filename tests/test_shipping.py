@@ -112,7 +112,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(clone, wheel):
     metadata = {name for name in names if ".dist-info/" in name}
     assert names - metadata == set(run("git", "ls-files", "minigraph", cwd=clone).split())
     assert {Path(name).suffix for name in names} >= {".c", ".h", ".cu", ".cuh", ".js", ".css", ".html", ".typed"}
-    assert "minigraph/viz/third_party/dagre/LICENSE" in names
+    assert "minigraph/viz/page/third_party/dagre/LICENSE" in names
     assert any(name.endswith("/LICENSE") for name in metadata)
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError
 from minigraph.graph.node import Node
-from minigraph.viz.documents import as_latex, as_markdown, as_text
 from minigraph.viz.files import suffix_of
-from minigraph.viz.page import in_frame, walkthrough_page
+from minigraph.viz.page.html_file import in_frame, walkthrough_page
 from minigraph.viz.subject import Feeds, as_nodes, checked_feeds
-from minigraph.viz.walkthrough import Step, Walk
+from minigraph.viz.walkthrough.documents import as_latex, as_markdown, as_text
+from minigraph.viz.walkthrough.steps import Step, Walk
 
 
 class Explanation:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from minigraph.graph.errors import OptionError, check_integer
-from minigraph.viz.dot import digraph_of
-from minigraph.viz.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit
-from minigraph.viz.mermaid import mermaid_of
-from minigraph.viz.page import graph_page
-from minigraph.viz.picture import Picture, picture_of
-from minigraph.viz.render import render
+from minigraph.viz.page.html_file import graph_page
+from minigraph.viz.pictures.dot import digraph_of
+from minigraph.viz.pictures.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit
+from minigraph.viz.pictures.mermaid import mermaid_of
+from minigraph.viz.pictures.picture import Picture, picture_of
+from minigraph.viz.pictures.render import render
 from minigraph.viz.subject import Feeds, Subject
 
 ROOM = 200  # boxes in a picture that is laid out, unless a depth asks for more

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import minigraph as mg
 from minigraph.__main__ import main
-from minigraph.viz.expression import MAX_DEPTH, MAX_LENGTH, parse, parse_value
+from minigraph.viz.walkthrough.expression import MAX_DEPTH, MAX_LENGTH, parse, parse_value
 
 NAMES = {name: mg.placeholder(name, (), "float64") for name in "xy"}
 FUZZ = settings(max_examples=300, deadline=None, derandomize=True, database=None)

@@ -90,7 +90,7 @@ def test_a_users_rule_is_printed_as_it_is_and_checked():
 
 def test_the_printed_numbers_add_up_to_what_is_claimed(monkeypatch):
     """Python's own precedence judges the parentheses."""
-    monkeypatch.setattr("minigraph.viz.notation.number_text", lambda number: f"{number:.15g}")
+    monkeypatch.setattr("minigraph.viz.walkthrough.notation.number_text", lambda number: f"{number:.15g}")
     x, y = mg.placeholder("x", (), "float64"), mg.placeholder("y", (), "float64")
     output = (x - (y - x)) / (x * y) - -(mg.square(-x) ** y) + mg.tanh(x / (y / x)) * mg.sqrt(y) + mg.cos(x - y) ** 3
     checked = 0

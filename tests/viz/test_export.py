@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import minigraph as mg
-from minigraph.viz import render
+from minigraph.viz.pictures import render
 from tests.viz.graphs import AWKWARD, mlp, named, unrolled
 
 SVG = "{http://www.w3.org/2000/svg}"

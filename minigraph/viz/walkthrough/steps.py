@@ -18,13 +18,13 @@ from minigraph.ops.composite import Gradient
 from minigraph.ops.losses.base import Loss
 from minigraph.transforms.reverse import Link, backward_of, gradients, sweep
 from minigraph.transforms.stable import stable_form
-from minigraph.viz import notation as n
-from minigraph.viz.differences import compare
-from minigraph.viz.formulas import Reading, name_nodes, spell, spell_out, summed_axes
-from minigraph.viz.notation import Formula
-from minigraph.viz.picture import kind_of, op_name
+from minigraph.viz.pictures.picture import kind_of, op_name
 from minigraph.viz.subject import Feeds, Probe
 from minigraph.viz.text import array_text, count_text, shape_text
+from minigraph.viz.walkthrough import notation as n
+from minigraph.viz.walkthrough.differences import compare
+from minigraph.viz.walkthrough.formulas import Reading, name_nodes, spell, spell_out, summed_axes
+from minigraph.viz.walkthrough.notation import Formula
 
 
 @dataclass(eq=False)

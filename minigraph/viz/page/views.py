@@ -11,12 +11,12 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, Op
 from minigraph.viz.arrays import heat_map, is_small, summary
-from minigraph.viz.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit, frame_title
-from minigraph.viz.formulas import spell
-from minigraph.viz.notation import Formula, symbol
-from minigraph.viz.picture import Frame, Picture, kind_of, op_name, picture_of
+from minigraph.viz.pictures.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit, frame_title
+from minigraph.viz.pictures.picture import Frame, Picture, kind_of, op_name, picture_of
 from minigraph.viz.text import brief_text, count_text, number_text, printable, range_text, shape_text
-from minigraph.viz.walkthrough import Step, Walk
+from minigraph.viz.walkthrough.formulas import spell
+from minigraph.viz.walkthrough.notation import Formula, symbol
+from minigraph.viz.walkthrough.steps import Step, Walk
 
 Json = dict[str, Any]
 ROOM = 40  # boxes when a page opens

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Hashable
 
-from minigraph.viz.picture import Arrow, Box, Frame, Picture
+from minigraph.viz.pictures.picture import Arrow, Box, Frame, Picture
 from minigraph.viz.text import count_text
 
 MIN_REPEATS = 4  # fewer equal blocks are drawn one by one

@@ -3,8 +3,8 @@
 import html
 from typing import Any
 
-from minigraph.viz.folding import folded_box, frame_title, visible_arrows
-from minigraph.viz.picture import Box, Frame, Picture
+from minigraph.viz.pictures.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.pictures.picture import Box, Frame, Picture
 
 FONT = "Helvetica"
 INK, FAINT, BACKWARD = "#1f2937", "#566172", "#b4480b"

@@ -9,9 +9,9 @@ import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.viz.arrays import heat_map, is_small, summary
-from minigraph.viz.notation import latex_matrix, latex_text
 from minigraph.viz.text import number_text
-from minigraph.viz.walkthrough import Step
+from minigraph.viz.walkthrough.notation import latex_matrix, latex_text
+from minigraph.viz.walkthrough.steps import Step
 
 PHASES = {"forward": "Forward pass", "backward": "Backward pass", "check": "Check"}
 SHADES = " ░▒▓█"

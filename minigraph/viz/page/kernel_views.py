@@ -5,9 +5,9 @@ from minigraph.compiler.profile import Profile, ProfileRow
 from minigraph.graph.node import Node, users_node
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.graph.variable import Variable
-from minigraph.viz.picture import Arrow, Box, Frame, Picture, kind_of, picture_of
+from minigraph.viz.page.views import View
+from minigraph.viz.pictures.picture import Arrow, Box, Frame, Picture, kind_of, picture_of
 from minigraph.viz.text import count_text, printable, shape_text
-from minigraph.viz.views import View
 
 _KINDS = {"kernel": "kernel", "library": "library call", "python": "Python call"}
 

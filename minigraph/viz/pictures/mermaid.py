@@ -2,8 +2,8 @@
 
 import re
 
-from minigraph.viz.folding import folded_box, frame_title, visible_arrows
-from minigraph.viz.picture import Frame, Picture
+from minigraph.viz.pictures.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.pictures.picture import Frame, Picture
 
 BRACKETS = {
     "input": ("[", "]"),

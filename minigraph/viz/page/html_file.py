@@ -12,11 +12,11 @@ from minigraph.graph.node import Node, Op
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill
 from minigraph.transforms.reverse import gradients
-from minigraph.viz.kernel_views import kernel_views
+from minigraph.viz.page.kernel_views import kernel_views
+from minigraph.viz.page.views import View, array_json, graph_view, link_partners, walkthrough_view
 from minigraph.viz.subject import Subject
 from minigraph.viz.text import printable
-from minigraph.viz.views import View, array_json, graph_view, link_partners, walkthrough_view
-from minigraph.viz.walkthrough import Step, Walk
+from minigraph.viz.walkthrough.steps import Step, Walk
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ["web/layout.js", "web/canvas.js", "web/panel.js", "web/main.js"]

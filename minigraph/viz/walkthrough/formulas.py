@@ -21,10 +21,10 @@ from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Size
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import Reshaping, Transpose
-from minigraph.viz import notation as n
-from minigraph.viz.notation import Formula
-from minigraph.viz.picture import op_name
+from minigraph.viz.pictures.picture import op_name
 from minigraph.viz.text import printable, shape_text
+from minigraph.viz.walkthrough import notation as n
+from minigraph.viz.walkthrough.notation import Formula
 
 SPELLED_OUT_OPS = 10
 LONGEST = 90  # characters; a longer part of a formula gets a name and a line of its own

@@ -1,0 +1,1 @@
+"""The interactive HTML page, which shows pictures and walkthroughs. Start with `html_file.py`."""
