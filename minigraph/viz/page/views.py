@@ -16,7 +16,7 @@ from minigraph.viz.pictures.picture import Frame, Picture, kind_of, op_name, pic
 from minigraph.viz.text import brief_text, count_text, number_text, printable, range_text, shape_text
 from minigraph.viz.walkthrough.formulas import spell
 from minigraph.viz.walkthrough.notation import Formula, symbol
-from minigraph.viz.walkthrough.steps import Step, Walk
+from minigraph.viz.walkthrough.steps import Step, Walk, awaits_more, large_arrays
 
 Json = dict[str, Any]
 ROOM = 40  # boxes when a page opens
@@ -112,11 +112,11 @@ def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node,
     for step in steps:
         entry: Json = {"phase": step.phase, "title": step.title, "node": view.id(step.node), "notes": step.notes}
         entry |= {"lines": [[label, formula.text] for label, formula in step.lines]}
-        entry |= {"arrays": [[name.text, array] for name, array in step._arrays.items()]}
+        entry |= {"arrays": [[name.text, array] for name, array in large_arrays(step).items()]}
         if step.target is not None:
             entry["target"] = view.id(step.target)
         if step.total is not None:  # "+ ?" stands for the contributions that are still to come
-            entry["gradient"] = brief_text(step.total) + " + ?" * bool(step._awaited)
+            entry["gradient"] = brief_text(step.total) + " + ?" * awaits_more(step)
         view.steps.append(entry)
     return view
 

@@ -11,7 +11,7 @@ from minigraph.graph.dtypes import Array
 from minigraph.viz.arrays import heat_map, is_small, summary
 from minigraph.viz.text import number_text
 from minigraph.viz.walkthrough.notation import latex_matrix, latex_text
-from minigraph.viz.walkthrough.steps import Step
+from minigraph.viz.walkthrough.steps import Step, large_arrays
 
 PHASES = {"forward": "Forward pass", "backward": "Backward pass", "check": "Check"}
 SHADES = " ░▒▓█"
@@ -24,7 +24,7 @@ def as_text(title: str, steps: Sequence[Step]) -> str:
         for number, step in numbered:
             lines.append(f"{number}. {step.title}")
             lines += [f"     {label:<12} {formula}" for label, formula in step.lines]
-            for name, array in step._arrays.items():
+            for name, array in large_arrays(step).items():
                 lines += [f"     {name}: {summary(array)}", *(f"       {row}" for row in _rows(array))]
             lines += [f"     {note}" for note in step.notes]
     return "\n".join(lines)
@@ -37,7 +37,7 @@ def as_markdown(title: str, steps: Sequence[Step]) -> str:
         blocks.append(f"## {heading}")
         for number, step in numbered:
             lines = [f"{label:<12} {formula}" for label, formula in step.lines]
-            for name, array in step._arrays.items():
+            for name, array in large_arrays(step).items():
                 lines += ["", f"{name}: {summary(array)}", *_rows(array)]
             body = "\n".join(lines)
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
@@ -61,7 +61,7 @@ def as_latex(title: str, steps: Sequence[Step]) -> str:
         for number, step in numbered:
             lines.append(rf"\subsubsection*{{{number}. {latex_text(step.title)}}}")
             lines += [rf"\formula{{{label}}}{{{formula.latex}}}" for label, formula in step.lines]
-            for name, array in step._arrays.items():
+            for name, array in large_arrays(step).items():
                 lines.append(rf"\formula{{}}{{{name.latex}\colon\ \text{{{latex_text(summary(array))}}}}}")
                 if array.size:
                     lines.append(rf"\formula{{}}{{{latex_matrix(array) if is_small(array) else _latex_heat(array)}}}")

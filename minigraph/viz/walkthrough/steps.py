@@ -47,6 +47,17 @@ class Step:
             self._arrays[name] = array
 
 
+# Users get steps, so what only the documents and the page need is a function here, and no attribute.
+def large_arrays(step: Step) -> dict[Formula, Array]:
+    """The arrays to show below the step's formulas, by name."""
+    return step._arrays
+
+
+def awaits_more(step: Step) -> bool:
+    """Whether the target's gradient still lacks a contribution."""
+    return step._awaited > 0
+
+
 class Walk:
     """Runs the graph as it was written, forwards and backwards, and keeps every value."""
 
