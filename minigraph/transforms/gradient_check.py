@@ -1,7 +1,7 @@
 """Comparing symbolic gradients with finite differences."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -70,9 +70,10 @@ def check_gradients(
         for node, nudge, gradient in zip(nodes, nudges, evaluate(checked, feeds)):
             direction = random.normal(size=gradient.shape)
             symbolic = float(np.sum(gradient * direction))
-            estimates = (_difference(scalar, feeds, nudge, direction, step) for step in STEPS)
-            if not any(abs(symbolic - slope) <= TOLERANCE * abs(symbolic) + noise for slope, noise in estimates):
-                numeric, _ = _difference(scalar, feeds, nudge, direction, STEPS[0])
+            # The scalar may be a small sum of terms near 1, and then has their rounding errors.
+            estimates = differences(partial(evaluate, scalar), feeds, nudge, [direction], hidden_size=1)
+            (numeric,), agrees = first_agreeing(estimates, np.array([symbolic]), TOLERANCE * abs(symbolic))
+            if not agrees:
                 raise GradientError(
                     f"derivative {level} of {describe(output)} by {describe(node)} is {symbolic:.8g} along a "
                     f"random direction, but finite differences give {numeric:.8g}"
@@ -80,8 +81,33 @@ def check_gradients(
     return True
 
 
-def _difference(scalar: Node, feeds: dict[Any, Any], nudge: Node, direction: Array, step: float) -> tuple[float, float]:
-    """The central difference, and how much of it may be rounding error."""
-    above, below = (float(evaluate(scalar, {**feeds, nudge: sign * step * direction})) for sign in (1, -1))
-    noise = 1e-15 * (1 + abs(above) + abs(below)) / step
-    return (above - below) / (2 * step), noise if np.isfinite(noise) else 0
+def differences(
+    compute: Callable[[Mapping[Any, Any]], Any],
+    feeds: Mapping[Any, Any],
+    nudge: Node,
+    directions: Sequence[Array],
+    hidden_size: float = 0,
+) -> Iterator[tuple[Array, Array]]:
+    """For each of STEPS, the central difference along each direction, and how much of it may be rounding error.
+
+    `compute` takes feeds, and its result is summed. `hidden_size` is that of terms which may have cancelled in it.
+    """
+    for step in STEPS:
+        slopes, noise = np.zeros((2, len(directions)))
+        for i, direction in enumerate(directions):
+            above, below = (compute({**feeds, nudge: sign * step * direction}) for sign in (1, -1))
+            with np.errstate(all="ignore"):
+                slopes[i] = np.sum(above - below) / (2 * step)
+                noise[i] = 1e-15 * (hidden_size + np.sum(abs(above) + abs(below))) / step
+        yield slopes, np.where(np.isfinite(noise), noise, 0)
+
+
+def first_agreeing(estimates: Iterable[tuple[Array, Array]], symbolic: Array, allowed: float) -> tuple[Array, bool]:
+    """The first slopes that are within `allowed` and their noise of `symbolic`, and True. Or the first, and False."""
+    attempts = []
+    for slopes, noise in estimates:
+        with np.errstate(all="ignore"):
+            if np.all(np.abs(symbolic - slopes) <= allowed + noise):
+                return slopes, True
+        attempts.append(slopes)
+    return attempts[0], False

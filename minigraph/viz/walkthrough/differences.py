@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import NumericsError
 from minigraph.graph.node import Node
-from minigraph.transforms.gradient_check import STEPS, in_float64
+from minigraph.transforms.gradient_check import differences, first_agreeing, in_float64
 from minigraph.viz.subject import Feeds, Probe
 
 EACH_ELEMENT = 12  # a larger gradient is compared along one random direction
@@ -29,13 +29,11 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
     largest = max(min(_largest(probe(at_rest)[0]), 1), *map(_largest, gradients))
     random = np.random.default_rng(0)
 
-    def slope(nudge: Node, direction: Array, step: float) -> tuple[float, float]:
-        """The central difference, and how much of it may be rounding error."""
+    def compute(nudged: Feeds) -> Array:
         try:
-            above, below = (probe({**at_rest, nudge: sign * step * direction})[0] for sign in (1, -1))
+            return probe(nudged)[0]
         except NumericsError:  # the step left the function's domain
-            return np.nan, 0
-        return float(np.sum(above - below)) / (2 * step), 1e-15 * float(np.sum(abs(above) + abs(below))) / step
+            return np.array(np.nan)
 
     def comparison(nudge: Node, gradient: Array) -> Comparison:
         projected = gradient.size > EACH_ELEMENT
@@ -50,16 +48,10 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
         # A gradient that should be 0 is left with the rounding errors of larger numbers.
         precision = float(np.finfo(gradient.dtype).eps)
         allowed = max(precision**0.5, 1e-6) * scale + precision * largest
-        attempts = []
-        for step in STEPS:
-            slopes = np.array([slope(nudge, direction, step) for direction in directions]).reshape(-1, 2)
-            numeric, noise = (column.reshape(symbolic.shape) for column in slopes.T)
-            error = np.abs(symbolic - numeric)
-            agrees = bool(np.all(np.isfinite(error) & (error <= allowed + noise)))
-            attempts.append(Comparison(symbolic, numeric, projected, agrees))
-            if agrees:
-                return attempts[-1]
-        return attempts[0]
+        if not np.isfinite(allowed):  # an infinite gradient would allow anything
+            allowed = 0
+        numeric, agrees = first_agreeing(differences(compute, at_rest, nudge, directions), symbolic.ravel(), allowed)
+        return Comparison(symbolic, numeric.reshape(symbolic.shape), projected, agrees)
 
     with np.errstate(all="ignore"):
         return [comparison(nudge, gradient) for nudge, gradient in zip(nudges, gradients)]
