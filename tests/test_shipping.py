@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CORE_TESTS = ["test_graph.py", "test_autodiff.py", "test_user_ops.py", "test_data.py"]  # fast, and free of PyTorch
+# Fast, and free of PyTorch.
+CORE_TESTS = ["graph/test_graph.py", "transforms/test_autodiff.py", "ops/test_user_ops.py", "training/test_data.py"]
 FIRST_USE = """
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What tests/test_emulator.py runs over the emulator: `run python -m tests.emulator.scenarios NAME ARGS...`.
+"""What tests/gpu/test_emulator.py runs over the emulator: `run python -m tests.emulator.scenarios NAME ARGS...`.
 
 Each scenario gets a process, as a fault spoils the context for good.
 """

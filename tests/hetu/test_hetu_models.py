@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minigraph as ht
-from tests.hetu_models import classifiers, recommender
+from tests.hetu.models import classifiers, recommender
 
 
 def fed_by_loaders(values, batch):

@@ -16,7 +16,7 @@ from tests.emulator import PROJECT, is_emulated
 
 def launch(folder, ranks, *arguments, **settings):
     mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "tests.parallel.job", *arguments]
+    command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "tests.runtime.parallel.job", *arguments]
     environment = os.environ | {"JOB_FOLDER": str(folder)} | settings
     return subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True, timeout=400)
 

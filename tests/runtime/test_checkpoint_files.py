@@ -39,7 +39,7 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 executor.save(sys.argv[1], "model")
 """
-    root = Path(__file__).parent.parent
+    root = Path(__file__).parents[2]
     return subprocess.run([sys.executable, "-B", "-c", code, folder], cwd=root, capture_output=True, text=True)
 
 

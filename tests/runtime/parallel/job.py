@@ -1,4 +1,4 @@
-"""Scenarios that every rank of an mpiexec job runs: `python -m tests.parallel.job NAME [numpy|compiled|gpu]`."""
+"""Scenarios for every rank of an mpiexec job: `python -m tests.runtime.parallel.job NAME [numpy|compiled|gpu]`."""
 
 import os
 import signal

@@ -10,9 +10,9 @@ from safetensors.numpy import load_file
 
 import minigraph as mg
 from minigraph import init, layers
-from tests.checkpoint_model import Model
+from tests.runtime.checkpoint_model import Model
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def on_numpy(nodes, **options):
@@ -39,7 +39,7 @@ def test_resuming_in_a_new_process_gives_the_same_bits(executor, backend, tmp_pa
     running.save(tmp_path, "early")
     losses = model.train(running, 9)  # into a third epoch
     resume = """
-from tests.checkpoint_model import Model
+from tests.runtime.checkpoint_model import Model
 model = Model()
 running = executor(model.groups)
 running.load(folder, "early")
