@@ -1,6 +1,7 @@
 """Tests that take `backend` or `executor` run on both CPU backends, or with `--device gpu` only on the GPU."""
 
 import functools
+import signal
 
 import pytest
 
@@ -41,3 +42,11 @@ def backend(request, monkeypatch):
 def executor(backend):
     """Executor's constructor, for the backend under test."""
     return functools.partial(mg.Executor, **({"ctx": mg.gpu(0)} if backend == "gpu" else {"backend": backend}))
+
+
+@pytest.fixture
+def ctrl_c_raises():
+    """SIGINT raises KeyboardInterrupt, even in a background job, which a shell starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

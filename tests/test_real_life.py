@@ -222,9 +222,8 @@ print(executor.backend, count.value)
 
 
 @pytest.fixture
-def interrupt():
+def interrupt(ctrl_c_raises):
     """Calls a function again and again until Ctrl-C comes."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     alarm = signal.signal(signal.SIGALRM, lambda *details: signal.raise_signal(signal.SIGINT))
 
     def repeat(function, seconds):
@@ -237,7 +236,6 @@ def interrupt():
     yield repeat
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, alarm)
-    signal.signal(signal.SIGINT, before)
 
 
 def counters():

@@ -83,6 +83,7 @@ def test_a_bad_label_moves_no_center_and_no_row(executor):
     assert (centers.value == 0).all()
 
 
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_between_launches_leaves_no_half_step(monkeypatch):
     model, launch = Mlp(), program.GpuProgram._launch
     steps = mg.Executor(model.nodes, GPU)
