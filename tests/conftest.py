@@ -3,6 +3,7 @@
 import functools
 import signal
 
+import numpy as np
 import pytest
 
 import minigraph as mg
@@ -50,3 +51,9 @@ def ctrl_c_raises():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def random():
+    """A generator for one test, so that its numbers do not depend on which tests ran before."""
+    return np.random.default_rng(0)

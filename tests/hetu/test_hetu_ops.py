@@ -9,12 +9,6 @@ import torch.nn.functional as F
 
 import minigraph as ht
 
-rng = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return rng.normal(size=shape)
-
 
 class Fixed:
     """An input that must get no gradient."""
@@ -23,9 +17,15 @@ class Fixed:
         self.values = np.asarray(values, np.float64)
 
 
-A, B, POSITIVE = normal(3, 4), normal(3, 4), rng.uniform(0.5, 2, (3, 4))
-PROBABILITY, SOFT = rng.uniform(0.1, 0.9, (3, 4)), Fixed(rng.dirichlet(np.ones(4), 3))
-CUBE, IMAGES, FILTERS = normal(2, 3, 4), normal(2, 2, 5, 4), normal(3, 2, 3, 2)
+def draw_inputs():
+    """The generator stays in here, so that no test can move it for another."""
+    random = np.random.default_rng(0)
+    shapes = [(3, 4), (3, 4), (2, 3, 4), (2, 5, 3), (2, 2, 5, 4), (3, 2, 3, 2), (3,)]
+    bounded = random.uniform(0.5, 2, (3, 4)), random.uniform(0.1, 0.9, (3, 4)), Fixed(random.dirichlet(np.ones(4), 3))
+    return *(random.normal(size=shape) for shape in shapes), *bounded
+
+
+A, B, CUBE, OTHER_CUBE, IMAGES, FILTERS, BIAS, POSITIVE, PROBABILITY, SOFT = draw_inputs()
 LABELS, IGNORING = Fixed([2, 0, 3]), Fixed([2, -1, 3])
 
 # Each row: the op, its inputs, its other arguments, and the reference.
@@ -85,12 +85,12 @@ SHAPES = [
 NETWORK = [
     (ht.matmul_op, [A, B.T], (), torch.mm),
     (ht.matmul_op, [A, B], (True,), lambda a, b: a.T @ b),
-    (ht.batch_matmul_op, [CUBE, normal(2, 5, 3)], (True, True), lambda a, b: a.mT @ b.mT),
-    (ht.linear_op, [A, B, normal(3)], (False, True), F.linear),
+    (ht.batch_matmul_op, [CUBE, OTHER_CUBE], (True, True), lambda a, b: a.mT @ b.mT),
+    (ht.linear_op, [A, B, BIAS], (False, True), F.linear),
     (ht.embedding_lookup_op, [A, Fixed([[2, 0], [2, 2]])], (), lambda table, ids: table[ids.long()]),
     (ht.one_hot_op, [LABELS], (5,), lambda ids: F.one_hot(ids.long(), 5)),
     (ht.conv2d_op, [IMAGES, FILTERS], (1, 2), lambda x, w: F.conv2d(x, w, stride=2, padding=1)),
-    (ht.conv2d_add_bias_op, [IMAGES, FILTERS, normal(3)], ([0, 1],), lambda *x: F.conv2d(*x, padding=(0, 1))),
+    (ht.conv2d_add_bias_op, [IMAGES, FILTERS, BIAS], ([0, 1],), lambda *x: F.conv2d(*x, padding=(0, 1))),
     (ht.max_pool2d_op, [IMAGES], (3, 2, 1, 2), lambda x: F.max_pool2d(x, (3, 2), 2, 1)),
     (ht.avg_pool2d_op, [IMAGES], (3, 2, 1, 2), lambda x: F.avg_pool2d(x, (3, 2), 2, 1)),
     (ht.layer_normalization_op, [CUBE, A[0], B[0]], (), lambda x, *p: F.layer_norm(x, (4,), *p, eps=0.01)),
@@ -179,9 +179,9 @@ def test_ctx_is_recorded_but_the_executor_decides():
     assert ht.Executor([y], backend="numpy").run(feed_dict={x: [2]})[0].tolist() == [2]
 
 
-def test_batch_normalization_op_takes_hetus_four_axis_parameters(executor):
+def test_batch_normalization_op_takes_hetus_four_axis_parameters(executor, random):
     x = ht.Variable("x", dtype=np.float64)
-    values = [normal(1, 2, 1, 1), normal(1, 2, 1, 1)]
+    values = [random.normal(size=(1, 2, 1, 1)) for _ in range(2)]
     scale, bias = (ht.Variable("p", value, dtype=np.float64) for value in values)
     y = ht.batch_normalization_op(x, scale, bias, momentum=0.3, eps=0.01)
     mean, variance = torch.zeros(2).double(), torch.ones(2).double()

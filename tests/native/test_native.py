@@ -12,7 +12,6 @@ import minigraph as mg
 from minigraph.native import library
 from minigraph.ops.transcendental import ExpOfNegative, LogOfNormal
 
-RANDOM = np.random.default_rng(0)
 SPECIAL = [0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.72284, -87.33655, -103.97, -103.98]
 
 
@@ -62,7 +61,7 @@ def test_float16_conversions_round_as_numpy_does():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_products_of_every_edge_and_layout(dtype):
+def test_products_of_every_edge_and_layout(dtype, random):
     sizes = [
         (1, 1, 1),
         (5, 3, 17),
@@ -75,7 +74,7 @@ def test_products_of_every_edge_and_layout(dtype):
     ]
     nodes, expected = [], []
     for (rows, depth, columns), flip_a, flip_b in itertools.product(sizes, (False, True), (False, True)):
-        a, b = RANDOM.integers(-4, 5, (rows, depth)), RANDOM.integers(-4, 5, (depth, columns))  # so sums are exact
+        a, b = random.integers(-4, 5, (rows, depth)), random.integers(-4, 5, (depth, columns))  # so sums are exact
         left, right = (mg.Variable("m", x.T if flip else x, dtype=dtype) for x, flip in [(a, flip_a), (b, flip_b)])
         nodes.append((left.T if flip_a else left) @ (right.T if flip_b else right))
         expected.append(a @ b)
@@ -91,8 +90,8 @@ def test_products_of_every_edge_and_layout(dtype):
         ((1, 1, 4, 70), (1, 1, 1, 1), (1, 0)),
     ],
 )
-def test_direct_convolution_and_pooling_match_pytorch(images, filters, padding):
-    arrays = RANDOM.normal(size=images), RANDOM.normal(size=filters)
+def test_direct_convolution_and_pooling_match_pytorch(images, filters, padding, random):
+    arrays = random.normal(size=images), random.normal(size=filters)
     x, w = (mg.Variable("v", array) for array in arrays)
     y = mg.max_pool2d(mg.conv2d(x, w, padding=padding), 2)
     tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
@@ -110,9 +109,9 @@ def test_pooling_shares_ties_and_keeps_nan():
     assert_array_equal(gradient, [[[[1, 1, 0, 1], [0, 1, 0, 0]]]])
 
 
-def test_sums_have_the_same_bits_on_any_number_of_threads(monkeypatch):
-    x = mg.Variable("x", RANDOM.normal(size=(999, 1001)))
-    loss = mg.losses.sparse_softmax_cross_entropy(x, RANDOM.integers(1001, size=999))
+def test_sums_have_the_same_bits_on_any_number_of_threads(monkeypatch, random):
+    x = mg.Variable("x", random.normal(size=(999, 1001)))
+    loss = mg.losses.sparse_softmax_cross_entropy(x, random.integers(1001, size=999))
     results = set()
     for threads in (1, 2, 7):
         monkeypatch.setattr(library, "_chosen_threads", threads)

@@ -26,7 +26,6 @@ NEED_FIXED_SIZES = {
 NEED_FIXED_CLASSES = {"nll", "sparse_softmax_cross_entropy", "softmax_focal"}
 NO_FLOAT64_KERNEL = {"erf", "gelu", "conv2d", "avg_pool2d"}  # in onnxruntime
 TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3}
-random = np.random.default_rng(0)
 
 
 def rows(wanted):
@@ -118,48 +117,56 @@ def test_a_free_number_of_classes_is_refused_by_name(row, path):
 # Models
 
 
-def weight(name, *shape):
+def weight(random, name, *shape):
     return mg.Variable(name, random.normal(size=shape) / np.sqrt(np.prod(shape[1:]) if len(shape) == 4 else shape[0]))
 
 
-def dense(x, name, outputs):
+def dense(random, x, name, outputs):
     with mg.scope(name):
-        return x @ weight("w", x.shape[-1], outputs) + weight("b", outputs)
+        return x @ weight(random, "w", x.shape[-1], outputs) + weight(random, "b", outputs)
 
 
-def mlp():
+def mlp(random):
     x = mg.placeholder("x", (None, 784))
-    hidden = mg.dropout(mg.relu(dense(x, "first", 32)), 0.5)
-    return x, dense(mg.leaky_relu(dense(hidden, "second", 16)), "last", 10), lambda n: random.normal(size=(n, 784))
+    hidden = mg.dropout(mg.relu(dense(random, x, "first", 32)), 0.5)
+    return (
+        x,
+        dense(random, mg.leaky_relu(dense(random, hidden, "second", 16)), "last", 10),
+        lambda n: random.normal(size=(n, 784)),
+    )
 
 
-def lenet():
+def lenet(random):
     x = mg.placeholder("x", (None, 1, 28, 28))
-    y = mg.batch_norm(mg.conv2d(x, weight("c1", 6, 1, 5, 5), padding=2), weight("scale", 6), weight("shift", 6))
-    y = mg.conv2d(mg.max_pool2d(mg.relu(y), 2), weight("c2", 16, 6, 5, 5)) + weight("bias", 16, 1, 1)
+    y = mg.batch_norm(
+        mg.conv2d(x, weight(random, "c1", 6, 1, 5, 5), padding=2),
+        weight(random, "scale", 6),
+        weight(random, "shift", 6),
+    )
+    y = mg.conv2d(mg.max_pool2d(mg.relu(y), 2), weight(random, "c2", 16, 6, 5, 5)) + weight(random, "bias", 16, 1, 1)
     y = mg.avg_pool2d(mg.relu(y), 2).reshape(-1, 400)
-    logits = dense(mg.tanh(dense(mg.tanh(dense(y, "f1", 120)), "f2", 84)), "f3", 10)
+    logits = dense(random, mg.tanh(dense(random, mg.tanh(dense(random, y, "f1", 120)), "f2", 84)), "f3", 10)
     return x, logits, lambda n: random.normal(size=(n, 1, 28, 28))
 
 
-def transformer():
+def transformer(random):
     """Its length is free too: a batch of n has n + 3 tokens in each row."""
     ids = mg.placeholder("ids", (None, None), "int32")
     batch, time = mg.size(ids, 0), mg.size(ids, 1)
-    x = mg.embedding(weight("tokens", 10, 16), ids)
-    x = x + mg.embedding(weight("positions", 12, 16), mg.cumsum(mg.ones_like(ids), 1) - 1)
+    x = mg.embedding(weight(random, "tokens", 10, 16), ids)
+    x = x + mg.embedding(weight(random, "positions", 12, 16), mg.cumsum(mg.ones_like(ids), 1) - 1)
 
     def normalized(x):
-        return mg.layer_norm(x, weight("scale", 16), weight("shift", 16))
+        return mg.layer_norm(x, weight(random, "scale", 16), weight(random, "shift", 16))
 
     for _ in range(2):
         with mg.scope("block"):
-            parts = mg.split(dense(normalized(x), "qkv", 48), 3, -1)
+            parts = mg.split(dense(random, normalized(x), "qkv", 48), 3, -1)
             heads = [mg.transpose(part.reshape(batch, time, 2, 8), (0, 2, 1, 3)) for part in parts]
             mixed = mg.transpose(mg.attention(*heads, causal=True), (0, 2, 1, 3)).reshape(batch, time, 16)
-            x = x + mg.dropout(dense(mixed, "out", 16), 0.1)
-            x = x + dense(mg.gelu(dense(normalized(x), "up", 32)), "down", 16)
-    return ids, dense(normalized(x), "head", 10), lambda n: random.integers(10, size=(n, n + 3))
+            x = x + mg.dropout(dense(random, mixed, "out", 16), 0.1)
+            x = x + dense(random, mg.gelu(dense(random, normalized(x), "up", 32)), "down", 16)
+    return ids, dense(random, normalized(x), "head", 10), lambda n: random.integers(10, size=(n, n + 3))
 
 
 @pytest.mark.parametrize(
@@ -170,8 +177,8 @@ def transformer():
         (transformer, {"Gather", "LayerNormalization", "Softmax", "Gelu"}),
     ],
 )
-def test_model_after_training(model, idioms, path):
-    x, logits, draw = model()
+def test_model_after_training(model, idioms, path, random):
+    x, logits, draw = model(random)
     example = {x: draw(4)}
     before = mg.evaluate(logits, example)
     train = mg.optim.AdamOptimizer(0.01).minimize(mg.square(logits - 1).mean())
@@ -185,10 +192,10 @@ def test_model_after_training(model, idioms, path):
     assert not any(re.search("dropout|adam", each.name, re.I) for each in onnx.load(path).graph.initializer)
 
 
-def test_hetu_spellings(path):
+def test_hetu_spellings(path, random):
     x, labels = mg.Variable("x"), mg.Variable("labels")
     rows = hetu.array_reshape_op(x, (-1, 12))
-    p = hetu.softmax_op(hetu.linear_op(rows, weight("w", 3, 12), weight("b", 3), trans_B=True))
+    p = hetu.softmax_op(hetu.linear_op(rows, weight(random, "w", 3, 12), weight(random, "b", 3), trans_B=True))
     outputs = [
         hetu.reduce_mean_op(hetu.crossentropy_sparse_op(p, labels), [0]),
         hetu.crossentropy_op(p, hetu.one_hot_op(labels, 3)),
@@ -196,7 +203,7 @@ def test_hetu_spellings(path):
         hetu.reduce_sum_op(x, [0, 2], [False, True]),
         hetu.slice_op(x, (1, 0, 1), (-1, 2, 2)),
         hetu.pad_op(x, [[1, 2]], constant_values=3),
-        hetu.broadcastto_op(weight("row", 4), x),
+        hetu.broadcastto_op(weight(random, "row", 4), x),
         hetu.broadcast_shape_op(p, (-1, 2, 3), [1]),
         hetu.broadcast_shape_op(p, (2, -1, 3)),
         hetu.batch_matmul_op(x, x, trans_A=True),
@@ -211,9 +218,9 @@ def test_hetu_spellings(path):
         assert_matches(session, outputs, feeds(batch))
 
 
-def test_gradients_at_fixed_sizes(path):
-    x, w = mg.placeholder("x", (3, 4)), weight("w", 4, 2)
-    y = mg.gelu(mg.batch_norm(x @ w, weight("scale", 2), weight("shift", 2)))
+def test_gradients_at_fixed_sizes(path, random):
+    x, w = mg.placeholder("x", (3, 4)), weight(random, "w", 4, 2)
+    y = mg.gelu(mg.batch_norm(x @ w, weight(random, "scale", 2), weight(random, "shift", 2)))
     outputs = mg.gradients(y.sum(), [x, w])
     assert_matches(exported(outputs, path), outputs, {x: random.normal(size=(3, 4))})
 
@@ -243,7 +250,7 @@ def test_slices_at_every_length(path):
     against_numpy([lambda m, x, key=key: x[key] for key in keys], [np.arange(n) for n in (0, 1, 3, 6)], path)
 
 
-def test_mixed_indices(path):
+def test_mixed_indices(path, random):
     s, i, j = np.s_, np.array([[0], [-1]]), np.array([1, 0, 1])
     keys = [
         s[i, :, j],
@@ -263,7 +270,7 @@ def test_padding_wider_than_the_axis(path):
     against_numpy(pads, [np.arange(n) + 1 for n in (1, 2, 3, 9)], path)
 
 
-def test_einsum_broadcasts(path):
+def test_einsum_broadcasts(path, random):
     w, column = random.normal(size=(2, 1, 4)), random.normal(size=(3, 1))
     functions = [
         lambda m, x: m.einsum("...i,...i->...", w, x),
