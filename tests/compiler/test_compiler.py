@@ -1,4 +1,4 @@
-"""What the passes promise: few kernels, little memory, and no compile for a new batch size."""
+"""What the passes promise: few kernels, little memory, and few compiles for new batch sizes."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,17 @@ from numpy.testing import assert_allclose
 
 import minigraph as mg
 from minigraph.compiler import blocks
+from minigraph.gpu import program as gpu_program
 from minigraph.native import program
 
+# For tests of generated code, which NumPy has none of.
+on_cpu_and_gpu = pytest.mark.parametrize("ctx", [mg.cpu(), pytest.param(mg.gpu(0), marks=pytest.mark.gpu)], ids=str)
 
-def kernels(nodes, feeds=None):
-    return mg.Executor(nodes, backend="compiled").profile(feed_dict=feeds, repeats=1).rows
+
+def kernels(nodes, feeds=None, ctx=None, without=()):
+    executor = mg.Executor(nodes, ctx, backend="compiled")
+    executor._options.backend.without = without
+    return executor.profile(feed_dict=feeds, repeats=1).rows
 
 
 @pytest.fixture
@@ -39,20 +45,55 @@ LOSSES = {
 }
 
 
+SUMMED_BY_ROWS = ["nll", "sparse", "dense", "kl", "softmax focal", "by hand"]  # here, these fit one block of threads
+
+
+@on_cpu_and_gpu
 @pytest.mark.parametrize("name", LOSSES)
-def test_a_loss_and_its_gradient_are_one_kernel(name, variable, random):
+def test_one_kernel_reads_the_prediction_for_both_loss_and_gradient(name, ctx, variable, random):
+    """Small kernels after it finish the loss. On the GPU, a sum over several blocks takes a second launch too."""
     x = mg.placeholder("x", (40, 30))
     loss = LOSSES[name](x, variable)
-    rows = kernels([loss, *mg.gradients(loss, [x])], {x: random.random((40, 30))})
-    (reader,) = (row._stage for row in rows if any(tensor.buffer.kind == "feed" for tensor in row._stage.reads))
-    assert any(tensor.buffer.kind == "result" and tensor.buffer.nbytes == 4 * 40 * 30 for tensor in reader.writes)
+    reader, *rest = kernels([loss, *mg.gradients(loss, [x])], {x: random.random((40, 30))}, ctx)
+    assert any(tensor.buffer.kind == "feed" for tensor in reader._stage.reads)
+    assert any(
+        tensor.buffer.kind == "result" and tensor.buffer.nbytes == 4 * 40 * 30 for tensor in reader._stage.writes
+    )
+    assert len(rest) == (2 if name == "by hand" else 1)  # which sums the rows' losses, and then divides
+    assert all(row.bytes <= 4 * 40 + 4 for row in rest)  # at most a number for each row, and the result
+    if mg.is_gpu_ctx(ctx):
+        launches = [row.source.count("KERNEL(kernel") for row in (reader, *rest)]
+        assert launches == [1 if name in SUMMED_BY_ROWS else 2] + [1] * len(rest)
 
 
-def test_equal_constant_and_dead_nodes_cost_nothing(variable):
+def calls(function, node, without=()):
+    """How often the generated code calls a function."""
+    return sum(row.source.count(f"mg_{function}(") for row in kernels([node], without=without))
+
+
+def test_equal_nodes_are_computed_once(variable):
+    x, w = variable(8, 8), variable(8, 8)
+    twice = mg.exp(x @ w) + mg.exp(x @ w)
+    assert calls("exp", twice) == 1
+    assert calls("exp", twice, without=("simplify",)) == calls("exp", twice, without=("merge",)) == 1  # either does it
+    assert calls("exp", twice, without=("simplify", "merge")) == 2
+
+
+def test_equal_views_are_merged_once_they_are_strides(variable):
+    x, w = variable(10, 8), variable(8, 8)
+    twice = mg.exp(x[1:][1:] @ w) + mg.exp(x[2:] @ w)
+    assert (calls("exp", twice), calls("exp", twice, without=("merge",))) == (1, 2)
+
+
+def test_constants_are_folded(variable):
+    y = variable(100) * mg.log(mg.constant(2.0) + 1)
+    assert (calls("log", y), calls("log", y, without=("simplify",))) == (0, 1)
+
+
+def test_a_branch_that_is_never_taken_costs_nothing(variable):
     x = variable(100)
-    mg.sin(x)
-    (row,) = kernels([mg.exp(x) * mg.log(mg.constant(2.0) + 1) + mg.exp(x)])
-    assert (row.source.count("mg_exp("), row.source.count("mg_log("), row.source.count("mg_sin(")) == (1, 0, 0)
+    y = mg.where(mg.constant(2.0) > 1, x + 1, mg.sin(x))
+    assert (calls("sin", y), calls("sin", y, without=("simplify",))) == (0, 1)
 
 
 def test_adam_updates_a_variable_and_its_slots_in_one_kernel(variable):
@@ -68,18 +109,27 @@ def test_memory_is_reused_by_lifetime(variable):
     assert mg.Executor([x.sum()], backend="compiled").profile(repeats=1).peak_bytes < 3 * 64 * 64 * 4
 
 
-def test_a_hundred_batch_sizes_need_at_most_three_compiles(monkeypatch, variable, random):
-    sources, load = set(), program.load_library
-    monkeypatch.setattr(program, "load_library", lambda source, *rest: sources.add(source) or load(source, *rest))
+@on_cpu_and_gpu
+def test_a_hundred_batch_sizes_need_few_compiles(ctx, monkeypatch, variable, random):
+    first_batch = {}  # for each source
+    load_library, load_module = program.load_library, gpu_program.load_module
+
+    def noted(source):
+        first_batch.setdefault(source, batch)
+        return source
+
+    monkeypatch.setattr(program, "load_library", lambda source, *rest: load_library(noted(source), *rest))
+    monkeypatch.setattr(gpu_program, "load_module", lambda gpu, source: load_module(gpu, noted(source)))
     x, y = mg.placeholder("x", (None, 20)), mg.placeholder("y", (None,), "int32")
     logits = mg.relu(x @ variable(20, 16) + variable(16)) @ variable(16, 10) + variable(10)
     loss = mg.losses.sparse_softmax_cross_entropy(logits, y)
-    executor = mg.Executor([loss, mg.optim.AdamOptimizer().minimize(loss)], backend="compiled")
+    executor = mg.Executor([loss, mg.optim.AdamOptimizer().minimize(loss)], ctx, backend="compiled")
     for batch in range(1, 101):
         feeds = {x: random.normal(size=(batch, 20)), y: random.integers(10, size=batch)}
         expected = mg.evaluate(loss, feeds)
         assert_allclose(executor.run(feed_dict=feeds)[0], expected, rtol=1e-5)
-    assert 1 <= len(sources) <= 3
+    # A size of 1 changes the loops. On the GPU, the team that sums over the batch also doubles with it.
+    assert list(first_batch.values()) == ([1, 2, 17, 33, 65] if mg.is_gpu_ctx(ctx) else [1, 2])
 
 
 def test_repeated_kernels_share_code(variable):
