@@ -129,12 +129,19 @@ def center(features, labels):
     return losses.center(features, labels, mg.Variable("centers", CENTERS, dtype=features.dtype), scale=0.5)
 
 
+def dropout(x):
+    dropped = mg.dropout(x, 0.3)
+    dropped.counter.assign(COUNTER)  # in place of a random start, so that the reference knows the mask
+    return dropped
+
+
 FLOATS = ("float64", "float16")
 ALL = (*FLOATS, "int32", "int64")
 X, CUBE, IMAGES = (N, 19), (N, 3, 7), (N, 2, 7, 6)
 POSITIVE, PROBABILITY, LABELS = between(0.5, 2, *X), between(0.05, 0.95, *X), whole(0, 19, N)
 CENTERS = np.arange(57).reshape(3, 19) / 32
 HEADS = (N, 2, 3, 5)
+COUNTER = 0x1234_5678_9ABC_DEF0  # both of its halves count
 
 ROWS = [
     # Elementwise
@@ -240,7 +247,7 @@ ROWS = [
     op("avg_pool2d", IMAGES, size=2, stride=1, padding=1),
     op("layer_norm", X, (19,), (19,), dtypes=FLOATS),
     row("batch_norm", mg.batch_norm, ref.batch_norm, CUBE, (3,), (3,), needs_shapes=True, training=True, dtypes=FLOATS),
-    row("dropout", lambda x: mg.dropout(x, 0), np.asarray, X, training=True, dtypes=FLOATS),
+    row("dropout", dropout, lambda x: ref.dropout(x, 0.3, COUNTER), X, training=True, dtypes=FLOATS),
     op("attention", HEADS, (N, 2, 7, 5), (N, 2, 7, 3), dtypes=FLOATS),
     op("attention", HEADS, HEADS, HEADS, flags(N, 1, 1, 3), keywords=["mask"], causal=True),
     op("attention", HEADS, HEADS, HEADS, (3, 3), note="with a float mask"),

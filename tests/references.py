@@ -20,6 +20,22 @@ def softplus(x):
     return np.logaddexp(0, x)
 
 
+def _scrambled(word):
+    """MurmurHash3's 32-bit finalizer, in Python's integers."""
+    word %= 2**32
+    for shift, factor in [(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)]:
+        word = (word ^ word >> shift) * factor % 2**32
+    return word
+
+
+def dropout(x, rate, counter):
+    """Each element draws a number in [0, 1) from its position and the step's counter, and is dropped below `rate`."""
+    high, low = divmod(counter, 2**32)
+    key = _scrambled(low ^ _scrambled(high))
+    draws = [(_scrambled(_scrambled(i ^ key) + _scrambled(key + high)) >> 8) / 2**24 for i in range(x.size)]
+    return np.where(np.reshape(draws, x.shape) < rate, 0, x / (1 - rate))
+
+
 def relu(x):
     return x * (x > 0)
 

@@ -44,7 +44,7 @@ def code_of(row_number, dtype):
 
 
 def training_step(optimizer):
-    """What the op table lacks: random numbers, and dense and sparse updates."""
+    """What the op table lacks: dense and sparse updates."""
     ids = mg.placeholder("ids", (8,), "int32")
     table, w, centers = (mg.init.ones((8, 8), name=name) for name in ("table", "w", "centers"))
     loss = mg.losses.center(mg.dropout(mg.embedding(table, ids, sparse=True), 0.5) @ w, ids, centers)

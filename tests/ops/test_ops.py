@@ -19,7 +19,12 @@ ROWS_PER_EXECUTOR = 12
 
 def run(executor, row, nodes, feeds):
     """The second group lets the executor accept the feeds that `nodes` do not need."""
-    return executor({"default": nodes, "fed": list(feeds)}).run(feed_dict=feeds, inference=not row.training)
+    steps = executor({"default": nodes, "fed": list(feeds)})
+    before = {node: node.value for node in steps.topo_order if isinstance(node, mg.Variable)}
+    results = steps.run(feed_dict=feeds, inference=not row.training)
+    for variable, value in before.items():  # so that the next run of these nodes has the same dropout mask
+        variable.assign(value)
+    return results
 
 
 on_numpy = functools.partial(run, functools.partial(mg.Executor, backend="numpy"))
