@@ -11,9 +11,10 @@ import pytest
 import minigraph as mg
 from tests import op_table
 from tests.op_table import BATCH, ROWS
+from tests.ops.cancellation import CANCELLATION, allowance
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3}  # as a share of an array's largest element
+TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3}  # as a share of each element
 ROWS_PER_EXECUTOR = 12
 
 
@@ -36,14 +37,14 @@ def reference(row, feeds):
         return np.asarray(row.reference(*(x.astype(float) if x.dtype.kind == "f" else x for x in feeds.values())))
 
 
-def assert_close(got, expected, tolerance, what=""):
+def assert_close(got, expected, relative, absolute, what):
     got, expected = np.asarray(got), np.asarray(expected)
     assert got.shape == expected.shape, what
     if got.dtype.kind != "f":
         np.testing.assert_array_equal(got, expected, what)
     else:
-        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        np.testing.assert_allclose(got.astype(float), expected.astype(float), 0, tolerance * largest, err_msg=what)
+        absolute += float(np.finfo(got.dtype).smallest_subnormal)  # the spacing of the numbers near 0
+        np.testing.assert_allclose(got.astype(float), expected.astype(float), relative, absolute, err_msg=what)
 
 
 def derivatives(row, built):
@@ -65,6 +66,10 @@ def derivatives(row, built):
 
 def test_names_are_distinct():
     assert len({row.name for row in ROWS}) == len(ROWS)
+
+
+def test_each_allowance_belongs_to_a_row():
+    assert set(CANCELLATION) <= {row.name for row in ROWS}
 
 
 def test_every_public_op_and_loss_has_a_row():
@@ -101,7 +106,7 @@ def test_shapes_and_values(row):
             assert shape == tuple(a if a == b else None for a, b in zip(expected.shape, other))
         (value,) = on_numpy(row, [built.output], built.feeds)
         assert value.dtype == built.output.dtype
-        assert_close(value, expected, 1e-12, shapes)
+        assert_close(value, expected, 1e-12, allowance(row, "float64"), shapes)
 
 
 @every_row
@@ -113,7 +118,8 @@ def test_other_dtypes_and_batch_sizes(row):
         (value,) = on_numpy(row, [built.output], built.feeds)
         assert value.dtype == built.output.dtype
         assert value.dtype.kind == expected.dtype.kind
-        assert_close(value, expected, TOLERANCE.get(dtype, TOLERANCE["float32"]), f"{dtype}, batch of {batch}")
+        tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
+        assert_close(value, expected, tolerance, allowance(row, dtype), f"{dtype}, batch of {batch}")
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.build().wrt], ids=lambda row: row.name)
@@ -136,7 +142,8 @@ def test_derivatives_match_finite_differences(row, shapes):
     moved = ({x: feeds[x] + side * step * feeds[v] for x, v in zip(built.wrt, vectors)} for side in (1, -1))
     above, below = (on_numpy(row, first, feeds | change) for change in moved)
     for x, got, high, low in zip(built.wrt, on_numpy(row, second, feeds), above, below):
-        assert_close(got, (high - low) / (2 * step), 1e-6, x.name)
+        # The difference has the rounding errors of terms near 1, divided by the step.
+        assert_close(got, (high - low) / (2 * step), 1e-6, np.finfo(float).eps / step, x.name)
 
 
 def batches(dtype, rows):
@@ -152,15 +159,17 @@ DTYPES = ["float32", "float64", "float16", "int32", "int64"]
 
 
 def compare_with_numpy(executor, rows, dtype, batch, order):
-    labelled, feeds = {}, {}
+    labelled, allowances, feeds = {}, {}, {}
     for row in rows:
         built = row.build(dtype, batch, "batch")
         labelled[f"{row.name}: value"] = built.output
+        allowances[built.output] = allowance(row, dtype)
         feeds |= built.feeds
         if built.wrt and dtype.startswith("float"):
             first, second, _, _, all_feeds = derivatives(row, built)
             for level, nodes in enumerate([first, second][:order], 1):
                 labelled |= {f"{row.name}: derivative {level} by {x.name}": g for x, g in zip(built.wrt, nodes)}
+                allowances |= dict.fromkeys(nodes, allowance(row, dtype, level))
             feeds |= all_feeds
     nodes = list(labelled.values())
     results, expected = run(executor, rows[0], nodes, feeds), on_numpy(rows[0], nodes, feeds)
@@ -168,7 +177,7 @@ def compare_with_numpy(executor, rows, dtype, batch, order):
     for (what, node), got, wanted in zip(labelled.items(), results, expected):
         try:
             assert np.asarray(got).dtype == node.dtype, f"{what} is {np.asarray(got).dtype}"
-            assert_close(got, wanted, TOLERANCE.get(dtype, TOLERANCE["float32"]), what)
+            assert_close(got, wanted, TOLERANCE.get(dtype, TOLERANCE["float32"]), allowances[node], what)
         except AssertionError as error:
             failures.append(str(error))
     assert not failures, "\n".join(failures)
