@@ -22,17 +22,25 @@ from minigraph.graph.errors import (
     ShapeError,
 )
 from minigraph.graph.leaves import constant, placeholder
-from minigraph.graph.node import Node, Op
+from minigraph.graph.node import Node, Op, PureOp
+from minigraph.graph.operators import answers as _answers
 from minigraph.graph.origin import scope
+from minigraph.graph.results import MultiOp
 from minigraph.graph.variable import Variable
 from minigraph.hetu import *  # noqa: F403
 from minigraph.native.library import get_num_threads, set_num_threads
-from minigraph.ndarray import array, empty, gpu
+from minigraph.ndarray import array, empty, gpu  # the package of that name is loaded by now, so this one stays
 from minigraph.ops import indexing as _indexing  # noqa: F401 (it registers node[key])
 from minigraph.ops.activations import gelu, leaky_relu, relu, sigmoid, softplus
 from minigraph.ops.arithmetic import abs, clip, maximum, minimum, sign, square
 from minigraph.ops.attention import attention
 from minigraph.ops.broadcast import broadcast_to, ones_like, zeros_like
+from minigraph.ops.composite import Composite
+from minigraph.ops.control.branches import cond, recompute
+from minigraph.ops.control.custom import custom_gradient
+from minigraph.ops.control.scan import scan
+from minigraph.ops.control.vmap import vmap
+from minigraph.ops.control.while_loop import while_loop
 from minigraph.ops.dropout import dropout
 from minigraph.ops.einsum import einsum
 from minigraph.ops.elementwise import Elementwise, stop_gradient
@@ -49,9 +57,10 @@ from minigraph.ops.transcendental import cos, erf, exp, expm1, log, log1p, rsqrt
 from minigraph.ops.views import expand_dims, reshape, transpose
 from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
-from minigraph.transforms.calculus import hessian, hvp, jacobian, jvp
+from minigraph.runtime.source import kernel_source
+from minigraph.transforms.calculus import hessian, hvp, jacobian
 from minigraph.transforms.gradient_check import check_gradients
-from minigraph.transforms.reverse import gradients
+from minigraph.transforms.gradients import gradients, jvp
 
 if _typing.TYPE_CHECKING:
     from minigraph import onnx, viz
@@ -70,7 +79,7 @@ else:
         return sorted({*globals(), *__all__})
 
 
-Node._show = staticmethod(lambda node: _import_module("minigraph.viz.page.html_file").show_node(node))
+_answers(html=lambda node: _import_module("minigraph.viz.page.html_file").show_node(node))
 
 __version__ = "0.1.0"
 
@@ -88,6 +97,9 @@ __all__ = [  # noqa: RUF022
     "scope", "set_num_threads", "sigmoid", "sign", "sin", "size", "softmax", "softplus", "split", "sqrt", "square",
     "stack", "stop_gradient", "sum", "summary", "take", "take_along_axis", "tanh", "transpose", "var", "viz", "where",
     "zeros_like",
+    # Loops, transforms, and your own ops
+    "Composite", "MultiOp", "PureOp", "cond", "custom_gradient", "kernel_source", "recompute", "scan", "vmap",
+    "while_loop",
     # Hetu's spellings
     "abs_op", "add_op", "addbyconst_op", "array_reshape_op", "avg_pool2d_op", "batch_matmul_op",
     "batch_normalization_op", "binarycrossentropy_gradient_op", "binarycrossentropy_op",

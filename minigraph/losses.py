@@ -1,5 +1,6 @@
 """The losses. All but `sigmoid_focal` and `center` take `mask`, `reduction` and `divisor`."""
 
+from minigraph.ops.losses.base import Loss
 from minigraph.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from minigraph.ops.losses.center import center
 from minigraph.ops.losses.classes import nll, sparse_softmax_cross_entropy
@@ -8,6 +9,7 @@ from minigraph.ops.losses.focal import binary_focal, sigmoid_focal, softmax_foca
 from minigraph.ops.losses.regression import huber, l1, mse
 
 __all__ = [
+    "Loss",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "binary_focal",

@@ -1,20 +1,15 @@
 """Arrays on a chosen device. Feeds need none of this, but one that is already on the GPU is not copied."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from minigraph.gpu.array import to_device
 from minigraph.graph.array import NDArray
-from minigraph.graph.device import Device, check_device, context, cpu, is_gpu_ctx
+from minigraph.graph.device import Device, check_device, context, cpu, gpu, is_gpu_ctx
 from minigraph.graph.dtypes import Array, as_dtype, convert
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.shapes import as_shape
-
-if TYPE_CHECKING:  # type checkers know of no callable modules
-
-    def gpu(dev_id: int = 0) -> Device: ...
-else:
-    from minigraph import gpu
 
 __all__ = ["NDArray", "array", "context", "cpu", "empty", "gpu", "is_gpu_ctx"]
 
@@ -36,6 +31,4 @@ def empty(shape: Any, ctx: Device | None = None, dtype: Any = np.float32) -> Any
 def _placed(values: Array, ctx: Device | None) -> Any:
     if ctx is None or not is_gpu_ctx(check_device(ctx)):
         return values.view(NDArray)
-    from minigraph.gpu.array import to_device  # late, so that importing minigraph starts no CUDA
-
     return to_device(values, ctx)

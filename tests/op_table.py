@@ -129,6 +129,10 @@ def center(features, labels):
     return losses.center(features, labels, mg.Variable("centers", CENTERS, dtype=features.dtype), scale=0.5)
 
 
+def doubled_thrice(x):
+    return mg.while_loop(lambda state: state[0] < 3, lambda state: (state[0] + 1, 2 * state[1]), (0, x))[1]
+
+
 def dropout(x):
     dropped = mg.dropout(x, 0.3)
     dropped.counter.assign(COUNTER)  # in place of a random start, so that the reference knows the mask
@@ -251,6 +255,19 @@ ROWS = [
     op("attention", HEADS, (N, 2, 7, 5), (N, 2, 7, 3), dtypes=FLOATS),
     op("attention", HEADS, HEADS, HEADS, flags(N, 1, 1, 3), keywords=["mask"], causal=True),
     op("attention", HEADS, HEADS, HEADS, (3, 3), note="with a float mask"),
+    # Bodies
+    row(
+        "scan",
+        lambda x: mg.scan(lambda c, row: (c + row, c + row), mg.zeros_like(x.sum(0)), x)[1],
+        lambda x: x.cumsum(0),
+        X,
+        dtypes=("float64",),
+    ),
+    row("while_loop", doubled_thrice, lambda x: 8 * x, X, dtypes=ALL),
+    row("cond", lambda x, p: mg.cond(p, lambda: x * x, lambda: -x), lambda x, p: x * x if p else -x, X, flags()),
+    row("vmap", lambda x, y: mg.vmap(lambda x, y: x * y, (0, None))(x, y), np.multiply, X, (19,), dtypes=ALL),
+    row("recompute", lambda x: mg.recompute(mg.square)(x), np.square, X),
+    row("custom_gradient", lambda x: mg.custom_gradient(lambda x: (x * x, lambda g: 2 * x * g))(x), np.square, X),
     # Losses
     loss("mse", X, X, dtypes=FLOATS),
     loss("mse", X, X, weights(N, 1), keywords=["mask"]),

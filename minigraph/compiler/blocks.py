@@ -11,6 +11,7 @@ from typing import cast
 
 from minigraph.graph.node import Node, Op, standing_for, users_node
 from minigraph.graph.origin import building, current_origin
+from minigraph.graph.sizes import at_least, ceil_divide
 from minigraph.graph.traversal import operands, rewrite, topological_order
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import BroadcastTo
@@ -52,7 +53,7 @@ def _is_huge(node: Node) -> bool:
 
 
 def _block_rows(product: Node) -> int:
-    return max(MIN_BLOCK_ROWS, BLOCK_BYTES // (int(product.known_shape[1]) * product.dtype.itemsize) // 16 * 16)
+    return at_least(MIN_BLOCK_ROWS, BLOCK_BYTES // (product.known_shape[1] * product.dtype.itemsize) // 16 * 16)
 
 
 class _RowWork:
@@ -104,8 +105,8 @@ class _RowWork:
         """A replacement for each node that leaves the region."""
         size = _block_rows(self.product)
         last_serial = max(users_node(node)._serial for node in [*self.members, *self.sums])
-        starts = range(0, self.rows, size)
-        counts = [min(size, self.rows - start) for start in starts]
+        starts = [block * size for block in range(ceil_divide(self.rows, size))]
+        counts = [*[size] * (len(starts) - 1), self.rows - starts[-1]]
         parts: dict[Node, list[Node]] = {node: [] for node in [*self.joined, *self.sums]}
         for block, (start, count) in enumerate(zip(starts, counts)):
             copies: dict[Node, Node] = {}

@@ -11,7 +11,8 @@ import numpy as np
 from minigraph.compiler.kernel import Access, Kernel, Value
 from minigraph.compiler.plan import Buffer
 from minigraph.graph.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Dtype, is_float
-from minigraph.graph.shapes import Sizes, Varying
+from minigraph.graph.shapes import Sizes
+from minigraph.graph.sizes import Varying
 
 _STORED = {
     "float16": "mg_half",
@@ -112,13 +113,12 @@ class KernelWriter:
         """A fixed size as a literal, and a varying one as an argument."""
         if not isinstance(size, Varying):
             return str(size) if abs(size) < 2**31 else f"{size}LL"
-        key = (size.symbol, int(size))
-        if key not in self._size_names:
-            self._size_names[key] = self.argument(size)
-        return self._size_names[key]
+        if size.slot not in self._size_names:
+            self._size_names[size.slot] = self.argument(size)
+        return self._size_names[size.slot]
 
     def argument(self, number: int) -> str:
-        self.sizes.append(int(number))
+        self.sizes.append(number)
         return f"n{len(self.sizes) - 1}"
 
     def pointer(self, access: Access) -> str:
@@ -142,7 +142,7 @@ class KernelWriter:
     def expression(self, value: Value, rows: Sequence[str], columns: Sequence[str] = ()) -> str:
         """The text that computes a formula or a load."""
         if value.access is None:
-            return rounded(value.text, value.dtype)
+            return rounded(value.text if value.size is None else self.size(value.size), value.dtype)
         index = self.index(value.access, rows, columns)
         if value.access.buffer is None:
             return index

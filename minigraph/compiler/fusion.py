@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from minigraph.compiler.layouts import base_of, is_fusable
+from minigraph.graph.leaves import VaryingNumber
 from minigraph.graph.node import Node, Op, users_node
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.traversal import operands, topological_order
@@ -26,6 +27,7 @@ from minigraph.ops.state import Assign, Update
 
 MAX_GROUP = 128  # nodes in a kernel; compile time grows faster than its length
 MAX_REPEATED = 3  # cheap ops in a row that each user computes again
+MAX_OF_SIZES = 12  # the same, for arithmetic on sizes, which a kernel does only once
 
 
 class Space(NamedTuple):
@@ -142,7 +144,9 @@ class _Scheduler:
             steps = 1 + max((depth.get(x, 0) for x in node.value_inputs), default=0)
             cheap = isinstance(node, Elementwise) and node.is_cheap and steps <= MAX_REPEATED
             one_load = len(arrays) <= 1 and not any(map(is_fusable, arrays)) and loop_sizes(node)
-            if isinstance(node, (BroadcastTo, Iota)) or (cheap and one_load):
+            is_arithmetic = isinstance(node, (Elementwise, VaryingNumber))
+            of_sizes = is_arithmetic and node._is_from_shapes and steps <= MAX_OF_SIZES
+            if isinstance(node, (BroadcastTo, Iota)) or of_sizes or (cheap and one_load):
                 depth[node] = steps
         self.result.repeated = set(depth)
         return sources

@@ -50,6 +50,7 @@ class Value:
     text: str = ""  # a formula's expression, or how a reduction combines
     access: Access | None = None
     index_stride: int = 0  # a load with an argument is a gather, and moves by this much for each unit of it
+    size: int | None = None  # a formula may be just a size, which the kernel takes as an argument
     is_cheap: bool = True
     passes_before: int = 0  # how many passes must end before it is known
 

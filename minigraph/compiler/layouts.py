@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from minigraph.compiler.plan import Call, Target
+from minigraph.graph.function import FunctionOp
+from minigraph.graph.leaves import VaryingNumber
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Shape, Sizes, c_strides
 from minigraph.graph.traversal import operands, rewrite
@@ -23,6 +25,8 @@ from minigraph.ops.views import Layout, View
 class Strided(PureOp):
     """Any chain of views, as strides into an array that is stored in C order."""
 
+    setting_names = ("layout",)
+
     def __init__(self, base: Node, sizes: Sizes, layout: Layout) -> None:
         super().__init__(base)
         self.sizes, self.layout = sizes, layout
@@ -39,7 +43,7 @@ def is_fusable(node: Node) -> bool:
     """Whether a node can be part of a generated kernel."""
     if isinstance(node, Elementwise):
         return bool(node.kernel)
-    return isinstance(node, (Reduce, Gather, BroadcastTo, Iota, Assign))
+    return isinstance(node, (Reduce, Gather, BroadcastTo, Iota, VaryingNumber, Assign))
 
 
 def base_of(node: Node) -> Node:
@@ -129,6 +133,8 @@ def add_copies(outputs: Sequence[Node], target: Target) -> list[Node]:
 def _can_read(op: Op, x: Node) -> bool:
     if isinstance(op, Update) and isinstance(base_of(x), Variable):
         return False  # another update might change it first
+    if isinstance(op, FunctionOp):  # a body's kernels count on the alignment of a whole buffer
+        return is_contiguous(x) and layout_of(x).offset == 0
     if isinstance(op, Matmul):
         return blas_form(x.known_shape, layout_of(x).strides) is not None
     return is_fusable(op) or isinstance(op, (Strided, Assemble)) or is_contiguous(x)
@@ -138,7 +144,7 @@ def _has_even_batch(op: Op, x: Node, target: Target) -> bool:
     """Whether the backend can step through a matrix product's batch in this operand."""
     strides = stretched(x.known_shape, layout_of(x).strides, len(op.known_shape))[:-2]
     few = sum(size != 1 for size in op.known_shape[:-2]) <= target.matmul_batch_axes
-    return min(strides, default=0) >= 0 and (few or len(collapse(op.known_shape[:-2], [strides])[0]) <= 1)
+    return all(stride >= 0 for stride in strides) and (few or len(collapse(op.known_shape[:-2], [strides])[0]) <= 1)
 
 
 def blas_form(sizes: Sizes, strides: Sizes) -> tuple[bool, int] | None:

@@ -1,35 +1,45 @@
-"""From a graph whose shapes are known to a plan, as a straight list of passes."""
+"""From a graph whose shapes are known and whose composites are spelled out to a plan, as a straight list of passes."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 
 from minigraph.compiler.blocks import split_into_blocks
 from minigraph.compiler.fusion import schedule
+from minigraph.compiler.hoisting import move_out_of_loops, sums_as_carries
 from minigraph.compiler.layouts import add_copies, resolve_views
 from minigraph.compiler.memory import share_arena
 from minigraph.compiler.plan import Plan, Target
-from minigraph.compiler.simplify import expand, merge_equal, simplify
+from minigraph.compiler.simplify import merge_equal, simplify
 from minigraph.compiler.stages import build_stages
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node
+from minigraph.graph.traversal import operands, topological_order
+from minigraph.transforms.expansion import expand, prune
 
-OPTIONAL = ("simplify", "blocks", "merge", "fuse", "reuse_memory")  # a plan is still right without these
+OPTIONAL = ("simplify", "hoist", "blocks", "merge", "fuse", "reuse_memory")  # a plan is still right without these
 
 
-def make_plan(outputs: Sequence[Node], target: Target, without: Collection[str] = ()) -> Plan:
+def make_plan(feeds: Sequence[Node], outputs: Sequence[Node], target: Target, without: Collection[str] = ()) -> Plan:
     """`outputs` are the results that the caller wants, and the updates."""
-    rewrites: dict[str, Callable[[Sequence[Node]], list[Node]]] = {
-        "expand": partial(expand, target=target),
-        "simplify": simplify,
-        "blocks": split_into_blocks,
-        "views": resolve_views,
-        "merge": merge_equal,
-    }
-    graphs = {}
-    for name, run in rewrites.items():
+    graphs = {"expand": list(outputs)}
+
+    def run(name: str, rewrite: Callable[[Sequence[Node]], list[Node]], nodes: Sequence[Node]) -> list[Node]:
         if name not in without:
-            outputs = graphs[name] = run(outputs)
-    outputs = add_copies(outputs, target)
-    plan = build_stages(outputs, schedule(outputs, fuse="fuse" not in without))
-    share_arena(plan, reuse="reuse_memory" not in without)
-    plan.graphs = graphs
-    return plan
+            nodes = graphs[name] = rewrite(nodes)
+        return list(nodes)
+
+    def plan_body(parameters: Sequence[Node], results: Sequence[Node]) -> Plan:
+        """The whole graph, and then the body of each loop or branch in it."""
+        results = run("blocks", split_into_blocks, results)
+        results = run("views", resolve_views, results)
+        results = run("merge", merge_equal, results)
+        own, results = dict(graphs), add_copies(results, target)
+        plan = build_stages(parameters, results, schedule(results, fuse="fuse" not in without), plan_body)
+        share_arena(plan, reuse="reuse_memory" not in without)
+        plan.graphs = own
+        return plan
+
+    outputs = run("simplify", simplify, outputs)
+    if any(isinstance(node, FunctionOp) for node in topological_order(outputs, operands)):
+        outputs = sums_as_carries(prune(run("hoist", move_out_of_loops, prune(outputs))))
+        outputs = run("simplify", simplify, expand(outputs, target.has_routine))
+    return plan_body(feeds, outputs)

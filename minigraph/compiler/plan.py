@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NoReturn
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from minigraph.graph.dtypes import Array, Dtype
 from minigraph.graph.interpreter import compute
-from minigraph.graph.limits import byte_count
+from minigraph.graph.limits import byte_count, check_fits
 from minigraph.graph.node import Node, Op
 from minigraph.graph.shapes import Sizes
 
@@ -30,6 +30,7 @@ class Buffer:
     kind: Literal["feed", "variable", "constant", "result", "temporary"]
     node: Node
     place: int = 0  # for a temporary: its first byte in the arena
+    is_row: bool = False  # of a larger array, so that it starts at a multiple of its own size only
 
     @property
     def dtype(self) -> Dtype:
@@ -50,7 +51,7 @@ class Tensor(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return int(math.prod(self.sizes)) * self.buffer.dtype.itemsize
+        return math.prod(self.sizes) * self.buffer.dtype.itemsize
 
     def view(self, memory: Array, start: int) -> Array:
         """These elements as an array, given host memory and the byte in it at which the first one lies."""
@@ -83,6 +84,45 @@ class Call(Stage):
         return self.nodes[0]
 
 
+class Window(NamedTuple):
+    """Where a body finds a parameter or leaves a result: in `outer`, `stride` bytes further on in each step."""
+
+    inner: Buffer
+    outer: Tensor
+    stride: int = 0
+
+
+class Relay(NamedTuple):
+    """A carry. Each step reads what the one before wrote, so they write to `last` and `spare` in turn."""
+
+    now: Buffer
+    next: Buffer
+    first: Tensor
+    last: Tensor
+    spare: Tensor
+
+
+@dataclass(eq=False)
+class Body:
+    """A plan that runs `length` times; or while its first carry holds; or once, if or unless `predicate` does."""
+
+    plan: Plan
+    runs: Literal["counted", "while", "if", "unless"]
+    windows: list[Window]
+    relays: list[Relay] = field(default_factory=list)
+    length: int = 1
+    reverse: bool = False
+    predicate: Tensor | None = None
+
+
+@dataclass(eq=False)
+class Nested(Call):
+    """A loop or a branch. Its bodies' temporaries lie in `arena`, which is a temporary of the plan around it."""
+
+    bodies: list[Body]
+    arena: Buffer
+
+
 class PlannedCheck(NamedTuple):
     """What the runtime needs to explain a raised flag. The inputs stay intact until the run ends."""
 
@@ -94,13 +134,32 @@ class PlannedCheck(NamedTuple):
 class Plan:
     stages: list[Stage]  # every check and user's op comes before the first stage that commits
     buffers: list[Buffer]
+    feeds: list[Buffer]
     results: list[Tensor]
     checks: list[PlannedCheck]
     arena_bytes: int = 0
     graphs: dict[str, list[Node]] = field(default_factory=dict)  # the outputs after each pass
 
+    def every_plan(self) -> Iterator[Plan]:
+        yield self
+        for stage in self.stages:
+            for body in stage.bodies if isinstance(stage, Nested) else ():
+                yield from body.plan.every_plan()
+
+    def every_stage(self) -> Iterator[Stage]:
+        """The kernels and calls, with those of its bodies in the place of each loop or branch."""
+        for stage in self.stages:
+            if isinstance(stage, Nested):
+                yield from (inner for body in stage.bodies for inner in body.plan.every_stage())
+            else:
+                yield stage
+
+    def check_fits(self, capacity: float | None = None, place: str = "this machine") -> None:
+        nodes = (buffer.node for plan in self.every_plan() for buffer in plan.buffers)
+        check_fits(nodes, int(self.arena_bytes), capacity, place)
+
     def segments(self, in_python: Container[Stage]) -> list[tuple[list[Stage], Call | None]]:
-        """The stretches of stages that run without Python, each with the Python op that follows it."""
+        """The stretches of stages that run without Python, each with the call that follows it."""
         segments: list[tuple[list[Stage], Call | None]] = []
         stages: list[Stage] = []
         for stage in self.stages:

@@ -13,7 +13,7 @@ class ProfileRow:
 
     kind: str  # "kernel", "library" or "python"
     nodes: list[Node]  # the user's nodes that it does work for
-    seconds: float
+    seconds: float  # in a loop, over all of its steps
     bytes: int  # read and written
     source: str = ""  # of a generated kernel
     _stage: Stage | None = field(default=None, repr=False)
@@ -46,9 +46,9 @@ class Profile:
 
 def profile_of(plan: Plan, seconds: dict[Stage, float], sources: dict[Stage, str], in_python: set[Stage]) -> Profile:
     rows = []
-    for stage in plan.stages:
+    for stage in plan.every_stage():
         kind = "kernel" if isinstance(stage, Kernel) else "python" if stage in in_python else "library"
-        moved = sum(min(x.nbytes, x.buffer.nbytes) for x in [*dict.fromkeys(stage.reads), *stage.writes])
+        moved = sum(min(int(x.nbytes), int(x.buffer.nbytes)) for x in [*dict.fromkeys(stage.reads), *stage.writes])
         nodes = list(dict.fromkeys(map(users_node, stage.nodes)))
         rows.append(ProfileRow(kind, nodes, seconds[stage], moved, sources.get(stage, ""), stage))
-    return Profile(rows, plan.arena_bytes + sum(result.buffer.nbytes for result in plan.results), plan)
+    return Profile(rows, int(plan.arena_bytes + sum(result.buffer.nbytes for result in plan.results)), plan)

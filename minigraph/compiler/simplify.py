@@ -4,19 +4,18 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from minigraph.compiler.plan import Target
+from minigraph.graph.errors import MinigraphError
+from minigraph.graph.function import rewrite_everywhere
 from minigraph.graph.interpreter import compute
 from minigraph.graph.leaves import Constant, constant, literal
-from minigraph.graph.node import Node, PureOp, is_ours
-from minigraph.graph.shapes import Varying
+from minigraph.graph.node import Node, PureOp, is_pure, settings_of
+from minigraph.graph.results import MultiOp
+from minigraph.graph.sizes import Varying
 from minigraph.graph.traversal import operands, rewrite
 from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Negative, Square, Subtract
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
 from minigraph.ops.elementwise import Cast, Elementwise, Identity, StopGradient
-from minigraph.ops.gather import ScatterAdd
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce
@@ -28,34 +27,19 @@ from minigraph.ops.views import Reshaping, View
 _NEUTRAL: dict[type, int] = {Add: 0, Subtract: 0, Multiply: 1, Divide: 1, Power: 1}  # as the second operand
 
 
-def expand(outputs: Sequence[Node], target: Target | None = None) -> list[Node]:
-    """Spell out every op that backends do not run as it is, and take out empty arrays."""
-
-    def rule(node: Node) -> Node | None:
-        if not is_ours(node) or not isinstance(node, PureOp) or isinstance(node, TrainOp):
-            return None
-        if 0 in node.known_shape:
-            return Constant(np.empty(node.known_shape, node.dtype))
-        if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0].known_shape:
-            return _filled(node.identity if isinstance(node, Reduce) else 0, node)
-        return None if target and target.has_routine(node) else node.expand(*node.inputs)
-
-    return rewrite(outputs, rule, edges=operands)
-
-
 def simplify(outputs: Sequence[Node]) -> list[Node]:
     """Fold constants, apply identities that hold for NaN and infinity too, and merge equal nodes."""
     seen: dict[Hashable, Node] = {}
 
     def rule(node: Node) -> Node | None:
-        if is_ours(node) and isinstance(node, PureOp) and not isinstance(node, TrainOp):
+        if not isinstance(node, (TrainOp, MultiOp)) and is_pure(node):
             for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _join_assemblies):
                 better = attempt(node)
                 if better is not None:
                     return better
         return _first_equal(node, seen)
 
-    return rewrite(outputs, rule, edges=operands)
+    return rewrite_everywhere(outputs, rule, operands)
 
 
 def merge_equal(outputs: Sequence[Node]) -> list[Node]:
@@ -66,10 +50,10 @@ def merge_equal(outputs: Sequence[Node]) -> list[Node]:
 
 def _first_equal(node: Node, seen: dict[Hashable, Node]) -> Node | None:
     if isinstance(node, Constant) and node._array.size <= 4096:
-        key: Hashable = (node._array.tobytes(), node._symbol)
-    elif is_ours(node) and isinstance(node, PureOp) and not isinstance(node, TrainOp):
+        key: Hashable = node._array.tobytes()
+    elif isinstance(node, PureOp) and node.setting_names is not None and node.is_pure:
         # Work that is repeated for a block is repeated on purpose, to save memory.
-        key = (type(node), node._origin.turn, *node.value_inputs, *node._settings().items())
+        key = (type(node), node._origin.turn, *node.value_inputs, *settings_of(node).values())
     else:
         return None
     first = seen.setdefault((key, node.shape, node.dtype), node)
@@ -84,14 +68,14 @@ def _fold_constants(op: PureOp) -> Node | None:
     constants = [node for node in op.value_inputs if isinstance(node, Constant)]
     if not constants or len(constants) < len(op.value_inputs) or isinstance(op, BroadcastTo):
         return None
-    grows = math.prod(op.known_shape) > sum(node._array.size for node in constants)
-    if grows or any(isinstance(size, Varying) for size in op.known_shape):
+    if any(isinstance(size, Varying) for size in op.known_shape):
         return None
-    value = compute(op, [node._array for node in constants])
-    if all(node._symbol is None for node in constants):
-        return Constant(value)
-    sources = tuple(literal(node) if node._symbol is None else node._symbol for node in constants)
-    return Constant(value, symbol=hash((op.op_type, sources)))
+    if math.prod(op.known_shape) > sum(node._array.size for node in constants):
+        return None
+    try:
+        return Constant(compute(op, [node._array for node in constants]))
+    except MinigraphError:  # a check that fails must do so in the run, and only if its branch is taken
+        return None
 
 
 def _drop_idle_op(op: PureOp) -> Node | None:
@@ -116,6 +100,8 @@ def _drop_idle_op(op: PureOp) -> Node | None:
         same = x.inputs[0]
     elif isinstance(op, Power) and literal(y) in (2, 3, 4, -1):
         same = {2: Square(x), 3: Square(x) * x, 4: Square(Square(x)), -1: 1 / x}[int(literal(y) or 0)]
+    elif type(op) is Matmul and len(op.known_shape) > 2 and x.known_shape[-1] == 1:  # many outer products
+        same = x * y
     elif isinstance(op, Where) and literal(x) is not None:
         same = op.inputs[1 if literal(x) else 2]
     return same if same is None or same.shape == op.shape else BroadcastTo(same, op.shape)

@@ -8,10 +8,13 @@ from minigraph.compiler.c_text import number_text
 from minigraph.compiler.fusion import Group, Schedule, Space, is_total, loop_sizes, trimmed
 from minigraph.compiler.kernel import Access, Kernel, Level, Output, Value
 from minigraph.compiler.layouts import Strided, base_of, collapse, layout_of, stretched
+from minigraph.compiler.nesting import PlanBody, nested_stage
 from minigraph.compiler.plan import Buffer, Call, Plan, PlannedCheck, Stage, Tensor
 from minigraph.graph.dtypes import Dtype
-from minigraph.graph.leaves import Constant, literal
+from minigraph.graph.function import FunctionOp
+from minigraph.graph.leaves import Constant, VaryingNumber, literal
 from minigraph.graph.node import Node, Op
+from minigraph.graph.results import Result, results_of
 from minigraph.graph.shapes import Sizes, c_strides, replaced
 from minigraph.graph.variable import Variable
 from minigraph.ops.broadcast import BroadcastTo
@@ -39,7 +42,7 @@ class _Buffers(dict[Node, Buffer]):
         return Tensor(self[base_of(node)], node.known_shape, *layout_of(node))
 
 
-def build_stages(outputs: Sequence[Node], schedule: Schedule) -> Plan:
+def build_stages(feeds: Sequence[Node], outputs: Sequence[Node], schedule: Schedule, plan_body: PlanBody) -> Plan:
     buffers = _Buffers()
     results = [buffers.tensor(node) for node in outputs if not isinstance(node, Update)]
     for result in results:
@@ -59,11 +62,15 @@ def build_stages(outputs: Sequence[Node], schedule: Schedule) -> Plan:
                 stages.append(_fused_kernel(group, group.space, schedule, buffers))
         elif isinstance(node, Assemble):
             stages += _assembly(node, buffers)
-        elif not isinstance(node, Strided):
-            written = node.variable if isinstance(node, Update) else node
+        elif isinstance(node, Op) and not isinstance(node, (Strided, Result)):
             read = node.value_inputs[:2] if isinstance(node, AddProduct) else node.value_inputs
-            stages.append(Call([node], [buffers.tensor(x) for x in read], [buffers.tensor(written)]))
-    return Plan(stages, list(dict.fromkeys(buffers.values())), results, checks)
+            written = [node.variable] if isinstance(node, Update) else results_of(node)
+            tensors = [buffers.tensor(x) for x in read], [buffers.tensor(x) for x in written]
+            stages.append(
+                nested_stage(node, *tensors, plan_body) if isinstance(node, FunctionOp) else Call([node], *tensors)
+            )
+    used = list(dict.fromkeys([*buffers.values(), *(x.buffer for stage in stages for x in stage.writes)]))
+    return Plan(stages, used, [buffers[node] for node in feeds], results, checks)
 
 
 class _KernelBuilder:
@@ -140,6 +147,8 @@ def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buff
         return values[node]
 
     def value_of(node: Node) -> Value:
+        if isinstance(node, VaryingNumber):
+            return build.add(Value("", node.dtype, "formula", Level.UNIFORM, size=node.number))
         if isinstance(node, Iota):
             return build.counter(node)
         if isinstance(node, Gather):

@@ -6,6 +6,7 @@ from minigraph.gpu.launch import Launch
 from minigraph.gpu.loops import launches_for
 from minigraph.gpu.routines import routines_for
 from minigraph.gpu.toolchain import prelude, source_file
+from minigraph.graph.sizes import at_least
 from minigraph.ops.matmul import Matmul
 
 TARGET = Target(matmul_batch_axes=1)
@@ -17,14 +18,14 @@ class CudaCode:
         self.launches: dict[Stage, list[Launch]] = {}
         self.products: set[Stage] = set()  # for cuBLAS
         self.in_python: set[Stage] = set()  # users' ops
-        for stage in plan.stages:
+        for stage in plan.every_stage():
             found = launches_for(stage, shared_limit) if isinstance(stage, Kernel) else routines_for(_call(stage))
             self.launches[stage] = found or []
             if found is None:
                 (self.products if isinstance(_call(stage).op, Matmul) else self.in_python).add(stage)
 
         every = [launch for launches in self.launches.values() for launch in launches]
-        self.workspace_bytes = max((launch.workspace_bytes for launch in every), default=0)
+        self.workspace_bytes = at_least(*(launch.workspace_bytes for launch in every))
         self.source, self.names = module_for(every)
 
     def name_of(self, launch: Launch) -> str:

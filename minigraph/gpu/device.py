@@ -16,20 +16,22 @@ from functools import cache
 from typing import Any
 
 from minigraph.graph.errors import DeviceError, OutOfMemoryError
-from minigraph.graph.variable import STATE_LOCK
+from minigraph.graph.locks import StateLock
 
 INSTALL = 'install the GPU extra with `pip install ".[gpu]"` in a clone of minigraph'
 SPARE_BYTES = 2**30  # of freed memory that is kept for reuse, beyond four times the largest block
 NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 
+# Executors on a GPU join their locks with this one, so that a step and a copy to the host cannot wait for each other.
+GPU_LOCK = StateLock()
 _exiting = threading.Event()
 
 
 def _send_threads_out() -> None:
     """Python is about to kill daemon threads, and one that had a context would abort the process."""
     _exiting.set()
-    if STATE_LOCK.acquire(timeout=60):
-        STATE_LOCK.release()
+    if lock := GPU_LOCK.acquire(timeout=60):
+        lock.mutex.release()
 
 
 @cache
@@ -90,6 +92,7 @@ class Gpu:
         self.trash: deque[Callable[[], None]] = deque()  # filled by destructors, on any thread
         self.spare: dict[int, list[Any]] = defaultdict(list)  # allocations by size
         self.spare_bytes = 0
+        self.held: list[StateLock] = []  # one for each `with` that is open
         self.keep: dict[object, Any] = {}  # every PyCUDA object, so that only we decide when it is freed
         # Never collected, not even at exit: the driver tidies up after the process.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
@@ -105,14 +108,16 @@ class Gpu:
 
     def __enter__(self) -> Gpu:
         driver()
-        STATE_LOCK.acquire()
+        lock = GPU_LOCK.acquire()
+        assert lock is not None
         try:
             if _exiting.is_set() and threading.current_thread() is not threading.main_thread():
                 raise SystemExit  # ends a daemon thread quietly
             self.context.push()
         except BaseException:
-            STATE_LOCK.release()
+            lock.mutex.release()
             raise
+        self.held.append(lock)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -123,7 +128,7 @@ class Gpu:
             try:
                 self.cuda.Context.pop()
             finally:
-                STATE_LOCK.release()
+                self.held.pop().mutex.release()
         if isinstance(error, self.cuda.MemoryError):
             raise OutOfMemoryError(f"gpu({self.number}) is out of memory ({error}): use a smaller batch") from error
         if isinstance(error, self.cuda.Error):
@@ -170,7 +175,7 @@ _opened = cache(Gpu)
 
 
 def open_gpu(number: int) -> Gpu:
-    with STATE_LOCK:  # or two threads could each make one
+    with GPU_LOCK.held():  # or two threads could each make one
         return _opened(number)
 
 

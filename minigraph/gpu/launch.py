@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from minigraph.compiler.plan import Buffer
+from minigraph.graph.sizes import at_least, ceil_divide, computed
 
 BLOCK = 256
 MAX_BLOCKS = 8192  # enough to fill any GPU; beyond it, blocks loop
@@ -23,4 +24,4 @@ class Launch(NamedTuple):
 
 
 def blocks_for(count: int, per_block: int = BLOCK) -> int:
-    return max(1, min(MAX_BLOCKS, -(-int(count) // per_block)))
+    return at_least(1, computed(min, MAX_BLOCKS, ceil_divide(count, per_block)))

@@ -1,6 +1,5 @@
 """Where each of a plan's buffers lies on a GPU."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,22 +34,22 @@ class Scratch:
 class Places:
     """Variables and constants stay put, and temporaries lie in the arena. Feeds and results move between runs."""
 
-    def __init__(self, scratch: Scratch, plan: Plan, feeds: Sequence[Node], workspace_bytes: int) -> None:
+    def __init__(self, scratch: Scratch, plan: Plan, workspace_bytes: int) -> None:
         self.scratch, self.gpu, self.plan, self.workspace_bytes = scratch, scratch.gpu, plan, workspace_bytes
         self.arena_address = 0
-        self.results = [(tuple(map(int, tensor.sizes)), tensor.buffer.dtype) for tensor in plan.results]
+        self.bound: dict[Buffer, int] = {}  # the address of each parameter and result of a body, in its current step
         ctx = Device("gpu", self.gpu.number)
         self.mirrors = {x.node: mirror_of(x.node, ctx) for x in plan.buffers if isinstance(x.node, Variable)}
         self.written = {x.buffer.node for stage in plan.stages for x in stage.writes}
-        constants = [x.node for x in plan.buffers if isinstance(x.node, Constant)]
+        constants = [x.node for each in plan.every_plan() for x in each.buffers if isinstance(x.node, Constant)]
         self.fixed: dict[Node, DeviceArray] = {x: array.to_device(x._array, ctx) for x in constants}
         self.fixed.update(self.mirrors.items())
-        used = {x.node for x in plan.buffers}
-        self.unused_feeds = [number for number, node in enumerate(feeds) if node not in used]
+        used = set(plan.buffers)
+        self.unused_feeds = [number for number, buffer in enumerate(plan.feeds) if buffer not in used]
 
         # The control block holds the error flag, and then the address of each feed and result.
-        moving = [*feeds, *(tensor.buffer.node for tensor in plan.results)]
-        self.entry_of = {node: entry for entry, node in enumerate(moving, 1)}
+        moving = [*plan.feeds, *(tensor.buffer for tensor in plan.results)]
+        self.entry_of = {buffer: entry for entry, buffer in enumerate(moving, 1)}
         self.control = Memory(self.gpu, 8 * (1 + len(moving)))
         self.pinned = Pinned(self.gpu, 8 * (2 + len(moving)))
         words = self.pinned.bytes.view(np.int64)
@@ -58,8 +57,8 @@ class Places:
 
     def fill(self, feeds: list[Any]) -> list[DeviceArray]:
         """Send one run's feeds. Returns the arrays that its results will be written to."""
-        self.arena_address = self.scratch.arena_address(self.plan.arena_bytes + self.workspace_bytes)
-        results = [array.empty(self.gpu, shape, dtype) for shape, dtype in self.results]
+        self.arena_address = self.scratch.arena_address(int(self.plan.arena_bytes + self.workspace_bytes))
+        results = [array.empty(self.gpu, tuple(map(int, x.sizes)), x.buffer.dtype) for x in self.plan.results]
         self.table[1:] = self.scratch.inbox.send(feeds, self.unused_feeds) + [result.gpudata for result in results]
         return results
 
@@ -77,16 +76,18 @@ class Places:
         buffer, offset = pointer
         if not isinstance(buffer, Buffer):
             return 0, self.control.address if buffer == "flag" else self.arena_address + self.plan.arena_bytes + offset
-        offset *= buffer.dtype.itemsize
-        if buffer.node in self.entry_of:
-            return self.control.address + 8 * self.entry_of[buffer.node], offset
+        offset = offset * buffer.dtype.itemsize
+        if buffer in self.entry_of:
+            return self.control.address + 8 * self.entry_of[buffer], offset
+        if buffer in self.bound:
+            return 0, self.bound[buffer] + offset
         start = self.arena_address + buffer.place if buffer.kind == "temporary" else self.fixed[buffer.node].gpudata
         return 0, start + offset
 
     def address(self, tensor: Tensor) -> int:
         """In this run."""
         entry, offset = self.arguments((tensor.buffer, tensor.offset))
-        return int(offset) + (int(self.table[self.entry_of[tensor.buffer.node]]) if entry else 0)
+        return int(offset) + (int(self.table[self.entry_of[tensor.buffer]]) if entry else 0)
 
     def on_device(self, tensor: Tensor) -> DeviceArray:
         """For a tensor in C order."""

@@ -1,10 +1,12 @@
 """Launches of the kernels in routines.cu."""
 
 import math
+from collections.abc import Callable
 
 from minigraph.compiler.plan import Call
 from minigraph.gpu.launch import BLOCK, Launch, Pointer, blocks_for
 from minigraph.graph.shapes import normal_axis
+from minigraph.graph.sizes import at_least
 from minigraph.ops.gather import FirstEqual, ScatterAdd
 from minigraph.ops.reductions import Cumsum
 from minigraph.ops.state import UpdateRows
@@ -14,21 +16,24 @@ FIRST_RUN = 256  # positions that are sorted by counting, before runs are merged
 
 def routines_for(call: Call) -> list[Launch] | None:
     """None for an op that has no routine."""
-    op = call.op
-    pointers: list[Pointer] = [(x.buffer, x.offset) for x in call.reads + call.writes]
-    if isinstance(op, (ScatterAdd, UpdateRows)):
-        return _scatter(call, pointers)
-    if isinstance(op, FirstEqual):
-        count = op.known_shape[0]
-        launches, order = _sort(pointers[0], count)
-        return [*launches, Launch("mg_first_equal", [pointers[0], order, pointers[1]], [count], blocks_for(count))]
-    if isinstance(op, Cumsum):
-        axis = normal_axis(op.axis, len(op.known_shape))
-        length, inner = op.known_shape[axis], math.prod(op.known_shape[axis + 1 :])
-        lines = math.prod(op.known_shape) // length
-        team = BLOCK if length > max(BLOCK, lines) else 1
-        return [Launch(f"mg_cumsum_{op.dtype}", pointers, [lines, length, inner, team], blocks_for(lines * team))]
-    return None
+    routine = ROUTINES.get(type(call.op))
+    return None if routine is None else routine(call, [(x.buffer, x.offset) for x in call.reads + call.writes])
+
+
+def _first_equal(call: Call, pointers: list[Pointer]) -> list[Launch]:
+    (count,) = call.op.known_shape
+    launches, order = _sort(pointers[0], count)
+    return [*launches, Launch("mg_first_equal", [pointers[0], order, pointers[1]], [count], blocks_for(count))]
+
+
+def _cumsum(call: Call, pointers: list[Pointer]) -> list[Launch]:
+    assert isinstance(call.op, Cumsum)
+    sizes = call.op.known_shape
+    axis = normal_axis(call.op.axis, len(sizes))
+    length, inner = sizes[axis], math.prod(sizes[axis + 1 :])
+    lines = math.prod(sizes) // length
+    team = BLOCK if length > at_least(BLOCK, lines) else 1
+    return [Launch(f"mg_cumsum_{call.op.dtype}", pointers, [lines, length, inner, team], blocks_for(lines * team))]
 
 
 def _sort(keys: Pointer, count: int) -> tuple[list[Launch], Pointer]:
@@ -54,3 +59,11 @@ def _scatter(call: Call, pointers: list[Pointer]) -> list[Launch]:
         words = table.nbytes // 4
         launches.append(Launch("mg_clear", pointers[2:], [words], blocks_for(words)))
     return [*launches, Launch(f"mg_scatter_add_{dtype}", [("flag", 0), *pointers, order], [count, width], blocks)]
+
+
+ROUTINES: dict[type, Callable[[Call, list[Pointer]], list[Launch]]] = {
+    ScatterAdd: _scatter,
+    UpdateRows: _scatter,
+    FirstEqual: _first_equal,
+    Cumsum: _cumsum,
+}

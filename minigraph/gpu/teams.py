@@ -6,6 +6,7 @@ from typing import NamedTuple
 from minigraph.compiler.kernel import Access, Kernel, Level, Value
 from minigraph.gpu.launch import BLOCK
 from minigraph.graph.dtypes import FLOAT64
+from minigraph.graph.sizes import ceil_divide, computed
 
 WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
 REDUCTION_BYTES = 1024  # of shared memory that is left for reductions
@@ -42,9 +43,12 @@ def _is_read_once(value: Value) -> bool:
 
 
 def can_pack(access: Access, pack: int) -> bool:
-    """Whether each pack of the innermost loop is contiguous and aligned. Buffers start on 16 bytes."""
+    """Whether each pack of the innermost loop is contiguous and aligned. Whole buffers start on 16 bytes."""
     *outer, inner = (*access.row_strides, *access.column_strides)
-    return pack > 1 and access.buffer is not None and inner == 1 and all(n % pack == 0 for n in (*outer, access.offset))
+    if pack == 1 or access.buffer is None or inner != 1:
+        return False
+    start = math.prod(access.buffer.node.known_shape) if access.buffer.is_row else 0
+    return all(n % pack == 0 for n in (*outer, access.offset, start))
 
 
 def choose_team(kernel: Kernel, shared_limit: int) -> Team:
@@ -55,26 +59,26 @@ def choose_team(kernel: Kernel, shared_limit: int) -> Team:
 
 
 def _layout(kernel: Kernel, shared_limit: int) -> Team:
-    rows, width = int(math.prod(kernel.rows)), int(math.prod(kernel.columns))
+    rows, width = math.prod(kernel.rows), math.prod(kernel.columns)
     if not kernel.columns:
         return Team(pack=_pack(kernel, kernel.rows[-1]) if rows >= PACKED_FROM else 1)
     held = _words_held(kernel)
     if not kernel.columns_are_inner:
         most = 16 if held or _has_doubles(kernel) else 32  # in a block of 32 × 32, a thread has only 64 registers
-        size = min(most, _power_of_two(width / 16)) if rows < 2**16 else 1
-        turns = _power_of_two(width / size)
+        size = _power_of_two(width, 16, most) if rows < 2**16 else 1
+        turns = _power_of_two(width, size, 32)
         return Team(size, 1, turns if turns <= 16 and 0 < turns * held <= 32 else 0, is_spread=size > 1)
     pack = _pack(kernel, kernel.columns[-1])
-    size = min(512, _power_of_two(width / pack / 4))
-    turns = _power_of_two(width / pack / size)
+    size = _power_of_two(width, 4 * pack, 512)
+    turns = _power_of_two(width, pack * size, 2 * WORDS_PER_THREAD)
     if 0 < turns * pack * held <= WORDS_PER_THREAD // (1 if pack > 1 else 2):  # single loads need more addresses
         return Team(size, pack, turns)
     widest = 512 if _has_doubles(kernel) else 1024  # few blocks fit at once, so each needs many threads
-    slots = math.ceil(width / (widest * pack)) * widest * pack
+    slots = ceil_divide(width, widest * pack) * widest * pack
     kept = [value for phase in kernel.phases(_is_read_once) for value in phase.remembered]
     needed = slots * sum(value.dtype.itemsize for value in kept if value.level == Level.ELEMENT)
     if size == 512 and 0 < needed <= shared_limit - REDUCTION_BYTES:
-        return Team(widest, pack, shared_slots=slots)
+        return Team(widest, pack, shared_slots=int(slots))
     return Team(size, pack)
 
 
@@ -102,5 +106,10 @@ def _words_held(kernel: Kernel) -> int:
     return most
 
 
-def _power_of_two(at_least: float) -> int:
-    return 1 << (max(1, math.ceil(at_least)) - 1).bit_length()
+def _power_of_two(width: int, share: int, most: int) -> int:
+    """The least that gives `width` when each takes a `share`, up to `most`. Widths with one answer share a plan."""
+    return int(computed(min, most, computed(_round_up, ceil_divide(width, share))))
+
+
+def _round_up(count: int) -> int:
+    return 1 << (max(1, count) - 1).bit_length()

@@ -24,6 +24,10 @@ def cpu(dev_id: int = 0) -> Device:
     return Device("cpu", check_integer("a device number", dev_id, 0))
 
 
+def gpu(dev_id: int = 0) -> Device:
+    return Device("gpu", check_integer("a device number", dev_id, 0))
+
+
 def is_gpu_ctx(ctx: Device | None) -> bool:
     return isinstance(ctx, Device) and ctx.kind == "gpu"
 

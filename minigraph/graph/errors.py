@@ -3,6 +3,9 @@
 import numbers
 from collections.abc import Sequence
 from math import inf
+from typing import cast
+
+import numpy as np
 
 
 class MinigraphError(Exception):
@@ -65,8 +68,8 @@ def check_number(name: str, value: object, low: float = -inf, high: float = inf,
 
 
 def check_integer(name: str, value: object, low: float = -inf) -> int:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= low:
-        return value if isinstance(value, int) else int(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and not value < low:
+        return int(value) if isinstance(value, np.integer) else cast(int, value)
     wanted = "an integer" if low == -inf else f"an integer of at least {low}"
     raise OptionError(f"{name} must be {wanted}, but got {value!r}")
 
@@ -80,3 +83,11 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
 def add_note(error: Exception, note: str) -> None:
     """As `error.add_note`, which Python 3.10 lacks."""
     error.__notes__ = [*getattr(error, "__notes__", []), note]
+
+
+def add_place(error: Exception, place: str) -> None:
+    """Say where an error happened: in the message of one of ours, and in a note on any other."""
+    if isinstance(error, MinigraphError) and len(error.args) == 1:
+        error.args = (f"{error.args[0]}\n  {place}",)
+    else:
+        add_note(error, place)

@@ -9,7 +9,8 @@ from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, add_note
 from minigraph.graph.leaves import Constant
-from minigraph.graph.node import Node, Op, PureOp, describe, is_ours
+from minigraph.graph.node import Node, Op, PureOp, describe, is_pure
+from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.graph.variable import Variable
 
@@ -24,11 +25,9 @@ class Interpreter:
         for output in outputs:
             self.last_user.pop(output, None)
 
-    def __call__(
-        self, given: Mapping[Node, Array], run: Callable[[Op, list[Array]], Array] | None = None
-    ) -> list[Array]:
+    def __call__(self, given: Mapping[Node, Array], run: Callable[[Op, list[Array]], Any] | None = None) -> list[Array]:
         """`run` takes the place of `compute`, for a caller that wants to watch."""
-        values: dict[Node, Array] = {}
+        values: dict[Node, Any] = {}
         for node in self.order:
             if node in given:
                 values[node] = given[node]
@@ -36,6 +35,8 @@ class Interpreter:
                 values[node] = node._array
             elif isinstance(node, Variable):
                 values[node] = node._read()
+            elif isinstance(node, Result):
+                values[node] = values[node.op][node.index]
             else:
                 values[node] = (run or compute)(cast(Op, node), [values[source] for source in node.value_inputs])
             for source in node.value_inputs:
@@ -44,17 +45,23 @@ class Interpreter:
         return [values[output] for output in self.outputs]
 
 
-def compute(op: Op, values: list[Array], output: Array | None = None) -> Array:
-    """Run one op on the values of its operands."""
+def compute(op: Op, values: list[Array], output: Any = None) -> Any:
+    """Run one op on the values of its operands. A MultiOp's output is a list of arrays."""
+    has_several = isinstance(op, MultiOp)
+    if output is None and getattr(op, "only_reshapes", False):  # a few rows of a large table must not cost a copy of it
+        return values[0].reshape(op.known_shape)
     if output is None:
-        output = np.empty(op.known_shape, op.dtype)
-    if is_ours(op):
+        arrays = [np.empty(x.known_shape, x.dtype) for x in (op.results if isinstance(op, MultiOp) else [op])]
+        output = arrays if has_several else arrays[0]
+    if isinstance(op, PureOp) and (has_several or is_pure(op)):
         shape_only = [np.broadcast_to(np.zeros((), x.dtype), x.known_shape) for x in op.inputs[len(values) :]]
         with np.errstate(all="ignore"):  # NaN and infinity are values here; check_numerics finds them
             op.compute(values + shape_only, output)
-    else:
-        output[...] = 0
-        call_users_op(op, [_read_only(value) for value in values], output.view(NDArray))
+        return output
+    views = [array.view(NDArray) for array in (output if has_several else [output])]
+    for view in views:
+        view[...] = 0
+    call_users_op(op, [_read_only(value) for value in values], views if has_several else views[0])
     return output
 
 
@@ -63,14 +70,14 @@ def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) ->
     original = op if isinstance(op, PureOp) else op._original
     original.on_cpu, original.on_gpu = stream is None, stream is not None
     try:
-        shapes = [node.known_shape for node in op.inputs]
+        shapes = [tuple(map(int, node.known_shape)) for node in op.inputs]
         if original._last_shapes not in (None, shapes):  # Hetu's ops remember shapes in `infer_shape`
-            original._show_shapes(shapes)
+            original._ask_shape([len(shape) for shape in shapes], *(size for shape in shapes for size in shape))
         returned = cast(Any, original).compute(inputs, output, stream)
     except Exception as error:
         add_note(error, f"while computing {describe(op)}")
         raise
-    if stream is None and isinstance(returned, (np.ndarray, np.generic)) and returned.any() and not output.any():
+    if stream is None and isinstance(returned, (np.ndarray, np.generic)) and returned.any() and not np.any(output):
         raise DtypeError(f"compute of {describe(op)} returned its result: write it with `output_val[:] = ...`")
 
 

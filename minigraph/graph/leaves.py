@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from minigraph.graph import dtypes
+from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import OptionError
-from minigraph.graph.node import Node
-from minigraph.graph.shapes import Varying, as_shape
+from minigraph.graph.locks import StateLock
+from minigraph.graph.node import Node, PureOp
+from minigraph.graph.shapes import Shape, as_shape
+from minigraph.graph.sizes import Varying
 
 
 def check_name(name: object) -> str:
@@ -33,6 +36,10 @@ class Source(Placeholder):
 
     _advances = False  # whether it has a position that moves with each step
 
+    def __init__(self, name: str, shape: Shape | None, dtype: Dtype, ctx: Device | None = None) -> None:
+        super().__init__(name, shape, dtype, ctx)
+        self._lock = StateLock()
+
     def _read(self, group: str, shard: tuple[int, int]) -> Array:
         """The value for this step of a group. `shard` is this process's rank, and the number of ranks."""
         raise NotImplementedError
@@ -42,29 +49,51 @@ class Source(Placeholder):
 
 
 class Constant(Node):
-    """A fixed array.
+    """A fixed array. One that was given no dtype keeps the numbers in `_exact`, and adapts to the node it meets."""
 
-    One that was given no dtype keeps the numbers as they came in `_exact`, and adapts to the node it meets.
-    One that was computed from a varying size has a `_symbol`, and is never written into generated code.
-    """
-
-    def __init__(self, array: Array, exact: Array | None = None, symbol: object = None) -> None:
+    def __init__(self, array: Array, exact: Array | None = None) -> None:
         super().__init__(f"{array.item():.6g}" if array.ndim == 0 else "constant", array.shape, array.dtype)
         array.flags.writeable = False
-        self._array, self._exact, self._symbol = array, exact, symbol
+        self._array, self._exact, self._is_from_shapes = array, exact, array.ndim == 0
 
     @property
     def value(self) -> Array:
         return self._array.copy()
 
 
+class VaryingNumber(PureOp):
+    """A size that changes from run to run, as a scalar. Kernels take it as an argument."""
+
+    setting_names = ("number",)
+
+    def __init__(self, number: int, dtype: Dtype) -> None:
+        super().__init__()
+        self.number, self.target, self.name = number, dtype, "size"
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return self.target
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return ()
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = int(self.number)
+
+
 def constant(value: Any, dtype: Any = None) -> Node:
     """A copy of a number or an array as a node. Without a dtype it takes that of the node that it meets."""
-    symbol = value.symbol if isinstance(value, Varying) else None
+    if isinstance(value, Varying):
+        natural = dtypes.INT32 if -(2**31) <= value < 2**31 else dtypes.INT64
+        return VaryingNumber(value, natural if dtype is None else as_dtype(dtype))
     exact = dtypes.as_numbers(value).copy()
     if dtype is not None:
-        return Constant(dtypes.convert(exact, as_dtype(dtype)), None, symbol)
-    return Constant(dtypes.convert(exact, _natural_dtype(value, exact)), exact, symbol)
+        return Constant(dtypes.convert(exact, as_dtype(dtype)))
+    return Constant(dtypes.convert(exact, _natural_dtype(value, exact)), exact)
+
+
+def is_loose(node: Node) -> TypeGuard[Constant]:
+    """Whether a node is a constant that was given no dtype."""
+    return isinstance(node, Constant) and node._exact is not None
 
 
 def _natural_dtype(value: Any, array: Array) -> Dtype:
@@ -85,7 +114,7 @@ def as_node(value: Any) -> Node:
 
 def literal(node: Node) -> float | None:
     """The number that a node holds on every run, if it is such a node."""
-    if isinstance(node, Constant) and node._array.size == 1 and node._symbol is None:
+    if isinstance(node, Constant) and node._array.size == 1:
         return node._array.item()  # type: ignore[no-any-return]
     return None
 

@@ -3,15 +3,17 @@
 import math
 import os
 from collections.abc import Iterable
+from functools import cache
 
 from minigraph.graph.errors import OutOfMemoryError
 from minigraph.graph.node import Node, describe
 
 
 def byte_count(node: Node) -> int:
-    return int(math.prod(node.known_shape)) * node.dtype.itemsize
+    return math.prod(node.known_shape) * node.dtype.itemsize
 
 
+@cache
 def physical_memory() -> float:
     try:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -24,7 +26,7 @@ def check_fits(
 ) -> None:
     """`nodes` will each be stored whole, and `total` bytes will be needed at once."""
     capacity = physical_memory() if capacity is None else capacity
-    largest = max(nodes, key=byte_count, default=None)
+    largest = max(nodes, key=lambda node: int(byte_count(node)), default=None)
     if largest is not None and max(total, byte_count(largest)) > capacity:
         raise OutOfMemoryError(
             f"out of memory: {max(total, byte_count(largest)) / 2**30:.3g} GiB are needed, and {place} has "

@@ -5,25 +5,33 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, TypeVar, cast
 
 from minigraph.graph.device import Device, current_device
-from minigraph.graph.dtypes import FLOAT32, Array, Dtype, as_dtype
-from minigraph.graph.errors import DtypeError, GradientError, ShapeError, add_note
+from minigraph.graph.dtypes import BOOL, FLOAT32, Array, Dtype, as_dtype
+from minigraph.graph.errors import DtypeError, GradientError, OptionError, ShapeError, add_note
 from minigraph.graph.operators import Operators
 from minigraph.graph.origin import Origin, current_origin
-from minigraph.graph.shapes import Shape, Sizes, as_shape, is_concrete, varying_like
+from minigraph.graph.shapes import Shape, Sizes, as_shape, is_concrete
+from minigraph.graph.sizes import computed
+
+if TYPE_CHECKING:
+    from minigraph.graph.function import Trace
+    from minigraph.graph.variable import Variable
 
 AnyOp = TypeVar("AnyOp", bound="Op")
-_serials = itertools.count()
+serials = itertools.count()
 
 
 class Node(Operators):
     """A value that will exist when the graph is run. `shape` is None while even the rank is unknown."""
 
-    # Set by `gradients`, for a data-parallel step: each rank's share starts at the one, and is summed at the other.
-    _is_training_seed = _is_variable_gradient = False
     _given_forward_node: Node | None = None
+    _traced_in: Trace | None = None  # the innermost body, as of a loop, whose parameters it depends on
+    _is_from_shapes = False  # a number that shapes and constants alone decide
+    # `gradients` notes where a sweep begins and ends: the nodes that this is the seed for, or the gradient by.
+    _seed_for: tuple[Node, ...] = ()
+    _gradient_by: tuple[Node, ...] = ()
 
     def __init__(self, name: str, shape: Shape | None, dtype: Dtype, ctx: Device | None = None) -> None:
         self.name = name
@@ -32,7 +40,7 @@ class Node(Operators):
         self.inputs: list[Node] = []
         self.raw_ctx = self.ctx = ctx or current_device()
         self._origin = current_origin()
-        self._serial = next(_serials)  # the order of creation
+        self._serial = next(serials)  # the order of creation
 
     @property
     def scope(self) -> tuple[str, ...]:
@@ -97,12 +105,17 @@ class _InferAfterInit(type):
 
 
 class Op(Node, metaclass=_InferAfterInit):
-    """A node that computes. A subclass defines `infer_shape`, `compute` and `gradient`."""
+    """A node that computes. A subclass defines `infer_shape`, `compute` and `gradient`; the rest is optional.
+
+    Nothing is assumed of such an op: `compute` is called on the object that the user made, once in every run.
+    """
 
     supports_gpu = False  # whether `compute` can take device arrays
     on_cpu, on_gpu = True, False
+    state_variables: tuple[Variable, ...] = ()  # which it moves in each training step, and optimizers skip
     _copy_of: Op | None = None
-    _last_shapes: list[Sizes] | None = None  # what a user's `infer_shape` saw last
+    _reads_state_of: Op | None = None  # for a gradient op that reads what its forward op has saved
+    _last_shapes: list[Sizes] | None = None  # what `infer_shape` saw last
 
     def __init__(self, op_type: type | str, inputs: Iterable[Node], ctx: Device | None = None) -> None:
         self.op_type = op_type if isinstance(op_type, str) else op_type.__name__
@@ -127,53 +140,80 @@ class Op(Node, metaclass=_InferAfterInit):
         """Given the gradient by this node, build the gradient by each input. None means zero."""
         raise GradientError(f"{describe(self)} does not define gradient")
 
-    def _infer(self) -> None:
-        self.dtype = as_dtype(self.infer_dtype([node.dtype for node in self.inputs]))
-        try:
-            self.shape = self._shape_from([node.shape for node in self.inputs])
-        except ShapeError as error:
-            inputs = "".join(f"\n  input {describe(node)} has shape {node.shape}" for node in self.inputs)
-            raise ShapeError(f"{describe(self)}: {error}{inputs}") from None
+    def forward_rule(self, tangents: list[Node | None]) -> Node | None:
+        """This node's tangent, given each input's (None for zero). Without a rule, `gradient` serves."""
+        return None
 
-    def _shape_from(self, shapes: list[Shape | None]) -> Shape | None:
-        """A user's `infer_shape` only ever sees plain, known sizes."""
-        if not all(map(is_concrete, shapes)):
-            return None
-        known = cast(list[Sizes], shapes)
-        shape = self._original._show_shapes(known)
-        if shape is None or not is_concrete(as_shape(shape)):
-            raise ShapeError(f"infer_shape must return a tuple of sizes, but returned {shape!r}")
-        # Which input a size came from is not known, so if any of them varies, all sizes may.
-        source = next((size for sizes in known for size in sizes if type(size) is not int), 0)
-        sizes = cast(Sizes, as_shape(shape))
-        return tuple(varying_like(size, source, (self._serial, i)) for i, size in enumerate(sizes))
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node | None:
+        """This op on many samples, which are the first axis of the `batched` inputs. Without a rule, a loop serves."""
+        return None
 
-    def _show_shapes(self, shapes: Sequence[Sizes]) -> Shape:
-        self._last_shapes = [tuple(map(int, sizes)) for sizes in shapes]
-        try:
-            return self.infer_shape(list(self._last_shapes))
-        except Exception as error:
-            add_note(error, f"while inferring the shape of {describe(self)} from {self._last_shapes}")
-            raise
+    def moved_state(self, *values: Node) -> list[Node]:
+        """The values of `state_variables` after one use of this op, given those before it."""
+        return list(values)
+
+    def with_inputs(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
+        """A copy of this op on other inputs. The graph that the user built is never changed."""
+        copy = self._copy(inputs)
+        copy._infer()
+        return copy
+
+    def _copy(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, inputs=list(inputs), _origin=standing_for(self), _copy_of=self._original)
+        return copy
 
     @property
     def _original(self) -> Op:
         """The object that the constructor made. A user's op may keep state there, so it gets every call."""
         return self if self._copy_of is None else self._copy_of
 
-    def with_inputs(self: AnyOp, inputs: Sequence[Node]) -> AnyOp:
-        """A copy of this op on other inputs. The graph that the user built is never changed."""
-        copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__, inputs=list(inputs), _origin=standing_for(self), _copy_of=self._original)
-        copy._infer()
-        return copy
+    def _infer(self) -> None:
+        self._traced_in = innermost_trace(self.inputs, self)
+        try:
+            self._infer_type()
+        except ShapeError as error:
+            inputs = "".join(f"\n  input {describe(node)} has shape {node.shape}" for node in self.inputs)
+            raise ShapeError(f"{describe(self)}: {error}{inputs}") from None
+
+    def _infer_type(self) -> None:
+        self.dtype = as_dtype(self.infer_dtype([node.dtype for node in self.inputs]))
+        self.shape = self._shape_when_known()
+
+    def _shape_when_known(self) -> Any:
+        """`infer_shape` only ever sees plain, known sizes. It is asked again for each new shape."""
+        if not all(is_concrete(node.shape) for node in self.inputs):
+            return None
+        sizes = (size for node in self.inputs for size in node.known_shape)
+        return computed(self._original._ask_shape, tuple(node.ndim for node in self.inputs), *sizes)
+
+    def _ask_shape(self, ranks: Sequence[int], *sizes: int) -> Any:
+        flat = iter(sizes)
+        self._last_shapes = [tuple(itertools.islice(flat, rank)) for rank in ranks]
+        try:
+            shape = self.infer_shape(list(self._last_shapes))
+        except Exception as error:
+            add_note(error, f"while inferring the shape of {describe(self)} from {self._last_shapes}")
+            raise
+        return self._checked_shape(shape)
+
+    def _checked_shape(self, shape: Any) -> Any:
+        if shape is None or not is_concrete(as_shape(shape)):
+            raise ShapeError(f"infer_shape must return a tuple of sizes, but returned {shape!r}")
+        return as_shape(shape)
 
 
 class PureOp(Op):
-    """One of minigraph's own ops. It is a pure function, and its `infer_shape` accepts unknown sizes."""
+    """An op whose value follows from its inputs and settings alone, so that it may be merged, folded or moved.
 
-    is_pure = True
+    Its `infer_shape` is called as soon as the ranks are known, with None for each size that is not.
+    """
+
+    is_pure = True  # a subclass may take the promise back
+    setting_names: ClassVar[tuple[str, ...] | None] = None  # the attributes that decide its value; None: never merge
     value_input_count: int | None = None  # how many leading inputs are read; None for all
+    linear_inputs: ClassVar[tuple[int, ...]] = ()  # if it is linear in each of these, that gives its forward rule
+    is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
 
     def __init__(self, *inputs: Node) -> None:
         super().__init__(type(self), inputs)
@@ -182,27 +222,51 @@ class PureOp(Op):
     def value_inputs(self) -> list[Node]:
         return self.inputs[: self.value_input_count]
 
-    def _shape_from(self, shapes: list[Shape | None]) -> Shape | None:
-        if None in shapes:
-            return self.shape_without_ranks()
-        return tuple(self.infer_shape(cast(list[Shape], shapes)))
-
     def shape_without_ranks(self) -> Shape | None:
+        """What can be said of the shape while the rank of an input is unknown."""
         return None
 
     def expand(self, *inputs: Any, **unused: Any) -> Node | None:
         """This op in simpler ones, on inputs of known shape. None for an op that backends run as it is."""
         return None
 
-    def _settings(self) -> dict[str, Hashable]:
-        """What the constructor stored. With the class and the inputs, it decides the value."""
-        return {name: value for name, value in vars(self).items() if name not in _COMMON_ATTRIBUTES}
+    def forward_rule(self, tangents: list[Node | None]) -> Node | None:
+        inputs = self.inputs
+        moving = [(i, tangent) for i in self.linear_inputs if (tangent := tangents[i]) is not None]
+        terms: list[Node] = [self.with_inputs([*inputs[:i], tangent, *inputs[i + 1 :]]) for i, tangent in moving]
+        return sum(terms[1:], terms[0]) if terms else None
+
+    def total_rule(self, inputs: list[Node]) -> Node | None:
+        """The sum of this op over a batch of each input, if that can be had without the op's value for each sample."""
+        return None
+
+    def _infer_type(self) -> None:
+        self.dtype = as_dtype(self.infer_dtype([node.dtype for node in self.inputs]))
+        shapes: list[Any] = [node.shape for node in self.inputs]
+        self.shape = self.shape_without_ranks() if None in shapes else tuple(self.infer_shape(shapes))
+        is_number = self.shape == () and self.dtype != BOOL and self.is_pure
+        self._is_from_shapes = is_number and all(node._is_from_shapes for node in self.value_inputs)
 
 
-_COMMON_ATTRIBUTES = {"name", "shape", "dtype", "inputs", "ctx", "raw_ctx", "op_type", "_origin", "_serial", "_copy_of"}
-_COMMON_ATTRIBUTES |= {"_is_training_seed", "_is_variable_gradient", "_spelled_out"}
+def is_pure(node: Node) -> TypeGuard[PureOp]:
+    return isinstance(node, PureOp) and node.is_pure
 
 
-def is_ours(node: Node) -> bool:
-    """Whether a node is known to be pure. A user's subclass is never merged with another, or folded."""
-    return isinstance(node, PureOp) and node.is_pure and type(node).__module__.startswith("minigraph.")
+def settings_of(node: Node) -> dict[str, Hashable]:
+    names = node.setting_names if isinstance(node, PureOp) else None
+    return {name: getattr(node, name) for name in names or ()}
+
+
+def innermost_trace(nodes: Iterable[Node], user: Node | None = None) -> Trace | None:
+    """Refuses a node that has leaked out of the body that it belongs to."""
+    innermost = None
+    for node in nodes:
+        trace = node._traced_in
+        if trace is not None and not trace.is_open:
+            outside = "outside it" if user is None else f"outside it by {describe(user)}"
+            raise OptionError(
+                f"{describe(node)} belongs to the body of {trace}, but is used {outside}. Return it from the body"
+            )
+        if trace is not None and (innermost is None or trace.start > innermost.start):
+            innermost = trace
+    return innermost

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FUNCTIONS: dict[str, Callable[..., Node]] = {}
 
 
-def answers(**functions: Callable[..., Node]) -> None:
+def answers(**functions: Callable[..., Any]) -> None:
     """Let each function answer for the operator, method and NumPy function of that name."""
     _FUNCTIONS.update(functions)
 
@@ -28,6 +28,11 @@ def numpy_function(function: Function) -> Function:
     """As `answers`, for a function that already has NumPy's name."""
     answers(**{function.__name__: function})
     return function
+
+
+def registered(name: str) -> Callable[..., Any]:
+    """For code that lies beneath the op that it needs."""
+    return _FUNCTIONS[name]
 
 
 def _method(name: str) -> Callable[..., Node]:
@@ -64,11 +69,10 @@ class Operators:
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
     max, min = _method("max"), _method("min")
-    _show: ClassVar[Any]  # the top level fills this in, from minigraph.viz
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
-        return str(self._show(self))
+        return str(_FUNCTIONS["html"](self))
 
     def __pos__(self) -> Any:
         return self

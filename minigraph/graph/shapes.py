@@ -1,60 +1,16 @@
-"""Arithmetic on shapes whose sizes may be unknown (None), or may change from run to run (Varying)."""
+"""Arithmetic on shapes whose sizes may be unknown (None)."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from minigraph.graph.errors import ShapeError, check_integer
+from minigraph.graph.sizes import Varying
 
 Shape: TypeAlias = tuple[int | None, ...]
 Sizes: TypeAlias = tuple[int, ...]  # a shape with every size known
 Axes: TypeAlias = int | Sequence[int] | None
-
-
-def _carried(function: Callable[[int, int], int], reflected: bool = False) -> Any:
-    def method(self: Varying, other: object) -> Any:
-        if not isinstance(other, int):
-            return NotImplemented
-        a, b = (other, self) if reflected else (self, other)
-        if function is operator.mul and (a == 0 or b == 0 or a == 1 or b == 1):
-            return 0 if a == 0 or b == 0 else b if a == 1 else a
-        return Varying(function(int(a), int(b)), hash((function.__name__, symbol(a), symbol(b))))
-
-    return method
-
-
-class Varying(int):
-    """A size that is known for this run but may differ in the next, such as a batch size.
-
-    Arithmetic keeps the mark, so generated code can hold fixed sizes as literals and take the others as
-    arguments. Equal symbols mean that two sizes were computed in the same way.
-    """
-
-    symbol: object
-
-    def __new__(cls, value: int, symbol: object) -> Varying:
-        size = super().__new__(cls, value)
-        size.symbol = symbol
-        return size
-
-    __add__, __radd__ = _carried(operator.add), _carried(operator.add, True)
-    __sub__, __rsub__ = _carried(operator.sub), _carried(operator.sub, True)
-    __mul__, __rmul__ = _carried(operator.mul), _carried(operator.mul, True)
-    __floordiv__, __rfloordiv__ = _carried(operator.floordiv), _carried(operator.floordiv, True)
-
-    def __neg__(self) -> int:
-        return Varying(-int(self), hash(("neg", self.symbol)))
-
-
-def symbol(size: int) -> object:
-    return ("varying", size.symbol) if isinstance(size, Varying) else size
-
-
-def varying_like(value: int, source: int, how: object) -> int:
-    """`value`, marked as varying if the size that it was derived from is."""
-    return Varying(value, hash((source.symbol, how))) if isinstance(source, Varying) else value
 
 
 def as_shape(shape: Any) -> Shape:
@@ -101,6 +57,16 @@ def broadcast(*shapes: Shape) -> Shape:
                 raise ShapeError(f"cannot broadcast {' with '.join(map(str, shapes))}")
             result[axis] = size if so_far == 1 else same_size(so_far, size, "sizes")
     return tuple(result)
+
+
+def might_stretch(shape: Shape | None, partners: Iterable[Shape | None]) -> bool:
+    """Whether broadcasting with the partners might stretch a shape, as far as the sizes known now can tell."""
+    for partner in partners:
+        if partner != () and (shape is None or partner is None or len(partner) > len(shape)):
+            return True
+        if any(mine in (1, None) and theirs != 1 for mine, theirs in zip((shape or ())[::-1], (partner or ())[::-1])):
+            return True
+    return False
 
 
 def check_stretches(shape: Shape, target: Shape) -> None:

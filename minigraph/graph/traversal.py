@@ -1,6 +1,6 @@
 """Walking and rewriting graphs. Nothing recurses along edges, so a graph may be of any depth."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from minigraph.graph.node import Node, Op, standing_for
 from minigraph.graph.origin import building
@@ -50,10 +50,7 @@ def rewrite(
 
     def visit(roots: Sequence[Node]) -> list[Node]:
         for old in topological_order(roots, edges, done):
-            node = old
-            inputs = [done.get(source, source) for source in old.inputs]
-            if isinstance(old, Op) and any(a is not b for a, b in zip(inputs, old.inputs)):
-                node = old.with_inputs(inputs)
+            node = _on_inputs(old, [done.get(source, source) for source in old.inputs])
             with building(standing_for(node)):
                 better = rule(node)
             done[old] = done[node] = node
@@ -62,3 +59,33 @@ def rewrite(
         return [done[root] for root in roots]
 
     return visit(outputs)
+
+
+def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node], edges: Edges = all_inputs) -> list[Node]:
+    """The graph with other nodes in some places."""
+    return rewrite(outputs, lambda node: None, dict(replacements), edges)
+
+
+def replace_within(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """As `substitute`, for replacements that are built on the old graph, and so may need replacements too."""
+    new: dict[Node, Node] = {}
+    for node in topological_order(outputs, lambda x: [replacements[x]] if x in replacements else x.value_inputs):
+        if node in replacements:
+            new[node] = new[replacements[node]]
+        else:
+            new[node] = _on_inputs(node, [new.get(source, source) for source in node.inputs])
+    return [new[output] for output in outputs]
+
+
+def _on_inputs(node: Node, inputs: list[Node]) -> Node:
+    is_changed = any(a is not b for a, b in zip(inputs, node.inputs))
+    return node.with_inputs(inputs) if is_changed and isinstance(node, Op) else node
+
+
+def dependents(order: Iterable[Node], sources: Iterable[Node], edges: Edges = operands) -> set[Node]:
+    """The sources, and the nodes of `order` that depend on one."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(edges(node)):
+            found.add(node)
+    return found

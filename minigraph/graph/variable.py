@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import threading
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Protocol
@@ -16,17 +15,9 @@ from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError
 from minigraph.graph.leaves import Placeholder, check_name
 from minigraph.graph.limits import check_fits
+from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
-
-# Held for each step and each access to state, so that no thread, and no forked child, sees half a step.
-STATE_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=STATE_LOCK.acquire,
-        after_in_parent=STATE_LOCK.release,
-        after_in_child=STATE_LOCK._at_fork_reinit,  # type: ignore[attr-defined]
-    )
 
 
 @dataclass(frozen=True)
@@ -65,8 +56,10 @@ class Variable(Node):
     ) -> None:
         super().__init__(check_name(name), None, as_dtype(dtype), ctx)
         self.trainable = bool(trainable)
+        self._lock = StateLock()
         self._initializer = initializer
         self._only_for_training = False  # such as an optimizer's slot
+        self._is_random_counter = False  # a loop gives each of its steps a counter of its own
         self._host: Array | None = None  # allocated once: compiled steps hold its address
         self._drawn_from: object = None  # the seed that gave the first value
         self._mirrors: dict[Device, Mirror] = {}
@@ -83,7 +76,7 @@ class Variable(Node):
     @property
     def value(self) -> Array:
         """A copy of the current value."""
-        with STATE_LOCK:
+        with self._lock.held():
             return self._read().copy()
 
     def assign(self, array: Any) -> None:
@@ -91,7 +84,7 @@ class Variable(Node):
         array = self._converted(array)
         if array.shape != self.shape:
             raise ShapeError(f"{describe(self)} has shape {self.shape}, but got {array.shape}")
-        with STATE_LOCK:
+        with self._lock.held():
             if self._host is None:
                 self._host = aligned_empty(self.known_shape, self.dtype)
             self._host[...] = array
@@ -145,6 +138,6 @@ def _hetu_placeholder(
 
 def aligned_empty(sizes: Sizes, dtype: Dtype) -> Array:
     """An array that starts on a cache line, so that vector loads do not straddle two."""
-    count = int(np.prod(sizes, dtype=object))
+    count = math.prod(sizes)
     memory = np.empty(count * dtype.itemsize + 64, np.uint8)
     return np.ndarray(sizes, dtype, memory.data, -memory.ctypes.data % 64)

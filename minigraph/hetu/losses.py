@@ -22,7 +22,7 @@ def binarycrossentropy_op(node_A: Any, node_B: Any, ctx: Ctx = None) -> Node:
 
 def binarycrossentropy_gradient_op(node_A: Any, node_B: Any, node_C: Any, ctx: Ctx = None) -> Node:
     """The gradient by the probabilities node_A, given the labels node_B and the upstream gradient node_C."""
-    loss = BinaryCrossEntropy({"prediction": node_A, "target": as_labels(node_B, node_A)}, reduction="none")
+    loss = BinaryCrossEntropy(node_A, as_labels(node_B, node_A), reduction="none")
     return on(ctx, Gradient(loss, 0, BroadcastLike(astype(node_C, loss.dtype), loss.inputs[0])))
 
 
@@ -42,7 +42,7 @@ def softmaxcrossentropy_sparse_op(node_A: Any, node_B: Any, ignored_index: int =
 
 def crossentropy_op(node_y: Any, node_y_: Any, ctx: Ctx = None) -> Node:
     """Of probabilities and one-hot or soft labels."""
-    return on(ctx, CrossEntropy(LogProbability(node_y), as_labels(node_y_, node_y), -1, None, "none"))
+    return on(ctx, CrossEntropy(LogProbability(node_y), as_labels(node_y_, node_y), -1, reduction="none"))
 
 
 def crossentropy_sparse_op(node_y: Any, node_y_: Any, ignored_index: int = -1, ctx: Ctx = None) -> Node:

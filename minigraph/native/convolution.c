@@ -147,9 +147,11 @@ MG_TASK(mg_filter_gradient) {
     }
 }
 
+typedef struct { int64 parts, length; } Parts;
+
 // Adds up the tasks' parts, in order.
 MG_TASK(mg_add_parts) {
-    const int64 parts = n[0], count = n[1];
+    const int64 parts = ((const Parts *)n)->parts, count = ((const Parts *)n)->length;
     const float *restrict from = (const float *)p[0];
     float *restrict to = memcpy(p[1], from, 4 * count);
     for (int64 part = 1; part < parts; part++)

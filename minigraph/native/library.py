@@ -3,13 +3,13 @@
 import ctypes
 import os
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from minigraph.compiler.c_text import shared_formulas
 from minigraph.graph.errors import DeviceError, OptionError, check_integer
-from minigraph.graph.variable import STATE_LOCK
 from minigraph.native.toolchain import Compiler, find_compiler, load_library
 
 _PYTHON = [
@@ -18,6 +18,9 @@ _PYTHON = [
     "PyBuffer_Release",
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
+    "PyObject_CallFunction",
+    "Py_DecRef",
+    "PyErr_CheckSignals",
 ]
 # How builds of BLAS spell a function's name, and whether they take 64-bit integers.
 _BLAS_SPELLINGS = [
@@ -82,14 +85,12 @@ class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
         self.c = self._load(_CORE)
-        self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object]
-        self.c.mg_configure.argtypes = [ctypes.c_int, ctypes.c_int64]
+        self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object, ctypes.py_object]
         self.c.mg_connect_python(_table([address(getattr(ctypes.pythonapi, name)) for name in _PYTHON]))
         blas = _find_blas()
         self.c.mg_connect_blas(_table(blas))
         self.controls_blas = bool(blas[3])  # if not, BLAS runs whole products on its own threads
         self.lanes: int = self.c.mg_vector_lanes()
-        self.threads = 1
 
     def _load(self, files: list[str]) -> ctypes.PyDLL:
         fused = self.compiler._replace(command=(*self.compiler.command, "-ffp-contract=fast"))
@@ -100,21 +101,16 @@ class Library:
         family, _, function = name.rpartition(".")
         return getattr(self._load(_ROUTINES[family]) if family else self.c, function)
 
-    def configure(self, threads: int, scratch_bytes: int = 0) -> None:
-        with STATE_LOCK:
-            if not self.c.mg_configure(threads, scratch_bytes):
-                raise MemoryError(f"cannot allocate {scratch_bytes} bytes for each of {threads} threads")
-            self.threads = threads
-
 
 def shared_library() -> Library:
     """Raises DeviceError, with the reason, if the compiled backend cannot work here."""
     if os.name != "posix":
         raise DeviceError("the compiled backend needs Linux or macOS; on Windows, use WSL")
-    return _library(find_compiler())
+    with _loading:  # or two threads could each make a pool
+        return _library(find_compiler())
 
 
-_library = cache(Library)
+_library, _loading = cache(Library), threading.Lock()
 
 
 def _table(values: list[int]) -> Any:

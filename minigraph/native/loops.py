@@ -21,8 +21,9 @@ from minigraph.compiler.c_text import (
 )
 from minigraph.compiler.kernel import Kernel, Level, Output, Phase, Value
 from minigraph.graph.dtypes import Dtype, is_float
-from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch, ceil_divide
-from minigraph.native.tiling import BLOCK, choose_tiling, lane_count, task_count
+from minigraph.graph.sizes import ceil_divide
+from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch
+from minigraph.native.tiling import BLOCK, choose_tiling, lane_count, tiles_per_task
 
 _OPENMP = {"sum": "+", "prod": "*", "max": "max", "fmax": "max", "min": "min"}
 
@@ -43,8 +44,8 @@ class _Loops(KernelWriter):
 
     def launches(self) -> list[Launch]:
         kernel = self.kernel
-        tiles = int(math.prod(kernel.rows[:-1])) * ceil_divide(kernel.rows[-1], self.tile)
-        per_task = ceil_divide(tiles, task_count(kernel))
+        tiles = math.prod(kernel.rows[:-1]) * ceil_divide(kernel.rows[-1], self.tile)
+        per_task = tiles_per_task(kernel, tiles)
         tasks = ceil_divide(tiles, per_task)
         stash_bytes = ceil_divide(8 * self.tile * (self.width + 15), 64) * 64
         self._write_body(tiles, per_task, stash_bytes)

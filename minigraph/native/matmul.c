@@ -10,6 +10,22 @@ static struct {
 
 void mg_connect_blas(void *const *fields) { memcpy(&blas, fields, sizeof blas); }
 
+// Our threads each call BLAS on their share, so it must not start its own. NumPy gets them back after the last run.
+static pthread_mutex_t blas_mutex = PTHREAD_MUTEX_INITIALIZER;
+static int blas_borrowers, blas_threads;
+
+static void borrow_blas(void) {
+    pthread_mutex_lock(&blas_mutex);
+    if (blas_borrowers++ == 0 && blas.set_threads && (blas_threads = blas.get_threads()) > 1) blas.set_threads(1);
+    pthread_mutex_unlock(&blas_mutex);
+}
+
+static void return_blas(void) {
+    pthread_mutex_lock(&blas_mutex);
+    if (--blas_borrowers == 0 && blas_threads > 1) blas.set_threads(blas_threads);
+    pthread_mutex_unlock(&blas_mutex);
+}
+
 int mg_vector_lanes(void) { return LANES; }
 
 enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };

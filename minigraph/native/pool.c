@@ -2,7 +2,7 @@
 //
 // Each thread starts on its own share of the tasks, so that it meets the data it last touched, and then helps
 // with the others' shares. The caller never waits for a thread that has not started, so a busy machine costs
-// only the cores that it takes.
+// only the cores that it takes. While one run has the pool, another does its tasks on its own thread.
 
 #include <pthread.h>
 #include <sched.h>
@@ -15,15 +15,19 @@ enum { MAX_THREADS = 256, SPIN_NANOSECONDS = 200000 };
 
 typedef MG_TASK(Task);
 
+// How many threads a run may use, the scratch memory of its own thread, and how much each needs.
+typedef struct { int64 threads; char *scratch; int64 scratch_bytes; } Crew;
+
 typedef struct {
     _Alignas(128) _Atomic int64 range;  // the tasks left in this share: first << 32 | end
     _Alignas(128) char *scratch;
+    int64 scratch_bytes;
 } Worker;
 
 static Worker workers[MAX_THREADS];
 static _Atomic int thread_count = 1;
 static int started = 1;
-static int64 scratch_bytes;
+static atomic_flag is_taken = ATOMIC_FLAG_INIT;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 static _Alignas(128) _Atomic int sleepers;
@@ -101,13 +105,31 @@ static void start_threads(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void run_tasks(Task *task, char *const *p, const int64 *n, int64 tasks) {
-    const int count = thread_count;
-    if (tasks == 1 || count == 1) {
-        for (int64 i = 0; i < tasks; i++) task(p, n, i, workers[0].scratch);
+// For the run that has the pool, between jobs, when no thread uses its scratch memory. Returns 0 if memory runs out.
+static int equip(const Crew *crew, int count) {
+    for (Worker *worker = workers + 1; worker < workers + (count > started ? count : started); worker++) {
+        if (worker->scratch_bytes < crew->scratch_bytes) {
+            const int64 bytes = (crew->scratch_bytes + 4095) / 4096 * 4096;
+            free(worker->scratch);
+            worker->scratch = aligned_alloc(4096, bytes);
+            worker->scratch_bytes = worker->scratch ? bytes : 0;
+            if (!worker->scratch) return 0;
+        }
+    }
+    workers[0].scratch = crew->scratch;
+    if (thread_count != count) thread_count = count;
+    if (started < count) start_threads();
+    return 1;
+}
+
+static void run_tasks(Task *task, char *const *p, const int64 *n, int64 tasks, const Crew *crew) {
+    const int count = mg_fewer(crew->threads, MAX_THREADS);
+    const int has_pool = tasks > 1 && count > 1 && !atomic_flag_test_and_set(&is_taken);
+    if (!has_pool || !equip(crew, count)) {
+        if (has_pool) atomic_flag_clear(&is_taken);
+        for (int64 i = 0; i < tasks; i++) task(p, n, i, crew->scratch);
         return;
     }
-    if (started < count) start_threads();
     job.task = task, job.p = p, job.n = n;
     unfinished = tasks;
     for (int i = 0; i < count; i++) workers[i].range = (tasks * i / count) << 32 | tasks * (i + 1) / count;
@@ -122,6 +144,7 @@ static void run_tasks(Task *task, char *const *p, const int64 *n, int64 tasks) {
         if (spins < 2000) relax();
         else sched_yield();  // the last task's thread may be waiting for this very core
     }
+    atomic_flag_clear(&is_taken);
 }
 
 // A forked child has none of the threads, so it starts its own.
@@ -132,21 +155,3 @@ static void forget_threads(void) {
 }
 
 __attribute__((constructor)) static void on_load(void) { pthread_atfork(NULL, NULL, forget_threads); }
-
-// Sets the number of threads, and the least scratch memory that each has. Returns 0 if memory runs out.
-int mg_configure(int threads, int64 bytes) {
-    const int grows = bytes > scratch_bytes;
-    if (grows) bytes = (bytes + 4095) / 4096 * 4096;
-    else bytes = scratch_bytes;
-    if (threads > MAX_THREADS) threads = MAX_THREADS;
-    for (int i = 0; i < MAX_THREADS && bytes; i++) {
-        if (workers[i].scratch ? grows : i < threads) {
-            char *fresh = aligned_alloc(4096, bytes);
-            if (!fresh) return 0;
-            free(workers[i].scratch);
-            workers[i].scratch = fresh;
-        }
-    }
-    scratch_bytes = bytes, thread_count = threads;
-    return 1;
-}

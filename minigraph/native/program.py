@@ -1,31 +1,37 @@
 """A plan, compiled and bound to memory, ready to be run again and again."""
 
-import time
 from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.pipeline import make_plan
-from minigraph.compiler.plan import Buffer, Call, Plan, Stage, Tensor
+from minigraph.compiler.plan import Body, Buffer, Call, Nested, Plan, Stage, Tensor
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.graph.dtypes import Array, convert
 from minigraph.graph.errors import DeviceError
+from minigraph.graph.function import every_node
 from minigraph.graph.interpreter import compute
 from minigraph.graph.leaves import Constant
-from minigraph.graph.limits import check_fits
-from minigraph.graph.node import Node, describe, is_ours
-from minigraph.graph.traversal import topological_order
+from minigraph.graph.limits import physical_memory
+from minigraph.graph.node import Node, describe
+from minigraph.graph.results import MultiOp
+from minigraph.graph.sizes import at_least, ceil_divide, now
 from minigraph.graph.variable import Variable, aligned_empty
-from minigraph.native.launch import FLAG_BYTES, Launch
+from minigraph.native import structs
+from minigraph.native.codegen import CCode
+from minigraph.native.launch import FLAG_BYTES
 from minigraph.native.library import address, get_num_threads, prelude, shared_library
-from minigraph.native.loops import launches_for
-from minigraph.native.results import result_maker
-from minigraph.native.routines import TARGET, routines_for
+from minigraph.native.results import ResultMemory
+from minigraph.native.routines import TARGET, Machine
 from minigraph.native.toolchain import CompilerError, build, load_library
+from minigraph.ops.control.loop import Loop
 from minigraph.ops.elementwise import Elementwise
 
 BYTE = np.dtype(np.uint8)
+_RUNS = ["counted", "while", "if", "unless"]  # as launcher.c numbers them
 
 
 class NativeBackend:
@@ -33,120 +39,197 @@ class NativeBackend:
 
     name = "compiled"
     convert = staticmethod(convert)
+    keeps = staticmethod(TARGET.has_routine)
 
     def __init__(self) -> None:
         self.library = shared_library()
-        self.threads = get_num_threads()
+        self.machine = Machine(get_num_threads(), self.library.lanes, self.library.controls_blas)
         self.arena = aligned_empty((0,), BYTE)
         self.without: tuple[str, ...] = ()  # passes to leave out
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NativeProgram":
-        plan = make_plan(outputs, TARGET, self.without)
-        check_fits([buffer.node for buffer in plan.buffers], plan.arena_bytes)
-        if plan.arena_bytes > self.arena.size:
-            self.arena = aligned_empty((plan.arena_bytes,), BYTE)
         try:
-            return NativeProgram(self, plan, feeds)
+            return NativeProgram(self, make_plan(feeds, outputs, TARGET, self.without))
         except CompilerError as error:
-            users = [x for x in topological_order(outputs) if isinstance(x, Elementwise) and not is_ours(x)]
-            suspects = " or ".join(f"{x.kernel!r} of {describe(x)}" for x in users if x.kernel)
-            if not suspects:
+            kernels = [x for x in every_node(outputs) if isinstance(x, Elementwise) and x.kernel]
+            users = [x for x in kernels if not type(x).__module__.startswith("minigraph.")]  # ours are tested
+            if not users:
                 raise
             build(prelude(), self.library.compiler)  # raises if the compiler itself is at fault
+            suspects = " or ".join(f"{x.kernel!r} of {describe(x)}" for x in users)
             raise DeviceError(f"the kernel {suspects} does not compile: {error}") from None
+
+    def reserve(self, nbytes: int) -> None:
+        """An arena that grows is likely to grow again, and only the pages that are touched cost anything."""
+        if nbytes > self.arena.size:
+            self.arena = aligned_empty((nbytes + (nbytes // 2 if self.arena.size else 0),), BYTE)
 
 
 class NativeProgram:
-    def __init__(self, backend: NativeBackend, plan: Plan, feeds: Sequence[Node]) -> None:
-        self.backend, self.plan, self.library = backend, plan, backend.library
-        self.makers = [result_maker(tensor) for tensor in plan.results]
-        self.variables = [buffer.node for buffer in plan.buffers if isinstance(buffer.node, Variable)]
+    def __init__(self, backend: NativeBackend, plan: Plan) -> None:
+        self.backend, self.plan, self.run_in_c = backend, plan, backend.library.c.mg_run
+        self.largest = at_least(plan.arena_bytes, *(x.nbytes for each in plan.every_plan() for x in each.buffers))
+        self._check_fits(now(self.largest))
+        self.code = code = CCode(plan, backend.machine)
+        self.results = [ResultMemory(tensor) for tensor in plan.results]
+        buffers = [buffer for each in plan.every_plan() for buffer in each.buffers]
+        self.variables = [buffer.node for buffer in buffers if isinstance(buffer.node, Variable)]
         self.written = [
             x.buffer.node for stage in plan.stages for x in stage.writes if isinstance(x.buffer.node, Variable)
         ]
-        self.launches = {stage: self._launches(stage) for stage in plan.stages}
-        every = [launch for launches in self.launches.values() for launch in launches]
-        self.workspace = np.zeros(FLAG_BYTES + max((x.workspace_bytes for x in every), default=0), BYTE)
 
+        # The arena holds the workspace, this thread's scratch memory, and the temporaries.
+        self.workspace_bytes = _padded(FLAG_BYTES + at_least(*(x.workspace_bytes for x in code.every)))
+        self.scratch_bytes = _padded(at_least(*(x.scratch_bytes for x in code.every)))
+        self.arena_size = -1  # of the arena that the slots point into
         # Slots are the table of pointers through which kernels reach all memory.
-        moving = [*feeds, *(tensor.buffer.node for tensor in plan.results)]
-        fixed = [buffer.node for buffer in plan.buffers if buffer.kind in ("variable", "constant")]
-        self.slot_of = {node: slot for slot, node in enumerate(moving + fixed)}
-        self.fixed = [node._array if isinstance(node, Constant) else _variable(node)._read() for node in fixed]
-        self.slots = np.array([0] * len(moving) + [x.ctypes.data for x in [*self.fixed, self.workspace]] + [0])
-        self.workspace_slot, self.arena_slot = len(self.slot_of), len(self.slot_of) + 1
-        self.arena_size = -1
+        borders = [x for each in plan.every_plan() for x in [*each.feeds, *(tensor.buffer for tensor in each.results)]]
+        self.fixed = [buffer for buffer in buffers if buffer.kind in ("variable", "constant")]
+        self.slot_of = {buffer: slot for slot, buffer in enumerate(borders + self.fixed)}
+        self.workspace_slot, self.scratch_slot, self.temporary_slot = range(len(self.slot_of), len(self.slot_of) + 3)
 
-        self.scratch_bytes = max((launch.scratch_bytes for launch in every), default=0)
-        self.library.configure(backend.threads, self.scratch_bytes)
-        self.functions = self._compile(every)
-        self.in_python = {stage for stage, launches in self.launches.items() if not launches}
-        self.segments = [_Segment(self, stages, host_call) for stages, host_call in plan.segments(self.in_python)]
+        self.functions = self._compile()
+        self.table = table = structs.Table()
+        self.python_calls: list[Call] = []
+        self.timed: list[tuple[Stage, int]] = []  # each stage with the entry of a launch's time
+        self.bodies: list[tuple[Nested, Body, int]] = []  # inner ones first, each with the entry of its step
+        table.add([0] * (self.temporary_slot + 1))
+        self.struct = table.add(
+            structs.Program(
+                is_timed=0,
+                main=table.add(self._body(plan)),
+                slots=structs.Address(0),
+                array_count=len(plan.feeds) + len(plan.results),
+                workspace_slot=self.workspace_slot,
+                scratch_slot=self.scratch_slot,
+                scratch_bytes=self.scratch_bytes,
+                threads=backend.machine.threads,
+                uses_blas=at_least(*(x.uses_blas for x in code.every)),
+            )
+        )
+        table.finish()
+        self.address = table.address(self.struct)
+        for buffer in self.fixed:
+            node = buffer.node
+            assert isinstance(node, (Constant, Variable))
+            table.numbers[self.slot_of[buffer]] = (
+                node._array if isinstance(node, Constant) else node._read()
+            ).ctypes.data
 
-    def _launches(self, stage: Stage) -> list[Launch]:
-        if isinstance(stage, Kernel):
-            return launches_for(stage)
-        assert isinstance(stage, Call)
-        return routines_for(stage, self.backend.threads, self.library)
-
-    def _compile(self, launches: list[Launch]) -> dict[str, int]:
-        """The address of each function. Kernels with the same text share one."""
-        names = {launch.function: "" for launch in launches if launch.is_generated}
-        names = {body: f"kernel{number}" for number, body in enumerate(names)}
-        self.source = "".join(f"MG_TASK({name}) {{\n{body}\n}}\n\n" for body, name in names.items())
-        generated = load_library(prelude() + self.source, self.library.compiler) if names else None
-        found = {x.function: self.library.routine(x.function) for x in launches if not x.is_generated}
-        found |= {body: getattr(generated, name) for body, name in names.items()}
+    def _compile(self) -> dict[str, int]:
+        """The address of each function."""
+        code, library = self.code, self.backend.library
+        generated = load_library(prelude() + code.source, library.compiler) if code.names else None
+        found = {x.function: library.routine(x.function) for x in code.every if not x.is_generated}
+        found |= {text: getattr(generated, name) for text, name in code.names.items()}
         return {key: address(function) for key, function in found.items()}
 
-    def place(self, buffer: Buffer | None, offset: int) -> tuple[int, int]:
-        """The slot of an element, and its distance in bytes from that slot's address."""
+    def _pointer(self, buffer: Buffer | None, offset: int = 0) -> structs.Pointer:
+        """To an element of a buffer, or to a byte of the workspace."""
         if buffer is None:
-            return self.workspace_slot, offset
+            return structs.Pointer(self.workspace_slot, offset)
         if buffer.kind == "temporary":
-            return self.arena_slot, buffer.place + offset * buffer.dtype.itemsize
-        return self.slot_of[buffer.node], offset * buffer.dtype.itemsize
+            return structs.Pointer(self.temporary_slot, buffer.place + offset * buffer.dtype.itemsize)
+        return structs.Pointer(self.slot_of[buffer], offset * buffer.dtype.itemsize)
+
+    def _body(self, plan: Plan) -> structs.Body:
+        launches = [(stage, launch) for stage in plan.stages for launch in self._launches(stage)]
+        start, width = self.table.add(launch for _, launch in launches), len(structs.Launch._fields)
+        self.timed += [(stage, start.entry + width * number - 1) for number, (stage, _) in enumerate(launches, 1)]
+        return structs.Body(step=-1, launches=start, launch_count=len(launches))
+
+    def _launches(self, stage: Stage) -> list[structs.Launch]:
+        if isinstance(stage, Nested):
+            return [structs.Launch(body=self._nested(stage, body)) for body in stage.bodies]
+        if isinstance(stage, Call) and stage in self.code.in_python:
+            self.python_calls.append(stage)
+            return [structs.Launch(python_call=len(self.python_calls) - 1)]
+        return [
+            structs.Launch(
+                task=self.functions[launch.function],
+                tasks=launch.tasks,
+                sizes=self.table.add(launch.sizes),
+                pointers=self.table.add(self._pointer(*pointer) for pointer in launch.pointers),
+                pointer_count=len(launch.pointers),
+            )
+            for launch in self.code.launches[stage]
+        ]
+
+    def _nested(self, stage: Nested, body: Body) -> structs.Address:
+        table, slot = self.table, self.slot_of
+        windows = [structs.Window(slot[x.inner], self._pointer(x.outer.buffer), x.stride) for x in body.windows]
+        relays = [
+            structs.Relay(
+                now_slot=slot[x.now],
+                next_slot=slot[x.next],
+                first=self._pointer(x.first.buffer),
+                last=self._pointer(x.last.buffer),
+                spare=self._pointer(x.spare.buffer),
+                bytes=x.now.nbytes,
+            )
+            for x in body.relays
+        ]
+        struct = self._body(body.plan)._replace(
+            runs=_RUNS.index(body.runs),
+            length=body.length,
+            reverse=body.reverse,
+            predicate=self._pointer(None if body.predicate is None else body.predicate.buffer),
+            windows=table.add(windows),
+            window_count=len(windows),
+            relays=table.add(relays),
+            relay_count=len(relays),
+        )
+        place = table.add(struct)
+        self.bodies.append((stage, body, place.entry))
+        return place
+
+    def _check_fits(self, nbytes: int) -> None:
+        if nbytes > physical_memory():
+            self.plan.check_fits()
+
+    def bind(self, values: list[Any]) -> None:
+        needed = int(self.workspace_bytes + self.scratch_bytes + self.plan.arena_bytes)
+        self._check_fits(max(needed, int(self.largest)))
+        self.backend.reserve(needed)
+        self.table.bind(values)
+        self.makers, self.arena_size = [result.maker() for result in self.results], -1
 
     def run(self, feeds: list[Array]) -> list[Array]:
         results = []
         for make in self.makers:  # before Python 3.12, a comprehension costs a function call
             results.append(make())
         arrays = feeds + results
-        backend, library = self.backend, self.library
-        if self.arena_size != backend.arena.size:
-            self.slots[self.arena_slot], self.arena_size = backend.arena.ctypes.data, backend.arena.size
+        if self.arena_size != self.backend.arena.size:
+            self._find_arena()
         if Variable._any_mirrored:
             self._fetch_state()
-        for segment in self.segments:
-            if library.threads != backend.threads:
-                library.configure(backend.threads)
-            if library.c.mg_run(segment.address, arrays):
-                self.plan.explain_failure(lambda tensor: self._view(tensor, arrays))
-            if segment.host_call is not None:
-                call, start = segment.host_call, time.perf_counter()
-                compute(call.op, [self._view(x, arrays) for x in call.reads], self._view(call.writes[0], arrays))
-                segment.host_seconds = time.perf_counter() - start
+        try:
+            if self.run_in_c(self.address, arrays, self.python_calls and partial(self._call_python, arrays)):
+                plans = [body.plan for _, body, entry in self.bodies if self.table.numbers[entry] >= 0]
+                [*plans, self.plan][0].explain_failure(partial(self._view, arrays))
+        except BaseException as error:
+            self._leave_bodies(error)
+            raise
         return results
 
     def profile(self, feeds: list[Array]) -> Profile:
-        seconds: dict[Stage, float] = dict.fromkeys(self.plan.stages, 0.0)
-        for segment in self.segments:
-            segment.set_timed(True)
+        numbers, seconds = self.table.numbers, dict.fromkeys((stage for stage, _ in self.timed), 0.0)
+        numbers[[entry for _, entry in self.timed]] = 0
+        numbers[self.struct.entry] = True  # is_timed
         try:
             self.run(feeds)
         finally:
-            for segment in self.segments:
-                segment.set_timed(False)
-        for segment in self.segments:
-            for stage, nanoseconds in zip(segment.owners, segment.nanoseconds.tolist()):
-                seconds[stage] += nanoseconds / 1e9
-            if segment.host_call is not None:
-                seconds[segment.host_call] = segment.host_seconds
-        sources = {
-            stage: "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in launches if x.is_generated)
-            for stage, launches in self.launches.items()
-        }
-        return profile_of(self.plan, seconds, sources, self.in_python)
+            numbers[self.struct.entry] = False
+        for stage, entry in self.timed:
+            seconds[stage] += int(numbers[entry]) / 1e9
+        return profile_of(
+            self.plan, seconds, {x: self.code.source_of(x) for x in self.code.launches}, self.code.in_python
+        )
+
+    def _find_arena(self) -> None:
+        self.arena_size, start = self.backend.arena.size, self.backend.arena.ctypes.data
+        scratch = start + self.workspace_bytes
+        self.table.numbers[self.workspace_slot : self.temporary_slot + 1] = start, scratch, scratch + self.scratch_bytes
 
     def _fetch_state(self) -> None:
         for variable in self.variables:
@@ -154,45 +237,25 @@ class NativeProgram:
         for variable in self.written:
             variable._write()
 
-    def _view(self, tensor: Tensor, arrays: list[Array]) -> Array:
-        slot, start = self.place(tensor.buffer, tensor.offset)
-        memory = self.backend.arena if tensor.buffer.kind == "temporary" else [*arrays, *self.fixed][slot]
-        return tensor.view(memory, start)
+    def _call_python(self, arrays: list[Array], number: int) -> None:
+        call = self.python_calls[number]
+        inputs, outputs = ([self._view(arrays, x) for x in tensors] for tensors in (call.reads, call.writes))
+        compute(call.op, inputs, outputs if isinstance(call.op, MultiOp) else outputs[0])
+
+    def _leave_bodies(self, error: BaseException) -> None:
+        """Say in which step of which loops the run ended."""
+        for stage, _, entry in self.bodies:
+            step, self.table.numbers[entry] = int(self.table.numbers[entry]), -1
+            if step >= 0 and isinstance(stage.op, Loop) and isinstance(error, Exception):
+                stage.op.name_step(error, step)
+
+    def _view(self, arrays: list[Array], tensor: Tensor) -> Array:
+        slot, offset = self._pointer(tensor.buffer)
+        start, nbytes = int(self.table.numbers[slot]) + int(offset), int(tensor.buffer.nbytes)
+        interface = {"data": (start, False), "shape": (nbytes,), "typestr": "|u1", "version": 3}
+        memory = SimpleNamespace(__array_interface__=interface, owners=(self, self.backend.arena, arrays))
+        return tensor.view(np.asarray(memory), tensor.offset * tensor.buffer.dtype.itemsize)
 
 
-class _Segment:
-    """Some stages as the launcher's structs, every field of which has 64 bits."""
-
-    def __init__(self, program: NativeProgram, stages: list[Stage], host_call: Call | None) -> None:
-        self.host_call = host_call  # the user's op that runs after it
-        launches = [launch for stage in stages for launch in program.launches[stage]]
-        self.owners = [stage for stage in stages for _ in program.launches[stage]]
-        self.nanoseconds, self.host_seconds = np.zeros(len(launches), np.int64), 0.0
-        self.tables: list[Array] = []  # keeps alive what the structs point to
-        fields: list[int] = []
-        for launch in launches:
-            places = [number for pointer in launch.pointers for number in program.place(*pointer)]
-            fields += [
-                program.functions[launch.function],
-                launch.tasks,
-                self._table(launch.sizes),
-                self._table(places),
-            ]
-            fields.append(len(launch.pointers))
-        array_count = len(program.slot_of) - len(program.fixed)
-        uses_blas = any(launch.uses_blas for launch in launches)
-        slots, flag = program.slots.ctypes.data, program.workspace.ctypes.data
-        self.address = self._table([self._table(fields), len(launches), slots, array_count, flag, uses_blas, 0])
-        self.struct = self.tables[-1]
-
-    def set_timed(self, timed: bool) -> None:
-        self.struct[-1] = self.nanoseconds.ctypes.data if timed else 0
-
-    def _table(self, numbers: list[int]) -> int:
-        self.tables.append(np.array(numbers, np.int64))
-        return self.tables[-1].ctypes.data
-
-
-def _variable(node: Node) -> Variable:
-    assert isinstance(node, Variable)
-    return node
+def _padded(nbytes: int) -> int:
+    return ceil_divide(nbytes, 64) * 64

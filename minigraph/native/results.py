@@ -1,5 +1,6 @@
 """Memory for results, which belong to the caller."""
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,25 +15,33 @@ RECYCLED_FROM = 16_384  # bytes; for less, fresh memory is as fast
 KEPT = 3
 
 
-def result_maker(tensor: Tensor) -> Callable[[], Array]:
-    sizes, buffer = tuple(map(int, tensor.sizes)), tensor.buffer
-    if buffer.nbytes < RECYCLED_FROM:
-        return partial(NDArray, sizes, buffer.dtype)
+class ResultMemory:
+    """Fresh pages cost more than the arithmetic that fills them. So a block is used again once the caller has
+    dropped the result and every view of it, all of which refer to the block.
+    """
 
-    # Fresh pages cost more than the arithmetic that fills them. So a block is used again once the caller has
-    # dropped the result and every view of it, all of which refer to the block.
-    blocks: list[tuple[Array, int]] = [(np.empty(0), 0)]
-    unused = sys.getrefcount(blocks[0][0])
-    blocks.clear()
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.varies = tensor, type(tensor.nbytes) is not int
+        self.blocks: list[tuple[Array, int]] = [(np.empty(0), 0)]
+        self.unused = sys.getrefcount(self.blocks[0][0])
 
-    def make() -> Array:
-        for block in blocks:
-            if sys.getrefcount(block[0]) == unused:
-                break
-        else:
-            memory = np.empty(buffer.nbytes + 64, np.uint8)
-            block = (memory, -memory.ctypes.data % 64)
-            blocks[:] = [*blocks[1 - KEPT :], block]
-        return NDArray(sizes, buffer.dtype, block[0], block[1])
+    def maker(self) -> Callable[[], Array]:
+        """For the sizes that are bound now."""
+        sizes, dtype = tuple(map(int, self.tensor.sizes)), self.tensor.buffer.dtype
+        needed = math.prod(sizes) * dtype.itemsize
+        if needed < RECYCLED_FROM:
+            return partial(NDArray, sizes, dtype)
+        blocks, unused = self.blocks, self.unused
+        blocks[:] = [block for block in blocks if needed + 64 <= block[0].size <= 2 * needed]
 
-    return make
+        def make() -> Array:
+            for block in blocks:
+                if sys.getrefcount(block[0]) == unused:
+                    break
+            else:
+                memory = np.empty(needed + needed // 4 * self.varies + 64, np.uint8)  # the next may be a little larger
+                block = (memory, -memory.ctypes.data % 64)
+                blocks[:] = [*blocks[1 - KEPT :], block]
+            return NDArray(sizes, dtype, block[0], block[1])
+
+        return make

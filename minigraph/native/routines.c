@@ -4,7 +4,7 @@
 
 enum { SET, ADD_HALF, ADD_FLOAT, ADD_DOUBLE };
 
-typedef struct { int64 mode, count, row_bytes, tasks, rows_to_clear; } Scatter;
+typedef struct { int64 mode, sources, row_bytes, tasks, rows_to_clear; } Scatter;
 
 #define ADD_ROW(type, sum) \
     for (int64 j = 0; j < s->row_bytes / (int64)sizeof(type); j++) { \
@@ -19,7 +19,7 @@ MG_TASK(mg_scatter) {
     const int64 share = (s->rows_to_clear + s->tasks - 1) / s->tasks, first = task * share;
     if (first < s->rows_to_clear)
         memset(p[2] + first * s->row_bytes, 0, mg_fewer(share, s->rows_to_clear - first) * s->row_bytes);
-    for (int64 i = 0; i < s->count; i++) {
+    for (int64 i = 0; i < s->sources; i++) {
         if (rows[i] < 0 || (s->tasks > 1 && (share ? rows[i] / share : rows[i] % s->tasks) != task)) continue;
         const char *restrict from = p[0] + i * s->row_bytes;
         char *restrict to = p[2] + rows[i] * s->row_bytes;
@@ -30,9 +30,11 @@ MG_TASK(mg_scatter) {
     }
 }
 
+typedef struct { int64 length, bits; } Keys;
+
 // The scratch memory is a hash table of 2^bits positions, at most half full.
 MG_TASK(mg_first_equal) {
-    const int64 count = n[0], bits = n[1], *keys = (const int64 *)p[0];
+    const int64 count = ((const Keys *)n)->length, bits = ((const Keys *)n)->bits, *keys = (const int64 *)p[0];
     int64 *first = (int64 *)p[1], *table = (int64 *)scratch;
     memset(table, -1, sizeof(int64) << bits);
     for (int64 i = 0; i < count; i++) {
@@ -43,10 +45,13 @@ MG_TASK(mg_first_equal) {
     }
 }
 
+typedef struct { int64 outer, length, inner; } Lines;
+
 // Along the middle axis of (outer, length, inner). The scratch memory holds one row of running sums.
 #define CUMSUM(name, type, sum_type)                                                         \
     MG_TASK(name) {                                                                          \
-        const int64 outer = n[0], length = n[1], inner = n[2];                               \
+        const Lines *lines = (const Lines *)n;                                               \
+        const int64 outer = lines->outer, length = lines->length, inner = lines->inner;      \
         sum_type *sums = (sum_type *)scratch;                                                \
         for (int64 row = 0; row < outer * length; row++) {                                   \
             if (row % length == 0) memset(sums, 0, inner * sizeof(sum_type));                \

@@ -1,11 +1,11 @@
 """How a kernel's work is cut into tasks, tiles and vectors."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from minigraph.compiler.c_text import typical
 from minigraph.compiler.kernel import Kernel, Level, Phase
-from minigraph.graph.shapes import Varying
+from minigraph.graph.sizes import Varying, ceil_divide, computed
 from minigraph.native.launch import MAX_TASKS
 
 BLOCK = 2048  # float terms in one vector loop; their sum then joins a double
@@ -37,17 +37,26 @@ def choose_tiling(kernel: Kernel, phases: list[Phase]) -> Tiling:
         return Tiling(BLOCK, BLOCK)
     if not kernel.columns_are_inner or typical(kernel.columns[-1]) < min(16, typical(kernel.rows[-1])):
         return Tiling(64, 64)
-    rows = max(1, min(16, 4096 // int(math.prod(kernel.columns))))  # so that it stays in cache from pass to pass
+    rows = computed(_rows_in_cache, math.prod(kernel.columns))
     passes = [phase for phase in phases if phase.level == Level.ELEMENT]
     slowest = max(passes, key=lambda phase: sum(not x.is_cheap for x in phase.computed), default=None)
     return Tiling(rows, 16, along=True, prefetching_pass=slowest if may_be_large and len(passes) > 1 else None)
 
 
-def task_count(kernel: Kernel) -> int:
+def _rows_in_cache(width: int) -> int:
+    """So few that a tile stays in cache from pass to pass."""
+    return max(1, min(16, 4096 // width))
+
+
+def tiles_per_task(kernel: Kernel, tiles: int) -> int:
     innermost = Level.ELEMENT if kernel.columns else Level.ROW
     cost = sum(1 if value.is_cheap else 12 for value in kernel.values if value.level == innermost)
     work = math.prod(kernel.rows) * math.prod(kernel.columns) * (cost + 2 * len(kernel.outputs))
-    return max(1, min(MAX_TASKS, int(work) // WORK_PER_TASK))
+    return cast(int, computed(_share_out, tiles, work))
+
+
+def _share_out(tiles: int, work: int) -> int:
+    return ceil_divide(tiles, max(1, min(MAX_TASKS, work // WORK_PER_TASK)))
 
 
 def lane_count(phase: Phase, length: int) -> int:

@@ -13,7 +13,7 @@ from minigraph.graph.origin import building
 from minigraph.graph.traversal import topological_order
 from minigraph.onnx.model import Graph, model_of
 from minigraph.onnx.translation import check_exportable
-from minigraph.runtime.feeds import _placeholder_for, check_shape
+from minigraph.runtime.feeds import check_shape, placeholder_for
 from minigraph.runtime.whole_file import write_whole
 
 
@@ -59,7 +59,7 @@ def _with_ranks(placeholders: list[Node], feed_dict: Mapping[Any, Any]) -> dict[
     if not isinstance(feed_dict, Mapping):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
     known = [*placeholders, *(key for key in feed_dict if isinstance(key, Placeholder))]  # such as unused labels
-    examples = {_placeholder_for(key, placeholders, known): value for key, value in feed_dict.items()}
+    examples = {placeholder_for(key, placeholders, known): value for key, value in feed_dict.items()}
     inputs = {}
     for node in placeholders:
         inputs[node] = node

@@ -2,7 +2,6 @@
 
 from minigraph.graph.node import Node
 from minigraph.onnx.nodes import Onnx, integers, refusal, translates
-from minigraph.ops.broadcast import BroadcastLike
 from minigraph.ops.losses.base import Loss, _masked
 from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
 from minigraph.ops.losses.classes import ClassLoss, Nll, SparseSoftmaxCrossEntropy
@@ -16,10 +15,8 @@ from minigraph.ops.losses.regression import L1, Huber, Mse
 def _loss(op: Loss, *inputs: Node) -> Node:
     if isinstance(op, ClassLoss) and inputs[0].known_shape[op.axis] is None:
         raise refusal(op, f"the number of classes must be fixed, but the prediction has shape {inputs[0].shape}")
-    terms = op._prepared_terms(inputs)
-    value = _masked(terms.value, terms.mask)
+    ready, terms = op._terms(inputs)
+    value = _masked(terms, ready.mask)
     if op.reduction == "none":
         return Onnx("Squeeze", value, integers([op.axis])) if isinstance(op, (ClassLoss, DistributionLoss)) else value
-    if terms.divisor is None:
-        terms.divisor = BroadcastLike(op._counts(terms), value).sum()
-    return op._divided(value.sum(), terms)
+    return op._divided(value.sum(), ready, value)

@@ -10,9 +10,10 @@ from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import Constant, Placeholder, Training, constant
 from minigraph.graph.node import Node, users_node
 from minigraph.graph.traversal import rewrite, topological_order
-from minigraph.graph.variable import STATE_LOCK, Variable
+from minigraph.graph.variable import Variable
 from minigraph.onnx.nodes import OPSET, Onnx
 from minigraph.onnx.translation import translate
+from minigraph.runtime.step import lock_of
 from minigraph.transforms.stable import stable_form
 
 MAX_BYTES = 2**31 - 1  # of one protobuf message
@@ -105,7 +106,7 @@ def model_of(graph: Graph) -> Any:
     # The oldest file format that has this opset, so that older runtimes can read it.
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model_gen_version(body, opset_imports=opsets, producer_name="minigraph")
-    with STATE_LOCK:  # all weights from one step
+    with lock_of(graph.weights).held():  # all weights from one step
         for x in graph.weights:
             model.graph.initializer.append(numpy_helper.from_array(x.value, names[x]))
     return model

@@ -1,7 +1,6 @@
 """Translations of the ops that measure, rearrange, stretch, join and pad."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,12 +8,11 @@ from minigraph.graph.dtypes import INT64
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, Op
 from minigraph.graph.shapes import normal_axes
-from minigraph.onnx.nodes import Length, Onnx, arange, integers, lengths, translates
-from minigraph.ops.arithmetic import maximum, minimum
+from minigraph.onnx.nodes import Onnx, arange, integers, lengths, translates
 from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape
 from minigraph.ops.gather import take
 from minigraph.ops.hetu_shapes import BroadcastShape, DropAxes, PadLastAxes
-from minigraph.ops.joining import Concatenate, Pad, Section
+from minigraph.ops.joining import Concatenate, Pad, Section, folded
 from minigraph.ops.size import Iota, Size
 from minigraph.ops.views import ExpandDims, Reshape, ReshapeLike, Transpose
 
@@ -113,14 +111,5 @@ def _pad(op: Pad, x: Node) -> Node:
     if padded and (op.mode == "edge" or (once and op.mode != "symmetric")):
         return Onnx("Pad", x, widths, mode=op.mode)
     for axis, size, (before, after) in padded:
-        x = take(x, _folded(arange(-before, size + after), size, op.mode), axis)
+        x = take(x, folded(arange(-before, size + after), size, op.mode), axis)
     return x
-
-
-def _folded(positions: Node, size: Length, mode: str) -> Node:
-    """The element of an axis that each position outside it copies."""
-    if mode == "wrap":
-        return positions % size
-    mirror: Any = 2 * size - (1 if mode == "symmetric" else 2)  # position p shows the same as mirror − p
-    positions = positions % (mirror + 1 if mode == "symmetric" else maximum(mirror, 1))
-    return minimum(positions, mirror - positions)

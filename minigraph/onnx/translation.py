@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from minigraph.graph.node import Node, Op, PureOp, is_ours, standing_for, users_node
+from minigraph.graph.node import Node, Op, PureOp, is_pure, standing_for, users_node
 from minigraph.graph.origin import building
 from minigraph.graph.shapes import is_concrete
 from minigraph.graph.traversal import topological_order
@@ -18,7 +18,7 @@ def check_exportable(node: Node) -> None:
     """Refuse what no shapes could make exportable."""
     if isinstance(node, TrainOp):
         raise refusal(node, "it is a train op, and only values can be exported")
-    if isinstance(node, Op) and not is_ours(node):
+    if isinstance(node, Op) and not is_pure(node):
         raise refusal(node, f"{type(node).__name__} is a custom op. Write it with built-in ops")
 
 

@@ -19,6 +19,8 @@ from minigraph.ops.views import move_axis
 
 
 class Attention(Composite):
+    setting_names = ("causal",)
+
     def __init__(self, q: Any, k: Any, v: Any, mask: Any, causal: bool) -> None:
         super().__init__(*promote(q, k, v), *([] if mask is None else [as_node(mask)]))
         self.causal = bool(causal)

@@ -2,26 +2,32 @@
 
 from typing import Any
 
-from minigraph.graph.dtypes import Array, Dtype, as_dtype
+import numpy as np
+
+from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import as_node, constant
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, check_stretches, same_shape
-from minigraph.ops.composite import Composite
+from minigraph.graph.shapes import Shape, Sizes, check_stretches, same_shape
+from minigraph.ops.elementwise import lined_up
 from minigraph.ops.size import join_shape, split_shape
 
 
 class Broadcast(PureOp):
     """x, repeated to fill a shape."""
 
-    value_input_count = 1
+    setting_names = ()  # its shape says the rest
+    value_input_count, linear_inputs, is_cheap = 1, (0,), True
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         output_val[...] = input_vals[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad] + [None] * (len(self.inputs) - 1)  # the sweep sums it back
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return BroadcastTo(lined_up(inputs[0], self), (inputs[0].known_shape[0], *self.known_shape))
 
 
 class BroadcastTo(Broadcast):
@@ -40,6 +46,9 @@ class BroadcastTo(Broadcast):
             raise ShapeError(f"cannot broadcast to {target}, which has a negative size")
         return target
 
+    def expand(self, x: Node, *sizes: Node) -> Node | None:
+        return BroadcastTo(x, self.shape) if sizes else None
+
 
 class BroadcastLike(Broadcast):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
@@ -53,10 +62,10 @@ class BroadcastLike(Broadcast):
         return BroadcastTo(x, like.shape)
 
 
-class Unbroadcast(Composite):
+class Unbroadcast(PureOp):
     """Sums x over the axes along which the second input was stretched, by the shapes that were really fed."""
 
-    value_input_count = 1
+    value_input_count, linear_inputs = 1, (0,)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         check_stretches(input_shapes[1], input_shapes[0])
@@ -65,13 +74,21 @@ class Unbroadcast(Composite):
     def shape_without_ranks(self) -> Shape | None:
         return self.inputs[1].shape
 
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        x, wide = input_vals[0], np.float64 if is_float(self.dtype) else None
+        output_val[...] = x.sum(_stretched_axes(x.shape, output_val.shape), wide).reshape(output_val.shape)
+
     def expand(self, x: Node, like: Node) -> Node:
-        padded = (1,) * (len(x.known_shape) - len(like.known_shape)) + like.known_shape
-        axes = [axis for axis, (size, wanted) in enumerate(zip(x.known_shape, padded)) if size != wanted]
+        axes = _stretched_axes(x.known_shape, like.known_shape)
         return (x.sum(axes, keepdims=True).astype(x.dtype) if axes else x).reshape(like.shape)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [BroadcastLike(output_grad, self.inputs[0]), None]
+
+
+def _stretched_axes(large: Sizes, small: Sizes) -> tuple[int, ...]:
+    padded = (1,) * (len(large) - len(small)) + small
+    return tuple(axis for axis, (size, wanted) in enumerate(zip(large, padded)) if wanted == 1 != size)
 
 
 class SameShape(Broadcast):
@@ -87,10 +104,10 @@ class SameShape(Broadcast):
         return x
 
 
-class Fill(Composite):
+class Fill(PureOp):
     """One number in the first input's shape. Further inputs only tie the result to their graphs."""
 
-    value_input_count = 0
+    value_input_count, is_cheap = 0, True
 
     def __init__(self, number: int, dtype: Dtype, *like: Node) -> None:
         super().__init__(*like)
@@ -106,11 +123,20 @@ class Fill(Composite):
     def shape_without_ranks(self) -> Shape | None:
         return self.inputs[0].shape
 
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        output_val[...] = self.number
+
     def expand(self, like: Node, *others: Node) -> Node:
         return BroadcastTo(constant(self.number, self.dtype), like.shape)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None] * len(self.inputs)
+
+
+def all_batched(inputs: list[Node], batched: list[bool]) -> list[Node]:
+    """For a batch rule: the inputs, with a copy for each sample of those that all samples share."""
+    count = inputs[batched.index(True)].known_shape[0]
+    return [x if is_batch else BroadcastTo(x, (count, *x.known_shape)) for x, is_batch in zip(inputs, batched)]
 
 
 @numpy_function

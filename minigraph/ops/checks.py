@@ -14,7 +14,7 @@ from minigraph.ops.logic import Predicate, where
 class Check(Predicate):
     """A kernel only raises a flag. The runtime then calls `compute`, so every backend gives the same error."""
 
-    is_cheap = False
+    is_cheap, is_pure = False, True
 
     def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         return [as_node(value) for value in inputs]
@@ -34,6 +34,7 @@ class InRange(Check):
     """Unless w excuses it, x is a whole number with y ≤ x < z."""
 
     numpy = staticmethod(lambda x, y, z, w: w | ((x >= y) & (x < z) & (x == np.floor(x))))
+    setting_names = ("kernel", "noun")
 
     def __init__(self, x: Node, low: int, high: int, excused: Node | bool, noun: str) -> None:
         bound_dtype = INT32 if high < 2**31 else None

@@ -1,65 +1,113 @@
 """Ops that are written once, in terms of simpler ops.
 
-A composite is one node in the user's graph. Once the feeds have fixed every shape, `expand` spells it out,
-and that one formula serves NumPy, C and CUDA alike.
+A composite is one node in the user's graph. Once the feeds have fixed every shape, `expand` spells it out, and that
+one formula serves NumPy, C and CUDA alike. Its derivatives are composites too, so they exist to any order.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from minigraph.graph.dtypes import Array, Dtype, is_float
-from minigraph.graph.interpreter import Interpreter, compute
-from minigraph.graph.leaves import Placeholder
-from minigraph.graph.node import Node, Op, PureOp, standing_for
-from minigraph.graph.origin import building
-from minigraph.graph.shapes import Shape
+from minigraph.graph.errors import DtypeError, MinigraphError, OptionError, ShapeError
+from minigraph.graph.function import Parameter
+from minigraph.graph.interpreter import Interpreter
+from minigraph.graph.leaves import Constant, as_node
+from minigraph.graph.node import Node, Op, PureOp, describe
+from minigraph.graph.shapes import Shape, is_concrete
+from minigraph.graph.traversal import operands, rewrite, topological_order
+from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.elementwise import Identity
-from minigraph.ops.views import Reshaping
+from minigraph.transforms.forward import sweep_forward
+from minigraph.transforms.reverse import sweep
+from minigraph.transforms.shortcuts import StableForm
 
 
 class Composite(PureOp):
-    """A subclass defines `infer_shape` and `expand`, and gets `compute` and `gradient` from them."""
+    """A subclass defines `expand(self, *inputs)`. Its shape, value, derivatives and kernels follow from that.
 
-    _spelled_out: tuple[list[Node], Interpreter] | None = None  # kept while the shapes stay the same
+    With an `infer_shape` of its own, `expand` is not called until every size is known.
+    """
 
-    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        if output_val.size == 0:
-            return
-        known = self._spelled_out
-        if known is None or any(
-            (x.shape, x.dtype) != (value.shape, value.dtype) for x, value in zip(known[0], input_vals)
-        ):
-            with building(standing_for(self)):
-                stand_ins: list[Node] = [Placeholder("input", value.shape, value.dtype) for value in input_vals]
-                expansion = self.expand(*stand_ins)
-            assert expansion is not None
-            known = self._spelled_out = stand_ins, Interpreter([expansion])
-        output_val[...] = known[1](dict(zip(known[0], input_vals)), _without_copies)[0]
+    def __init__(self, *inputs: Any) -> None:
+        super().__init__(*map(as_node, inputs))
 
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return gradients_of_expansion(self, output_grad)
+    def expand(self, *inputs: Any, **unused: Any) -> Node:
+        raise NotImplementedError(f"{describe(self)} does not define expand")
 
     def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         """A hand-derived gradient by one input, where that beats differentiating the expansion."""
         return None
 
+    def _spell_out(self, stable: StableForm = None) -> Node:
+        """The expansion on this op's inputs, with the stable form of each part that has one."""
+        expansion = self._closed(self.expand(*self.inputs))
+        if expansion.shape != self.shape:
+            raise ShapeError(f"{describe(self)} has shape {self.shape}, but its formula gives {expansion.shape}")
+        if expansion.dtype != self.dtype:
+            found = f"is {self.dtype}, but its formula gives {expansion.dtype}"
+            raise DtypeError(f"{describe(self)} {found}: cast the result, or define infer_dtype")
+        return expansion if stable is None else rewrite([expansion], stable, {x: x for x in self.inputs}, operands)[0]
 
-def _without_copies(op: Op, values: list[Array]) -> Array:
-    """Reading a few rows of a large table must not cost a copy of it."""
-    return values[0].reshape(op.known_shape) if isinstance(op, Reshaping) else compute(op, values)
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        if output_val.size:
+            given: list[Node] = [Parameter("input", value.shape, value.dtype) for value in input_vals]
+            output_val[...] = Interpreter([self.with_inputs(given)._spell_out()])(dict(zip(given, input_vals)))[0]
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return gradients_of_expansion(self, output_grad)
+
+    def forward_rule(self, tangents: list[Node | None]) -> Node | None:
+        kind = type(self)
+        # A gradient that was derived by hand is the better one, in forward mode too.
+        is_by_hand = kind.gradient is not Composite.gradient or kind.expand_gradient is not Composite.expand_gradient
+        return super().forward_rule(tangents) if self.linear_inputs or is_by_hand else Tangent(self, tangents)
+
+    def _infer_type(self) -> None:
+        if type(self).infer_shape is not Op.infer_shape:
+            return super()._infer_type()
+        expansion = tentatively(lambda: self._closed(self.expand(*self.inputs)), self.inputs)
+        self.shape = None if expansion is None else expansion.shape
+        self.dtype = self.infer_dtype([x.dtype for x in self.inputs]) if expansion is None else expansion.dtype
+
+    def _closed(self, expansion: object) -> Node:
+        if not isinstance(expansion, Node):
+            raise OptionError(f"expand of {describe(self)} must return one node, but returned {expansion!r:.80}")
+        for node in topological_order([expansion], operands, set(self.inputs)):
+            if not isinstance(node, (Op, Constant)):  # no gradient would reach it, and no state would be kept
+                raise OptionError(
+                    f"the formula of {describe(self)} uses {describe(node)}, which is not among its inputs. "
+                    "Pass it as an input; for dropout or batch norm, write a plain function"
+                )
+        return expansion
 
 
-class Gradient(Composite):
-    """The gradient of an op by one of its inputs, from the op's inputs and the gradient by its output.
+def tentatively(build: Any, inputs: Sequence[Node]) -> Node | None:
+    """A formula that calculates with a size that is still None is tried again when all sizes are known."""
+    try:
+        return build()  # type: ignore[no-any-return]
+    except (TypeError, MinigraphError) as error:
+        if isinstance(error, ShapeError) or all(is_concrete(x.shape) for x in inputs):
+            raise
+        return None
 
-    It is a composite itself, so derivatives of any order follow.
-    """
+
+class Derivative(Composite):
+    """A derivative of `op`, whose inputs come first among its own."""
+
+    def __init__(self, op: PureOp, *others: Node) -> None:
+        super().__init__(*op.inputs, *others)
+        self.op = op
+
+    def expand(self, *inputs: Node) -> Node:
+        return self.with_inputs(inputs)._spell_out()
+
+
+class Gradient(Derivative):
+    """The gradient of an op by one of its inputs, from the op's inputs and the gradient by its output."""
 
     def __init__(self, op: PureOp, index: int, output_grad: Node) -> None:
-        super().__init__(*op.inputs, output_grad)
-        self.op, self.index = op, index
-        self.name = f"{op.name}_gradient"
+        super().__init__(op, output_grad)
+        self.index, self.name = index, f"{op.name}_gradient"
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return input_dtypes[self.index]
@@ -70,27 +118,52 @@ class Gradient(Composite):
     def shape_without_ranks(self) -> Shape | None:
         return self.inputs[self.index].shape
 
-    def expand(self, *nodes: Node) -> Node:
-        *inputs, output_grad = nodes
+    def _spell_out(self, stable: StableForm = None) -> Node:
+        *inputs, output_grad = self.inputs
         op = self.op.with_inputs(inputs)
         if 0 in op.known_shape:  # an op with an empty result is never spelled out, and need not know how to be
-            return np.zeros_like(inputs[self.index])  # type: ignore[return-value]
-        if isinstance(op, Composite):
-            by_hand = op.expand_gradient(self.index, output_grad, *inputs)
-            if by_hand is not None:
-                return by_hand.astype(self.dtype)
-        return differentiate(op, self.index, output_grad)
+            return zeros_like(inputs[self.index])
+        by_hand = op.expand_gradient(self.index, output_grad, *inputs) if isinstance(op, Composite) else None
+        if by_hand is not None and by_hand.shape != self.shape:
+            raise ShapeError(f"{describe(self)} must have shape {self.shape}, but its formula gives {by_hand.shape}")
+        return differentiate(op, self.index, output_grad, stable) if by_hand is None else by_hand.astype(self.dtype)
 
 
-def differentiate(op: PureOp, index: int, output_grad: Node) -> Node:
+class Tangent(Derivative):
+    """The tangent of an op, from its inputs and the tangents of some of them."""
+
+    def __init__(self, op: PureOp, tangents: Sequence[Node | None]) -> None:
+        super().__init__(op, *(tangent for tangent in tangents if tangent is not None))
+        self.moving = [index for index, tangent in enumerate(tangents) if tangent is not None]
+        self.name = f"{op.name}_tangent"
+
+    def _infer_type(self) -> None:
+        op = self.op.with_inputs(self.inputs[: -len(self.moving)])
+        self.shape, self.dtype = op.shape, op.dtype
+
+    def _spell_out(self, stable: StableForm = None) -> Node:
+        op = self.op.with_inputs(self.inputs[: -len(self.moving)])
+        inputs, output = _opened(op, self.moving, stable)
+        given = {inputs[index]: tangent for index, tangent in zip(self.moving, self.inputs[len(inputs) :])}
+        (tangent,) = sweep_forward([output], given, stable=stable, below=set(inputs))
+        return zeros_like(output) if tangent is None else tangent
+
+
+def _opened(op: PureOp, moving: Sequence[int], stable: StableForm) -> tuple[list[Node], Node]:
+    """An op's expansion on fresh nodes, which keep two inputs apart even if they are one node."""
+    inputs: list[Node] = [
+        x if isinstance(x, Constant) and i not in moving else Identity(x) for i, x in enumerate(op.inputs)
+    ]
+    op = op.with_inputs(inputs)
+    expansion = op._spell_out(stable) if isinstance(op, Composite) else op.expand(*inputs)
+    return inputs, op if expansion is None else expansion
+
+
+def differentiate(op: PureOp, index: int, output_grad: Node, stable: StableForm = None) -> Node:
     """The gradient of an op by one input, by the chain rule over its expansion."""
-    from minigraph.transforms.reverse import pull_back  # the one upward import: the sweep is built from ops
-
-    # Fresh nodes keep two inputs apart even if they are one node, or if one depends on the other.
-    fresh: list[Node] = [Identity(node) for node in op.inputs]
-    expansion = op.expand(*fresh)
-    output = op.with_inputs(fresh) if expansion is None else expansion
-    return pull_back(output, output_grad, fresh[index], fresh)
+    inputs, output = _opened(op, [index], stable)
+    found = sweep([(output, output_grad)], [inputs[index]], stable=stable, below=set(inputs))
+    return found[inputs[index]] if found else zeros_like(inputs[index])
 
 
 def gradients_of_expansion(op: PureOp, output_grad: Node) -> list[Node | None]:

@@ -1,7 +1,6 @@
 """Dropout, from a generator that is a pure function of a position and a counter."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import Elementwise, promote, widen
 from minigraph.ops.logic import where
 from minigraph.ops.size import Iota
-from minigraph.ops.state import Assign, Stateful, Update
 
 
 def _mix(bits: Array) -> Array:
@@ -42,15 +40,18 @@ class RandomBits(Elementwise):
         return INT32
 
 
-class Dropout(Composite, Stateful):
+class Dropout(Composite):
     """Its counter starts at a number drawn from the seed, and goes up by one in each training step."""
+
+    setting_names = ("rate",)
 
     def __init__(self, x: Any, rate: float) -> None:
         first = Initializer((), lambda generator, sizes: generator.integers(2**62))
         self.counter = Variable("dropout_counter", None, first, False, INT64)
-        self.counter._only_for_training = True
+        self.counter._only_for_training = self.counter._is_random_counter = True
         super().__init__(*promote(x), self.counter, Training())
         self.rate = check_number("rate", rate, 0, 1)
+        self.state_variables = (self.counter,)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
@@ -63,13 +64,13 @@ class Dropout(Composite, Stateful):
         dropped = where(kept, widen(x) * (1 / (1 - self.rate) if self.rate < 1 else 0), 0)
         return where(training, dropped.astype(x.dtype), x)
 
-    @property
-    def _state(self) -> tuple[Variable, ...]:
-        return (self.counter,)
+    def moved_state(self, *values: Node) -> list[Node]:
+        return [values[0] + 1]
 
-    @classmethod
-    def _updates(cls, ops: Sequence["Dropout"]) -> list[Update]:
-        return [Assign(ops[0].counter + 1, ops[0].counter)]
+
+def counter_at(counter: Node, position: Node) -> Node:
+    """The counter for one step of a loop, or one sample of a vmap. The product wraps, and spreads them apart."""
+    return counter * 0x2545F4914F6CDD1D + position
 
 
 def dropout(x: Any, rate: float) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 from minigraph.graph import dtypes
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
-from minigraph.graph.leaves import Constant, as_node, fits_int32
+from minigraph.graph.leaves import Constant, as_node, fits_int32, is_loose
 from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast
@@ -23,13 +23,18 @@ class Elementwise(PureOp):
     numpy: ClassVar[Callable[..., Any]]
     kernel: str = ""
     keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
-    is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
+    setting_names: ClassVar[tuple[str, ...] | None] = ("kernel",)
 
     def __init__(self, *inputs: Any, ctx: Device | None = None) -> None:
         if inputs and isinstance(inputs[0], type):  # called as Op's constructor is: (op_type, inputs, ctx)
             inputs, ctx = tuple(inputs[1]), inputs[2] if len(inputs) > 2 else ctx
         super().__init__(*self.promote_inputs(inputs))
         self.raw_ctx = self.ctx = ctx or self.ctx
+
+    @property
+    def is_pure(self) -> bool:  # type: ignore[override]
+        """Unless it has a `compute` of its own, which might keep state."""
+        return bool(self.kernel) and hasattr(self, "numpy") and type(self).compute is Elementwise.compute
 
     def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         return promote(*inputs, keep_integers=self.keeps_integers)
@@ -42,6 +47,23 @@ class Elementwise(PureOp):
             raise NotImplementedError(f"{describe(self)} defines neither `numpy` nor compute")
         values = [x.astype(np.float32) if x.dtype == np.float16 else x for x in input_vals]
         output_val[...] = type(self).numpy(*values)
+
+    def forward_rule(self, tangents: list[Node | None]) -> Node | None:
+        """A gradient rule multiplies each element by the local slope, and that is all that forward mode needs."""
+        found = (self.gradient(tangent)[i] for i, tangent in enumerate(tangents) if tangent is not None)
+        terms = [term for term in found if term is not None]
+        return sum(terms[1:], terms[0]) if terms else None
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node | None:
+        if not self.kernel:  # its `compute` may count on one sample
+            return None
+        return self.with_inputs([lined_up(x, self) if is_batch else x for x, is_batch in zip(inputs, batched)])
+
+
+def lined_up(batch: Node, like: Node) -> Node:
+    """A batch whose samples have the rank of `like`, so that they broadcast as they did alone."""
+    count, *sample = batch.known_shape
+    return batch.reshape(count, *[1] * (len(like.known_shape) - len(sample)), *sample)
 
 
 class Identity(Elementwise):
@@ -89,11 +111,11 @@ def astype(x: Any, dtype: Any) -> Node:
     node, dtype = as_node(x), as_dtype(dtype)
     if node.dtype == dtype:
         return node
-    if isinstance(node, Constant) and node._exact is not None and is_float(dtype):
+    if is_loose(node) and is_float(dtype):
         # A bare number needs no cast node, and 0.1 must not reach float64 by way of float32.
-        was_rounded = dtype == dtypes.FLOAT64 and not np.array_equal(node._array, node._exact)
+        was_rounded = dtype == dtypes.FLOAT64 and not np.array_equal(node._array, np.asarray(node._exact))
         if node is not x or was_rounded:
-            return Constant(dtypes.convert(node._exact, dtype), None, node._symbol)
+            return Constant(dtypes.convert(node._exact, dtype))
     return Cast(node, dtype)
 
 
@@ -105,7 +127,7 @@ def promote(*values: Any, keep_integers: bool = False) -> list[Node]:
 
 
 def _common_dtype(nodes: list[Node], keep_integers: bool) -> Dtype:
-    loose = [node for node in nodes if isinstance(node, Constant) and node._exact is not None]
+    loose = [node for node in nodes if is_loose(node)]
     firm = [node.dtype for node in nodes if node not in loose] or [node.dtype for node in nodes]
     floats = [dtype for dtype in firm if is_float(dtype)]
     if floats:

@@ -11,7 +11,8 @@ from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast, c_strides, check_rank, normal_axis, product, replaced
-from minigraph.ops.broadcast import broadcast_to
+from minigraph.ops.arithmetic import Add, maximum
+from minigraph.ops.broadcast import all_batched, broadcast_to
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import widen
@@ -22,6 +23,8 @@ from minigraph.ops.views import expand_dims, move_axis
 
 class Gather(PureOp):
     """NumPy's take_along_axis, for indices that are known to be in range."""
+
+    setting_names, linear_inputs = ("axis",), (0,)
 
     def __init__(self, x: Node, indices: Node, axis: int) -> None:
         super().__init__(x, indices)
@@ -46,9 +49,15 @@ class Gather(PureOp):
         rows = broadcast_to(flat, self.shape).reshape(count)
         return [ScatterAdd(output_grad.reshape(count, 1), rows, math.prod(x.known_shape)).reshape(x.shape), None]
 
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        x, indices = (node if is_batch else expand_dims(node, 0) for node, is_batch in zip(inputs, batched))
+        return Gather(x, indices, self.axis + 1)
+
 
 class ScatterAdd(PureOp):
-    """Adds values[i] to row rows[i] of `count` rows of zeros, in the order of i."""
+    """Adds values[i] to row rows[i] of `count` rows of zeros, in the order of i. A negative row is skipped."""
+
+    setting_names, linear_inputs = (), (0,)
 
     def __init__(self, values: Node, rows: Node, count: int) -> None:
         super().__init__(values, rows.astype(INT64))
@@ -61,18 +70,33 @@ class ScatterAdd(PureOp):
         values, rows = input_vals
         sums = np.zeros(output_val.shape, FLOAT32 if values.dtype == FLOAT16 else values.dtype)
         if sums.size:
-            np.add.at(sums, rows, values)
+            np.add.at(sums, rows[rows >= 0], values[rows >= 0])
         output_val[...] = sums
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [take_rows(output_grad, self.inputs[1]), None]
+        rows = self.inputs[1]
+        return [where(expand_dims(rows, 1) >= 0, take_rows(output_grad, maximum(rows, 0)), 0), None]
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        """Each sample has a stretch of rows to itself."""
+        values, rows = all_batched(inputs, batched)
+        samples, length, width = values.known_shape
+        own = where(rows < 0, rows, rows + count_along(samples, 0, 2, INT64) * self.count)
+        sums = ScatterAdd(values.reshape(samples * length, width), own.reshape(-1), samples * self.count)
+        return sums.reshape(samples, self.count, width)
+
+    def total_rule(self, inputs: list[Node]) -> Node:
+        rows = inputs[1].reshape(-1)
+        return ScatterAdd(inputs[0].reshape(rows.known_shape[0], self.known_shape[1]), rows, self.count)
 
     def expand(self, values: Node, rows: Node) -> Node | None:
         return ScatterAdd(widen(values), rows, self.count).astype(FLOAT16) if self.dtype == FLOAT16 else None
 
 
 class FirstEqual(PureOp):
-    """For each of a vector of non-negative integers, the position at which its value first appears."""
+    """For each of a vector of integers, the position at which its value first appears."""
+
+    setting_names = ()
 
     def __init__(self, x: Node) -> None:
         super().__init__(x.astype(INT64))
@@ -112,6 +136,8 @@ def _check_not_empty(shape: Shape, axis: int, indices: Shape) -> None:
 
 
 class Take(Composite):
+    setting_names, linear_inputs = ("axis",), (0,)
+
     def __init__(self, x: Node, indices: Any, axis: int) -> None:
         super().__init__(x, as_indices(indices))
         self.axis = check_integer("axis", axis)
@@ -153,6 +179,53 @@ class Embedding(Take):
     def _checked(self, indices: Node, size: int) -> Node:
         return checked_indices(indices, 0, size, "id")
 
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        table, ids = self.inputs
+        if not self.sparse:
+            return super().gradient(output_grad)
+        return [RowGradient(CheckedRows(ids, table, "id"), output_grad, table), None]
+
+
+class RowGradient(Composite):
+    """A table's gradient, as rows and what to add to each, which is how an optimizer takes it. Row -1 is skipped."""
+
+    value_input_count, linear_inputs = 2, (1,)
+
+    def __init__(self, rows: Node, values: Node, table: Node) -> None:
+        super().__init__(rows, values, table)
+        self.name = "embedding_gradient"
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return input_dtypes[1]
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[2]
+
+    def shape_without_ranks(self) -> Shape | None:
+        return self.inputs[2].shape
+
+    def expand(self, rows: Node, values: Node, table: Node) -> Node:
+        count, (length, *rest) = math.prod(rows.known_shape), table.known_shape
+        return ScatterAdd(values.reshape(count, math.prod(rest)), rows.reshape(count), length).reshape(table.shape)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None, super().gradient(output_grad)[1], None]
+
+
+def row_gradients(gradient: Node) -> list[Node]:
+    """The RowGradients that a gradient is the sum of, or none if any part of it is dense."""
+    terms = [gradient]
+    found: list[Node] = []
+    while terms:
+        term = terms.pop()
+        if type(term) is Add:
+            terms += reversed(term.inputs)
+        elif isinstance(term, RowGradient):
+            found.append(term)
+        else:
+            return []
+    return found
+
 
 class CheckedRows(Composite):
     """Ids as int64, checked against the number of rows of a table."""
@@ -174,6 +247,8 @@ class CheckedRows(Composite):
 
 
 class TakeAlongAxis(Composite):
+    setting_names, linear_inputs = ("axis",), (0,)
+
     def __init__(self, x: Node, indices: Any, axis: int) -> None:
         super().__init__(x, as_indices(indices))
         self.axis = check_integer("axis", axis)

@@ -10,7 +10,8 @@ from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, broadcast, varying_like
+from minigraph.graph.shapes import Shape, broadcast
+from minigraph.graph.sizes import computed
 from minigraph.ops.composite import Composite
 from minigraph.ops.gather import as_indices, from_start, take
 from minigraph.ops.regions import Region, Slice
@@ -21,6 +22,8 @@ ARRAY = "array"  # marks the place in a key of an index that is an input
 
 class Index(Composite):
     """A key holds integers, slices, None, one Ellipsis, and ARRAY for each further input."""
+
+    linear_inputs = (0,)
 
     def __init__(self, x: Node, key: list[Any], arrays: list[Node], mask_sizes: dict[int, int]) -> None:
         super().__init__(x, *arrays)
@@ -78,11 +81,21 @@ class Index(Composite):
 def _range(entry: Any, size: int) -> tuple[int, int, int]:
     """The start, step and count of the indices that one entry of a key keeps."""
     if isinstance(entry, int):
-        return entry % size, 1, 1
+        return entry if entry >= 0 else size + entry, 1, 1
     if entry in (ARRAY, slice(None)):
         return 0, 1, size
-    chosen = range(*entry.indices(size))
-    return chosen.start, chosen.step, varying_like(len(chosen), size, repr(entry))
+    start, count = computed(_slice_of, size, entry.start, entry.stop, entry.step)
+    step = entry.step or 1
+    # A start or a count that does not follow the size stays a plain number, which code can hold as a literal.
+    if step > 0 and 0 <= (entry.start or 0) <= size:
+        start = entry.start or 0
+        count = int(count) if entry.stop is not None and 0 <= entry.stop <= size else count
+    return start, step, count
+
+
+def _slice_of(size: int, *parts: int | None) -> tuple[int, int]:
+    chosen = range(*slice(*parts).indices(size))
+    return chosen.start, len(chosen)
 
 
 @numpy_function

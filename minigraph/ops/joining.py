@@ -12,14 +12,19 @@ from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
+from minigraph.ops.arithmetic import Remainder, clip, maximum, minimum
+from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote
 from minigraph.ops.gather import take
 from minigraph.ops.regions import Assemble, Region, Slice
+from minigraph.ops.size import count_along
 from minigraph.ops.views import expand_dims
 
 
 class Concatenate(Composite):
+    setting_names = ("axis",)
+
     def __init__(self, pieces: Sequence[Node], axis: int) -> None:
         super().__init__(*pieces)
         self.axis = check_integer("axis", axis)
@@ -41,6 +46,11 @@ class Concatenate(Composite):
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return self._shares(output_grad, self.inputs)
 
+    def forward_rule(self, tangents: list[Node | None]) -> Node:
+        return Concatenate(
+            [zeros_like(x) if each is None else each for x, each in zip(self.inputs, tangents)], self.axis
+        )
+
     def _shares(self, gradient: Node, pieces: list[Node]) -> list[Node | None]:
         """Cuts by halves. Placing each share by all the pieces before it would take quadratic time."""
         if len(pieces) == 1:
@@ -58,7 +68,8 @@ class Concatenate(Composite):
 class Share(Composite):
     """The first or the last part of x along an axis, in the shape of the second input."""
 
-    value_input_count = 1
+    setting_names = ("axis",)
+    value_input_count, linear_inputs = 1, (0,)
 
     def __init__(self, x: Node, like: Node, axis: int, is_last: bool) -> None:
         super().__init__(x, like)
@@ -82,6 +93,9 @@ class Share(Composite):
 
 class Section(Composite):
     """One of `count` equal parts along an axis."""
+
+    setting_names = ("axis",)
+    linear_inputs, is_cheap = (0,), True
 
     def __init__(self, x: Node, index: int, count: int, axis: int) -> None:
         super().__init__(x)
@@ -129,8 +143,20 @@ class Pad(Composite):
             return Assemble(sizes, [x], [inside], self.fill)
         for axis, pair in enumerate(pairs):
             if any(pair):
-                x = take(x, np.pad(np.arange(x.known_shape[axis]), pair, self.mode), axis)  # type: ignore[call-overload]
+                size = x.known_shape[axis]
+                x = take(x, folded(count_along(size + sum(pair)) - pair[0], size, self.mode), axis)
         return x
+
+
+def folded(positions: Node, size: Any, mode: str) -> Node:
+    """The element of an axis that each position outside it copies."""
+    if mode == "edge":
+        return clip(positions, 0, size - 1)
+    if mode == "wrap":
+        return Remainder(positions, size)
+    mirror = 2 * size - (1 if mode == "symmetric" else 2)  # position p shows the same as mirror − p
+    positions = positions % (mirror + 1 if mode == "symmetric" else maximum(mirror, 1))
+    return minimum(positions, mirror - positions)
 
 
 @numpy_function

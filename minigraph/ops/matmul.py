@@ -9,14 +9,19 @@ from minigraph.graph.dtypes import FLOAT16, Array, is_float
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, broadcast, same_size
+from minigraph.graph.shapes import Shape, broadcast, might_stretch, same_size
+from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.composite import gradients_of_expansion
-from minigraph.ops.elementwise import promote, widen
+from minigraph.ops.elementwise import lined_up, promote, widen
 from minigraph.ops.views import expand_dims, move_axis
+
+THIN = 16  # columns that do not fill a vector
 
 
 class Matmul(PureOp):
     """a @ b. Leading axes broadcast, and a vector counts as a row on the left or a column on the right."""
+
+    setting_names, linear_inputs = (), (0, 1)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         a, b = input_shapes
@@ -33,7 +38,11 @@ class Matmul(PureOp):
         a, b = self.inputs
         if a.ndim is None or b.ndim is None or min(a.ndim, b.ndim) < 2 or a.ndim > b.ndim == 2:
             return gradients_of_expansion(self, output_grad)
-        return [output_grad @ move_axis(b, -1, -2), move_axis(a, -1, -2) @ output_grad]
+        by_a, by_b = output_grad @ move_axis(b, -1, -2), move_axis(a, -1, -2) @ output_grad
+        return [
+            Unbroadcast(gradient, x) if might_stretch(x.known_shape[:-2], [other.known_shape[:-2]]) else gradient
+            for gradient, x, other in [(by_a, a, b), (by_b, b, a)]
+        ]
 
     def expand(self, a: Node, b: Node) -> Node | None:
         """Backends see only float32 and float64 matrices."""
@@ -49,6 +58,20 @@ class Matmul(PureOp):
         if not is_float(a.dtype):
             return (expand_dims(a, -1) * expand_dims(b, -3)).sum(-2).astype(a.dtype)
         return None
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        a, b = (lined_up(x, self) if is_batch else x for x, is_batch in zip(inputs, batched))
+        if a.ndim == 2 and b.known_shape[-1] < THIN:  # (bᵀ·aᵀ)ᵀ is one tall product
+            return move_axis(move_axis(b, -1, -2) @ a.T, -1, -2)
+        return a @ b
+
+    def total_rule(self, inputs: list[Node]) -> Node | None:
+        """Σᵢ aᵢ·bᵢ is one product, of the a's side by side and the b's on top of each other."""
+        if self.ndim != 2:
+            return None
+        count, rows, depth = inputs[0].known_shape
+        side_by_side = move_axis(inputs[0], 0, 1).reshape(rows, count * depth)
+        return side_by_side @ inputs[1].reshape(count * depth, self.known_shape[1])
 
 
 class AddProduct(Matmul):

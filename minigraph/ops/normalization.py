@@ -16,7 +16,6 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.logic import where
 from minigraph.ops.size import size
-from minigraph.ops.state import Assign, Stateful, Update
 from minigraph.ops.transcendental import rsqrt
 
 
@@ -32,6 +31,8 @@ def _through_moments(g: Node, normal: Node, axes: Sequence[int]) -> Node:
 
 
 class LayerNorm(Composite):
+    setting_names = ("eps",)
+
     def __init__(self, x: Any, scale: Any, bias: Any, eps: float) -> None:
         super().__init__(*promote(x, scale, bias))
         self.eps = check_number("eps", eps, 0)
@@ -60,12 +61,14 @@ class LayerNorm(Composite):
         return (g - _through_moments(g, normal, [-1])) * inverse_spread
 
 
-class BatchNorm(Composite, Stateful):
+class BatchNorm(Composite):
     """Its inputs are x, scale, bias, the running mean and variance, and whether the step is training."""
+
+    setting_names = ("momentum", "eps")
 
     def __init__(self, inputs: list[Node], statistics: tuple[Variable, Variable], momentum: float, eps: float) -> None:
         super().__init__(*inputs, *statistics, Training())
-        self.statistics = statistics
+        self.state_variables = statistics
         self.momentum, self.eps = check_number("momentum", momentum, 0, 1), check_number("eps", eps, 0)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
@@ -96,19 +99,8 @@ class BatchNorm(Composite, Stateful):
         taken_back = where(rest[-1], _through_moments(g, normal, batch_axes(x)), 0)
         return (g - taken_back) * (inverse_spread * by_channel(scale, x))
 
-    @property
-    def _state(self) -> tuple[Variable, ...]:
-        return self.statistics
-
-    @classmethod
-    def _updates(cls, ops: Sequence["BatchNorm"]) -> list[Update]:
-        updates: list[Update] = []
-        for which, variable in enumerate(ops[0].statistics):
-            value: Node = variable
-            for op in ops:
-                value = RunningMoment(value, op.inputs[0], which, op.momentum)
-            updates.append(Assign(value, variable))
-        return updates
+    def moved_state(self, *values: Node) -> list[Node]:
+        return [RunningMoment(old, self.inputs[0], which, self.momentum) for which, old in enumerate(values)]
 
 
 class RunningMoment(Composite):

@@ -22,6 +22,7 @@ from minigraph.ops.views import expand_dims
 class OverAxes(PureOp):
     """The shape rule that all reductions share."""
 
+    setting_names = ("axes", "keepdims")
     _needs_elements: ClassVar[bool] = False
 
     def __init__(self, x: Any, axis: Axes = None, keepdims: bool = False) -> None:
@@ -64,10 +65,14 @@ class Reduce(OverAxes):
             return None
         return self._drop_axes(type(self)(x.astype(self.dtype), axes, keepdims=True), x)
 
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return type(self)(inputs[0], [axis + 1 for axis in self.axes or ()], keepdims=True)
+
 
 class Sum(Reduce):
     ufunc: ClassVar[Any] = np.add
     combine, identity = "sum", 0
+    linear_inputs: ClassVar[tuple[int, ...]] = (0,)
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return input_dtypes[0] if is_float(input_dtypes[0]) else INT64
@@ -78,6 +83,7 @@ class Sum(Reduce):
 
 class Prod(Sum):
     ufunc, combine, identity = np.multiply, "prod", 1
+    linear_inputs = ()
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         # Each element's slope is the product of the others. Dividing by it fails at 0, so the zeros are
@@ -124,6 +130,8 @@ class MaxSkippingNan(Max):
 
 
 class Mean(OverAxes, Composite):
+    linear_inputs = (0,)
+
     def expand(self, x: Node) -> Node:
         return (sum(widen(x), self.axes, self.keepdims) / size(x, self.axes)).astype(x.dtype)
 
@@ -153,6 +161,8 @@ class Argmax(OverAxes, Composite):
 
 
 class Cumsum(PureOp):
+    setting_names, linear_inputs = ("axis",), (0,)
+
     def __init__(self, x: Node, axis: int) -> None:
         super().__init__(x if is_float(x.dtype) else x.astype(INT64))
         self.axis = check_integer("axis", axis)
@@ -171,6 +181,9 @@ class Cumsum(PureOp):
 
     def expand(self, x: Node) -> Node | None:
         return Cumsum(widen(x), self.axis).astype(FLOAT16) if x.dtype == FLOAT16 else None
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return Cumsum(inputs[0], self.axis + (self.axis >= 0))
 
 
 @numpy_function

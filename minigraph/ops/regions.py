@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.shapes import Shape, Sizes, replaced
+from minigraph.ops.broadcast import all_batched
 from minigraph.ops.views import Layout, View
 
 
@@ -24,6 +25,9 @@ class Region(NamedTuple):
         """All of a shape, but for a stretch of one axis."""
         return cls(replaced((0,) * len(sizes), axis, start), (1,) * len(sizes), replaced(sizes, axis, count))
 
+    def in_batch(self, count: int) -> "Region":
+        return Region((0, *self.starts), (1, *self.steps), (count, *self.sizes))
+
     def slices(self) -> tuple[Any, ...]:
         ends = [start + step * size for start, step, size in zip(*self)]
         return (*(slice(a, b if b >= 0 else None, c) for a, b, c in zip(self.starts, ends, self.steps)), ...)
@@ -34,6 +38,8 @@ class Region(NamedTuple):
 
 
 class Slice(View):
+    setting_names = ("region",)
+
     def __init__(self, x: Node, region: Region) -> None:
         super().__init__(x)
         self.region = region
@@ -51,12 +57,17 @@ class Slice(View):
     def layout_from(self, source: Layout) -> Layout:
         return self.region.within(source)
 
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return Slice(inputs[0], self.region.in_batch(inputs[0].known_shape[0]))
+
 
 class Assemble(PureOp):
     """Writes each input into its region, over a background of `fill` (None if the regions cover all).
 
     With `adds`, regions may overlap, and each input is added to what is there.
     """
+
+    setting_names = ("regions", "fill", "adds")
 
     def __init__(
         self,
@@ -82,3 +93,13 @@ class Assemble(PureOp):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [Slice(output_grad, region) for region in self.regions]
+
+    def forward_rule(self, tangents: list[Node | None]) -> Node:
+        moving = [(tangent, region) for tangent, region in zip(tangents, self.regions) if tangent is not None]
+        covers = self.fill is None and len(moving) == len(tangents)
+        return Assemble(self.sizes, [x for x, _ in moving], [x for _, x in moving], None if covers else 0, self.adds)
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        pieces = all_batched(inputs, batched)
+        count = pieces[0].known_shape[0]
+        return Assemble((count, *self.sizes), pieces, [x.in_batch(count) for x in self.regions], self.fill, self.adds)

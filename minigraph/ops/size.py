@@ -1,17 +1,19 @@
 """Sizes as nodes, and shapes that contain them."""
 
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from minigraph.graph.dtypes import INT32, INT64, Array, Dtype
 from minigraph.graph.errors import OptionError, check_integer
-from minigraph.graph.leaves import Constant, as_node, constant
+from minigraph.graph.leaves import Constant, VaryingNumber, as_node, constant
 from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Axes, Shape, Sizes, Varying, as_axes, normal_axes, product, replaced
+from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, product, replaced
+from minigraph.graph.sizes import computed
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.elementwise import Elementwise
 
@@ -19,7 +21,7 @@ from minigraph.ops.elementwise import Elementwise
 class Size(PureOp):
     """The number of elements of x along some axes."""
 
-    value_input_count = 0
+    value_input_count, is_cheap = 0, True
 
     def __init__(self, x: Node, axes: tuple[int, ...] | None) -> None:
         super().__init__(x)
@@ -67,33 +69,49 @@ def join_shape(numbers: tuple[int | None, ...], nodes: list[Node]) -> Shape:
     return tuple(next(values) if number is None else number for number in numbers)
 
 
+_ON_SIZES: dict[Any, Callable[..., int]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.negative: operator.neg,
+    np.asarray: lambda size: size,
+}
+
+
 def _value_of_size(root: Node) -> int | None:
     values: dict[Node, Any] = {}
-    varying = False
     for node in topological_order([root], operands):
+        inputs = [values[source] for source in node.value_inputs]
         if isinstance(node, Size):
             values[node] = node.count(node.inputs[0].shape)
-            varying |= isinstance(values[node], Varying)
+        elif isinstance(node, VaryingNumber):
+            values[node] = node.number
         elif isinstance(node, Constant) and node.shape == ():
-            values[node] = node._array
-            varying |= node._symbol is not None
-        elif isinstance(node, Elementwise):
-            inputs = [values[source] for source in node.inputs]
-            values[node] = None
-            if all(value is not None for value in inputs):
-                values[node] = np.empty((), node.dtype)
-                node.compute([np.asarray(value) for value in inputs], values[node])
-        else:
+            values[node] = node.value.item()
+        elif not isinstance(node, Elementwise):
             raise OptionError(f"a shape may only hold arithmetic on size(), but uses {describe(node)}")
+        elif any(value is None for value in inputs):
+            values[node] = None
+        elif all(x.dtype.kind == "i" for x in [node, *node.inputs]) and type(node).numpy in _ON_SIZES:
+            values[node] = _ON_SIZES[type(node).numpy](*inputs)
+        else:
+            values[node] = computed(_by_numpy, node._original, *inputs)
     if root.dtype not in (INT32, INT64):
         raise OptionError(f"a size must be an integer, but {describe(root)} is {root.dtype}: divide with //")
-    if values[root] is None:
-        return None
-    return Varying(int(values[root]), root._serial) if varying else int(values[root])
+    return values[root]  # type: ignore[no-any-return]
+
+
+def _by_numpy(op: Elementwise, *inputs: Any) -> Any:
+    result = np.empty((), op.dtype)
+    with np.errstate(all="ignore"):
+        op.compute([np.asarray(value, x.dtype) for value, x in zip(inputs, op.inputs)], result)
+    return result.item()
 
 
 class Iota(PureOp):
     """0, 1, 2, ... arranged in a shape. A kernel makes it from its loop counters."""
+
+    setting_names = ()
 
     def __init__(self, sizes: Sizes, dtype: Dtype = INT32) -> None:
         super().__init__()

@@ -45,6 +45,8 @@ class Exponentials(NamedTuple):
 
 
 class AlongAxis(Composite):
+    setting_names = ("axis",)
+
     def __init__(self, x: Any, axis: int) -> None:
         super().__init__(*promote(x))
         self.axis = check_integer("axis", axis)

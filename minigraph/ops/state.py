@@ -1,13 +1,15 @@
 """Train ops: the only nodes that change variables. A step runs them last, once nothing can refuse it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigraph.graph.dtypes import INT64, Array
 from minigraph.graph.errors import DtypeError
-from minigraph.graph.node import Node, PureOp, describe
+from minigraph.graph.node import Node, Op, PureOp, describe, standing_for
+from minigraph.graph.origin import building
 from minigraph.graph.shapes import Shape, same_shape
 from minigraph.graph.variable import Variable
 from minigraph.ops.elementwise import astype
@@ -68,17 +70,46 @@ class UpdateRows(Update):
             output_val[rows] = values
 
 
-class Stateful(PureOp):
-    """An op with variables of its own, which move in each training step and which optimizers skip."""
-
-    @property
-    def _state(self) -> tuple[Variable, ...]:
-        raise NotImplementedError
+class RowState(PureOp):
+    """An op whose state is a table, of which a step moves only some rows."""
 
     @classmethod
-    def _updates(cls, ops: Sequence[Any]) -> list[Update]:
-        """What one training step does to the state, given all of its ops that share it."""
+    def row_update(cls, ops: Sequence[Any]) -> Update:
+        """What one training step does to the table, given all of its ops that share it."""
         raise NotImplementedError
+
+
+def stateful_ops(nodes: Iterable[Node]) -> list[Op]:
+    """In order of creation. An op counts as used if its gradient is."""
+    used = {each: None for node in nodes for each in (node, node.forward_node)}
+    return sorted((op for op in used if isinstance(op, Op) and op.state_variables), key=lambda op: op._serial)
+
+
+def state_after(ops: Iterable[Op], before: Mapping[Variable, Node]) -> dict[Variable, Node]:
+    """Each op moves its state on from where the one before left it."""
+    values = dict(before)
+    for op in ops:
+        with building(standing_for(op)):
+            values.update(zip(op.state_variables, op.moved_state(*(values.get(x, x) for x in op.state_variables))))
+    return values
+
+
+def state_updates(nodes: Iterable[Node]) -> list[Update]:
+    """What a training step does to the state of the ops among `nodes`."""
+    ops = stateful_ops(nodes)
+    whole = {variable for op in ops if not isinstance(op, RowState) for variable in op.state_variables}
+    by_table: dict[Variable, list[RowState]] = defaultdict(list)
+    for op in ops:
+        if isinstance(op, RowState) and op.state_variables[0] not in whole:
+            by_table[op.state_variables[0]].append(op)
+    updates: list[Update] = []
+    for sharers in by_table.values():
+        with building(standing_for(sharers[0])):
+            updates.append(sharers[0].row_update(sharers))
+    for variable, value in state_after((op for op in ops if op.state_variables[0] in whole), {}).items():
+        with building(standing_for(value)):
+            updates.append(Assign(astype(value, variable.dtype), variable))
+    return updates
 
 
 def assign(variable: Variable, node: Any) -> Node:

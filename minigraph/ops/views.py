@@ -22,7 +22,7 @@ class Layout(NamedTuple):
 
 
 class View(PureOp):
-    value_input_count = 1
+    value_input_count, linear_inputs, is_cheap = 1, (0,), True
 
     def layout_from(self, source: Layout) -> Layout | None:
         """Where this view's elements lie, given where the input's do. None if they need a copy."""
@@ -32,11 +32,21 @@ class View(PureOp):
 class Reshaping(View):
     """The same elements in the same order. Subclasses differ in how they find the new shape."""
 
+    setting_names = ()
+    only_reshapes = True
+
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         output_val[...] = input_vals[0].reshape(output_val.shape)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [ReshapeLike(output_grad, self.inputs[0])] + [None] * (len(self.inputs) - 1)
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return Reshape(inputs[0], (inputs[0].known_shape[0], *self.known_shape))
+
+    def expand(self, x: Node, *others: Node) -> Node | None:
+        """Passes see only a plain reshape, which names all its sizes."""
+        return None if type(self) is Reshape and not others else Reshape(x, self.shape)
 
     def layout_from(self, source: Layout) -> Layout | None:
         # Join the old axes into runs of even spacing. Each new axis must then fit within one run.
@@ -101,6 +111,8 @@ class ExpandDims(Reshaping):
 
 
 class Transpose(View):
+    setting_names = ("axes",)
+
     def __init__(self, x: Node, axes: tuple[int, ...] | None) -> None:
         super().__init__(x)
         self.axes = axes
@@ -116,7 +128,7 @@ class Transpose(View):
         return self.permuted(input_shapes[0])
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        output_val[...] = np.transpose(input_vals[0], self.axes)
+        output_val[...] = np.transpose(input_vals[0], self.permuted(range(input_vals[0].ndim)))
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         if self.axes is None:
@@ -125,6 +137,28 @@ class Transpose(View):
 
     def layout_from(self, source: Layout) -> Layout:
         return Layout(self.permuted(source.strides), source.offset)
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return transpose(inputs[0], (0, *self.permuted(range(1, len(self.known_shape) + 1))))
+
+
+class MoveAxis(Transpose):
+    """For a node whose rank may be unknown."""
+
+    setting_names = ("source", "destination")  # type: ignore[assignment]
+
+    def __init__(self, x: Node, source: int, destination: int) -> None:
+        super().__init__(x, None)
+        self.source, self.destination = source, destination
+
+    def permuted(self, items: Sequence[Any]) -> tuple[Any, ...]:
+        order = list(items)
+        moved = order.pop(normal_axis(self.source, len(items)))
+        order.insert(normal_axis(self.destination, len(items)), moved)
+        return tuple(order)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [move_axis(output_grad, self.destination, self.source)]
 
 
 @numpy_function
@@ -144,8 +178,5 @@ def expand_dims(a: Any, axis: int | Sequence[int]) -> Node:
 
 
 def move_axis(x: Node, source: int, destination: int) -> Node:
-    """For a node of known rank."""
-    order = list(range(len(x.known_shape)))
-    moved = order.pop(normal_axis(source, len(order)))
-    order.insert(normal_axis(destination, len(order) + 1), moved)
-    return transpose(x, order)
+    moved = MoveAxis(x, source, destination)
+    return moved if x.ndim is None else transpose(x, moved.permuted(range(x.ndim)))

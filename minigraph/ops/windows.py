@@ -9,13 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, ShapeError, check_integer
-from minigraph.graph.node import Node
-from minigraph.graph.shapes import Shape, check_rank, same_size
+from minigraph.graph.node import Node, Op
+from minigraph.graph.shapes import Shape, check_rank, product, same_size
+from minigraph.ops.broadcast import all_batched
 from minigraph.ops.composite import Composite, differentiate
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.joining import pad
 from minigraph.ops.regions import Assemble, Region
-from minigraph.ops.views import Layout, View, transpose
+from minigraph.ops.views import Layout, View, move_axis, transpose
 
 Pair = tuple[int, int]
 
@@ -41,6 +42,8 @@ def window_counts(shape: Shape, window: Shape, stride: Pair, padding: Pair = (0,
 class Windows(View):
     """y[n, c, i, j, h, w] = x[n, c, h·stride + i, w·stride + j]."""
 
+    setting_names = ("window", "stride")
+
     def __init__(self, x: Node, window: Pair, stride: Pair) -> None:
         super().__init__(x)
         self.window, self.stride = window, stride
@@ -64,6 +67,19 @@ class Windows(View):
         down, across = source.strides[2:]
         return Layout((*source.strides, down * self.stride[0], across * self.stride[1]), source.offset)
 
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return _on_all_images(self, inputs)
+
+
+def _as_images(batch: Node) -> Node:
+    samples, images, *rest = batch.known_shape
+    return batch.reshape(samples * images, *rest)
+
+
+def _on_all_images(op: Op, batches: list[Node], *others: Node) -> Node:
+    """The batch rule of an op that treats each image alone: a batch of batches is a longer batch."""
+    return op.with_inputs([*map(_as_images, batches), *others]).reshape(batches[0].known_shape[0], *op.known_shape)
+
 
 def _padded(x: Node, padding: Pair, fill: float = 0) -> Node:
     return pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)], constant_values=fill) if any(padding) else x
@@ -77,6 +93,8 @@ def _as_columns(x: Node, window: Pair, stride: Pair, padding: Pair) -> Node:
 
 class Conv2d(Composite):
     """Each window becomes a column, so that the convolution is a matrix product."""
+
+    setting_names, linear_inputs = ("stride", "padding"), (0, 1)
 
     def __init__(self, x: Any, w: Any, stride: Any, padding: Any) -> None:
         super().__init__(*promote(x, w))
@@ -105,26 +123,49 @@ class Conv2d(Composite):
         # With stride 1, sending a gradient back is itself a convolution, with the filters turned around.
         return Conv2d(output_grad, transpose(w[:, :, ::-1, ::-1], (1, 0, 2, 3)), 1, rest)
 
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node | None:
+        x, w = inputs
+        if not batched[0]:  # each sample's filters are further filters
+            samples, (images, filters, *plane) = w.known_shape[0], self.known_shape
+            return move_axis(self.with_inputs([x, _as_images(w)]).reshape(images, samples, filters, *plane), 1, 0)
+        return None if batched[1] else _on_all_images(self, [x], w)
+
 
 class FilterGradient(Composite):
-    """The gradient of a convolution by its filters, from its images and the gradient by its result."""
+    """The gradient of a convolution by its filters, from its images and the gradient by its result.
 
-    def __init__(self, x: Node, output_grad: Node, window: Pair, stride: Pair, padding: Pair) -> None:
+    The images fall into `parts` equal runs, and the gradient of each run follows that of the one before.
+    """
+
+    setting_names, linear_inputs = ("window", "stride", "padding", "parts"), (0, 1)
+
+    def __init__(self, x: Node, output_grad: Node, window: Pair, stride: Pair, padding: Pair, parts: int = 1) -> None:
         super().__init__(x, output_grad)
-        self.window, self.stride, self.padding = window, stride, padding
+        self.window, self.stride, self.padding, self.parts = window, stride, padding, parts
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        return (input_shapes[1][1], input_shapes[0][1], *self.window)
+        return (product([self.parts, input_shapes[1][1]]), input_shapes[0][1], *self.window)
 
     def expand(self, x: Node, output_grad: Node) -> Node:
         columns = _as_columns(x, self.window, self.stride, self.padding)
-        by_image = widen(output_grad).reshape(*output_grad.known_shape[:2], columns.known_shape[2]) @ transpose(
-            columns, (0, 2, 1)
-        )
-        return by_image.sum(0).reshape(self.infer_shape([x.known_shape, output_grad.known_shape])).astype(x.dtype)
+        (images, taps, windows), filters = columns.known_shape, output_grad.known_shape[1]
+        by_image = widen(output_grad).reshape(images, filters, windows) @ transpose(columns, (0, 2, 1))
+        by_part = by_image.reshape(self.parts, images // self.parts, filters, taps).sum(1)
+        return by_part.reshape(self.infer_shape([x.known_shape, output_grad.known_shape])).astype(x.dtype)
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        x, output_grad = all_batched(inputs, batched)
+        samples, settings = x.known_shape[0], (self.window, self.stride, self.padding)
+        apart = FilterGradient(_as_images(x), _as_images(output_grad), *settings, samples * self.parts)
+        return apart.reshape(samples, *self.known_shape)
+
+    def total_rule(self, inputs: list[Node]) -> Node | None:
+        return self.with_inputs([_as_images(x) for x in inputs]) if self.parts == 1 else None
 
 
 class Pool2d(Composite):
+    setting_names = ("window", "stride", "padding")
+
     def __init__(self, x: Any, size: Any, stride: Any, padding: Any) -> None:
         super().__init__(*promote(x))
         self.window, self.padding = as_pair("size", size, 1), as_pair("padding", padding, 0)
@@ -134,6 +175,9 @@ class Pool2d(Composite):
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return (*input_shapes[0][:2], *window_counts(input_shapes[0], self.window, self.stride, self.padding))
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return _on_all_images(self, inputs)
 
 
 class MaxPool2d(Pool2d):
@@ -147,6 +191,8 @@ class MaxPool2d(Pool2d):
 class MaxPoolGradient(Composite):
     """A node of its own, so that a backend can run it whole."""
 
+    setting_names = ("window", "stride", "padding")
+
     def __init__(self, pool: MaxPool2d, x: Node, output_grad: Node) -> None:
         super().__init__(x, output_grad)
         self.window, self.stride, self.padding = pool.window, pool.stride, pool.padding
@@ -156,6 +202,9 @@ class MaxPoolGradient(Composite):
 
     def expand(self, x: Node, output_grad: Node) -> Node:
         return differentiate(MaxPool2d(x, self.window, self.stride, self.padding), 0, output_grad)
+
+    def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
+        return _on_all_images(self, all_batched(inputs, batched))
 
 
 class AvgPool2d(Pool2d):

@@ -10,17 +10,18 @@ from minigraph import init
 from minigraph.graph.dtypes import FLOAT64, INT64, Array, is_float
 from minigraph.graph.errors import DtypeError, GradientError, OptionError, check_number
 from minigraph.graph.leaves import Source, as_node
-from minigraph.graph.node import Node, describe
+from minigraph.graph.node import Node, Op, describe
 from minigraph.graph.origin import building, current_origin, scope
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable
 from minigraph.ops.arithmetic import Add, maximum, square
 from minigraph.ops.broadcast import Fill, SameShape
 from minigraph.ops.elementwise import astype, widen
-from minigraph.ops.state import Group, Stateful, assign
+from minigraph.ops.gather import row_gradients
+from minigraph.ops.state import Group, assign
 from minigraph.ops.transcendental import sqrt
-from minigraph.optim.parameters import Parameter, SparseParameter, sparse_lookups
-from minigraph.transforms.reverse import gradients
+from minigraph.optim.parameters import Parameter, SparseParameter, only_looked_up
+from minigraph.transforms.gradients import gradients
 
 
 class LearningRate(Source):
@@ -78,19 +79,15 @@ class Optimizer:
         if var_list is None:
             var_list = [x for x in graph if isinstance(x, Variable) and x.trainable and is_float(x.dtype)]
         variables = _movable(dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list), graph)
-        lookups = sparse_lookups(graph, variables) if self._allows_sparse else {}
-        targets = [node for variable in variables for node in lookups.get(variable, [variable])]
-        found = dict(zip(targets, gradients(loss, targets)))
+        sparse = only_looked_up(graph, variables) if self._allows_sparse else set()
 
         parameters: list[Parameter] = []
-        for variable in variables:
-            # Where no gradient arrives at all, as behind stop_gradient, not even weight decay applies.
-            used = [x for x in lookups.get(variable, [variable]) if not _is_zero(found[x])]
-            if used and variable in lookups:
+        for variable, gradient in zip(variables, gradients(loss, variables)):
+            if variable in sparse and (terms := row_gradients(gradient)):
                 with scope(self._name):  # so that pictures fold these nodes with the rest of the optimizer
-                    parameters.append(SparseParameter(variable, used, [found[node] for node in used]))
-            elif used:
-                parameters.append(Parameter(variable, found[variable]))
+                    parameters.append(SparseParameter(variable, terms))
+            elif not _is_zero(gradient):  # where no gradient arrives, as behind stop_gradient, no weight decays
+                parameters.append(Parameter(variable, gradient))
         if not parameters:
             raise GradientError(f"{describe(loss)} has a gradient by no trainable variable")
         return self._train_op(parameters)
@@ -128,7 +125,7 @@ def _movable(variables: Iterable[Any], graph: list[Node]) -> list[Variable]:
     for variable in variables:
         if not isinstance(variable, Variable) or not is_float(variable.dtype):
             raise DtypeError(f"an optimizer can only move float variables, but got {variable!r:.80}")
-    owned = {variable for node in graph if isinstance(node, Stateful) for variable in node._state}
+    owned = {variable for node in graph if isinstance(node, Op) for variable in node.state_variables}
     return sorted((x for x in variables if x not in owned), key=lambda variable: variable._serial)
 
 

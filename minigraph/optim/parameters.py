@@ -1,17 +1,18 @@
 """How an update rule reads and writes a variable and its slots: whole, or only in the rows that were looked up."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from minigraph import init
 from minigraph.graph.dtypes import INT64, working_dtype
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node
 from minigraph.graph.origin import building, current_origin
 from minigraph.graph.shapes import Shape
 from minigraph.graph.variable import Variable
+from minigraph.ops.arithmetic import maximum
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import widen
-from minigraph.ops.gather import CheckedRows, Embedding, FirstEqual, ScatterAdd
+from minigraph.ops.gather import Embedding, FirstEqual, ScatterAdd
 from minigraph.ops.joining import concatenate
 from minigraph.ops.logic import equal, where
 from minigraph.ops.markers import WholeBatch
@@ -55,8 +56,9 @@ class Parameter:
 class SparseParameter(Parameter):
     """One row for each id that was looked up. A repeated id's gradients are summed at its first appearance."""
 
-    def __init__(self, table: Variable, lookups: Sequence[Node], gradients: Sequence[Node]) -> None:
-        rows = [CheckedRows(lookup.inputs[1], table, "id").reshape(-1) for lookup in lookups]
+    def __init__(self, table: Variable, terms: Sequence[Node]) -> None:
+        """`terms` are the RowGradients that the table's gradient is the sum of."""
+        rows, gradients = [term.inputs[0].reshape(-1) for term in terms], [term.inputs[1] for term in terms]
         self.rows = WholeBatch(concatenate(rows))
         width = size(table, range(1, len(table.known_shape)))
         by_row = concatenate([widen(g).reshape(size(ids), width) for g, ids in zip(gradients, rows)])
@@ -66,7 +68,7 @@ class SparseParameter(Parameter):
         )
 
     def _read(self, variable: Variable) -> Node:
-        return Embedding(variable, self.rows, sparse=False)
+        return Embedding(variable, maximum(self.rows, 0), sparse=False)  # row -1 is never written
 
     def _write(self, variable: Variable, value: Node) -> Node:
         return UpdateRows(value, self.written_rows, variable, adds=False)
@@ -90,14 +92,11 @@ class SumByRow(Composite):
         return ScatterAdd(values, FirstEqual(rows), rows.known_shape[0])
 
 
-def sparse_lookups(graph: list[Node], variables: list[Variable]) -> dict[Node, list[Node]]:
-    """The lookups of each table whose only use is as a sparse embedding."""
-    users: dict[Node, list[Node]] = defaultdict(list)
+def only_looked_up(graph: list[Node], variables: list[Variable]) -> set[Node]:
+    """The tables whose only use is as a sparse embedding. What a body does with one shows in its gradient."""
+    tables: set[Node] = set(variables)
     for node in graph:
-        for source in node.value_inputs:
-            users[source].append(node)
-
-    def is_lookup(user: Node, table: Node) -> bool:
-        return isinstance(user, Embedding) and user.sparse and user.inputs[1] is not table
-
-    return {x: users[x] for x in variables if users[x] and all(is_lookup(user, x) for user in users[x])}
+        is_lookup = isinstance(node, Embedding) and node.sparse
+        if not isinstance(node, FunctionOp):
+            tables.difference_update(node.value_inputs[is_lookup:])
+    return tables

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from minigraph.compiler.profile import Profile
+from minigraph.gpu.program import GpuBackend
 from minigraph.graph.device import Device, is_gpu_ctx
 from minigraph.graph.dtypes import Dtype
 from minigraph.graph.errors import DeviceError, OptionError, check_choice
@@ -15,6 +16,9 @@ from minigraph.runtime.numpy_backend import NumpyBackend
 
 
 class Program(Protocol):
+    def bind(self, values: list[Any]) -> None:
+        """Get ready for other sizes. `values` are those of the SizeTrace that the program was made under."""
+
     def run(self, feeds: list[Any]) -> list[Any]:
         """Compute each output that has a value, and then apply the updates."""
 
@@ -25,11 +29,14 @@ class Program(Protocol):
 class Backend(Protocol):
     name: str
 
+    def keeps(self, node: Node) -> bool:
+        """Whether it runs an op as it is, so that the op need not be spelled out."""
+
     def convert(self, value: Any, dtype: Dtype) -> Any:
         """A feed as an array that programs can read."""
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Program:
-        """Prepare a graph in which every shape is known."""
+        """Prepare a graph in which every shape is known, and all else is spelled out."""
 
 
 class CompiledWhilePossible(NativeBackend):
@@ -60,8 +67,6 @@ def choose_backend(ctx: Device, name: str) -> Backend:
     if is_gpu_ctx(ctx):
         if name == "numpy":
             raise OptionError(f"backend='numpy' runs on the CPU, but ctx is {ctx}")
-        from minigraph.gpu.program import GpuBackend  # late, so that importing minigraph starts no CUDA
-
         return GpuBackend(ctx)
     if name == "numpy":
         return NumpyBackend()

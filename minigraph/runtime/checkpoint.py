@@ -22,7 +22,7 @@ class LoadReport(NamedTuple):
 
 
 def snapshot(own: Inventory) -> dict[str, Array]:
-    """The variables' arrays are their own buffers, so the caller holds STATE_LOCK while it uses them."""
+    """The variables' arrays are their own buffers, so the caller holds their lock while it uses them."""
     for schedule in own.unsaved:
         warn(f"the position of a {type(schedule).__name__} is not saved: give it state_dict() and load_dict(state)")
     arrays = {key: variable._read() for key, variable in own.variables.items()}

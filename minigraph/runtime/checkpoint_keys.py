@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from minigraph.graph.node import Node
+from minigraph.graph.function import FunctionOp, every_node
+from minigraph.graph.node import Node, Op, users_node
 from minigraph.graph.variable import Variable
 from minigraph.ops.dropout import Dropout
 from minigraph.ops.elementwise import Cast
@@ -42,8 +43,11 @@ class Inventory:
 
 
 def inventory(graph: Iterable[Node]) -> Inventory:
-    nodes = sorted(graph, key=lambda node: node._serial)
-    norms = {node.statistics: node for node in nodes if isinstance(node, BatchNorm)}
+    graph = list(graph)
+    # The ops in a body are copies, whose inputs are parameters. Those that the user made still have the variables.
+    inside = (users_node(x) for op in graph if isinstance(op, FunctionOp) for x in every_node(op.body.results))
+    nodes = sorted({*graph, *(x for x in inside if isinstance(x, Op))}, key=lambda node: node._serial)
+    norms = {node.state_variables: node for node in nodes if isinstance(node, BatchNorm)}
     statistics = {variable for pair in norms for variable in pair}
     users = [x for x in nodes if isinstance(x, Variable) and not x._only_for_training and x not in statistics]
     keys: dict[Node, str] = _numbered({variable: _escaped(variable.full_name) for variable in users})
@@ -73,7 +77,7 @@ def _add_training_state(found: Inventory, nodes: list[Node], keys: dict[Node, st
     for group, members in by_group(nodes).items():
         found.positions[f"{TRAINING}data#{_escaped(group).replace('/', '%2F')}/"] = members[0]._cursors[group]
 
-    centers = {node._state[0] for node in nodes if isinstance(node, Center)}
+    centers = {node.state_variables[0] for node in nodes if isinstance(node, Center)}
     tallies = {node.variable for node in nodes if isinstance(node, Update) and not node.variable.trainable}
     found.auxiliary = [key for variable, key in keys.items() if variable in centers or variable in tallies]
 

@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any, NoReturn
 
 from minigraph.compiler.profile import Profile
-from minigraph.graph.device import Device, check_device, cpu, current_device
+from minigraph.gpu.device import GPU_LOCK
+from minigraph.graph.device import Device, check_device, cpu, current_device, is_gpu_ctx
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
 from minigraph.graph.leaves import Placeholder
+from minigraph.graph.locks import joined
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
 from minigraph.graph.traversal import topological_order
-from minigraph.graph.variable import STATE_LOCK, Variable
+from minigraph.graph.variable import Variable
 from minigraph.ops.state import TrainOp, Update
 from minigraph.runtime import checkpoint_file
 from minigraph.runtime.backends import choose_backend
@@ -26,7 +28,7 @@ from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
 from minigraph.runtime.parallel.step import ParallelStep
-from minigraph.runtime.step import Options, PreparedStep
+from minigraph.runtime.step import Options, PreparedStep, lock_of
 
 MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
 
@@ -56,7 +58,7 @@ class Executor:
         self._ranks = ranks = join(self._strategy)
         self.rank = None if ranks is None else ranks.rank
         groups = nodes_or_groups if isinstance(nodes_or_groups, Mapping) else {"default": nodes_or_groups}
-        self._groups = {name: _as_nodes(nodes) for name, nodes in groups.items()}
+        self._groups = {name: as_nodes(nodes) for name, nodes in groups.items()}
         self.ctx = check_device(ctx) if ctx is not None else current_device() or cpu()
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         if ranks is not None:
@@ -71,6 +73,7 @@ class Executor:
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
         self._namesakes: Counter[str] = Counter()
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
+        self._lock = joined([lock_of(self.topo_order), *([GPU_LOCK] if is_gpu_ctx(self.ctx) else [])])
         self._initialize(self.topo_order)
         self._in_step: set[Node] = set()  # nodes whose state all ranks have taken from rank 0
         if self._team is not None:
@@ -92,13 +95,20 @@ class Executor:
         """One step. Returns a value for each node, computed from the state before it, and None for a train op."""
         key: tuple[Any, ...] = (name, inference)
         if eval_node_list is not None:
-            key += tuple(_as_nodes(eval_node_list))
-        with STATE_LOCK:
-            try:
-                step = self._steps[key]
-            except (KeyError, TypeError):
-                step = self._prepare(*key)
-            results = step.run({} if feed_dict is None else feed_dict)
+            key += tuple(as_nodes(eval_node_list))
+        while True:  # `self._lock.held()`, without the cost of its generator
+            lock = self._lock
+            with lock.mutex:
+                try:
+                    step = self._steps.get(key)
+                except TypeError:
+                    step = None
+                if step is not None and lock.successor is None:
+                    results = step.run({} if feed_dict is None else feed_dict)
+                    break
+            self._lock = lock.current()
+            if step is None:
+                self._prepare(*key)
         if convert_to_numpy_ret_vals:
             return [None if value is None else value.asnumpy() for value in results]
         return results
@@ -116,18 +126,18 @@ class Executor:
     def profile(self, name: str | None = None, feed_dict: Mapping[Any, Any] | None = None, repeats: int = 5) -> Profile:
         """Time each part of a step of one group, by default the first. No state changes. Print the result."""
         name = next(iter(self._groups)) if name is None else name
-        with STATE_LOCK:
-            step = self._steps.get((name, None)) or self._prepare(name, None)
+        step = self._steps.get((name, None)) or self._prepare(name, None)
+        with self._lock.held():
             return step.profile({} if feed_dict is None else feed_dict, check_integer("repeats", repeats, 1))
 
     def state_dict(self) -> dict[str, Array]:
         """A copy of all that `save` would write."""
-        with STATE_LOCK:
+        with self._lock.held():
             return {key: array.copy() for key, array in self._snapshot().items()}
 
     def load_dict(self, state: Mapping[str, Any], strict: bool = True) -> LoadReport:
         """As `load`, from named arrays, which are cast to the variables' dtypes."""
-        with STATE_LOCK:
+        with self._lock.held():
             return restore(inventory(self.topo_order), state, strict)
 
     def save(self, directory: str | os.PathLike[str], name: str) -> None:
@@ -137,7 +147,7 @@ class Executor:
         """
         if self._team is not None and self.rank != 0:
             return
-        with STATE_LOCK:
+        with self._lock.held():
             checkpoint_file.write(os.path.join(directory, name), self._snapshot())
 
     def load(self, directory: str | os.PathLike[str], name: str, strict: bool = True) -> LoadReport:
@@ -145,7 +155,7 @@ class Executor:
         path = os.path.join(directory, name)
         read = partial(checkpoint_file.read, path)
         state = read() if self._team is None else self._team.from_first_rank("load a checkpoint", read)
-        with STATE_LOCK:
+        with self._lock.held():
             return restore(inventory(self.topo_order), state, strict, path)
 
     def __reduce__(self) -> NoReturn:
@@ -163,6 +173,11 @@ class Executor:
         if inference not in (None, True, False):
             raise OptionError(f"inference must be True, False or None, but got {inference!r}")
         outside = topological_order(nodes, known=set(self.topo_order))
+        self._lock = joined([self._lock, lock_of(outside)])
+        with self._lock.held():
+            return self._steps.get((name, inference, *nodes)) or self._new_step(name, inference, nodes, outside)
+
+    def _new_step(self, name: str, inference: Any, nodes: tuple[Node, ...], outside: list[Node]) -> PreparedStep:
         self._initialize(outside)
         for changed in {node.variable for node in outside if isinstance(node, Update)}.intersection(outside):
             self._outsider = describe(changed)
@@ -180,7 +195,7 @@ class Executor:
         return self._steps.setdefault((name, inference, *nodes), step)
 
     def _bring_into_step(self, ranks: Ranks, order: list[Node]) -> None:
-        with STATE_LOCK:
+        with self._lock.held():
             check_same_graph(ranks, order)
             broadcast_state(ranks, [node for node in order if node not in self._in_step])
             self._in_step.update(order)
@@ -191,7 +206,7 @@ class Executor:
         late = [x for x in variables if x._drawn_from not in (None, ("seed", self._seed))]
         if late and self._seed is not None:
             warn(f"seed={self._seed} comes too late for {', '.join(map(describe, late))}, already initialized")
-        with STATE_LOCK:
+        with self._lock.held():
             for variable in variables:
                 variable._initialize(self._seed, self._namesakes[variable.full_name])
                 self._namesakes[variable.full_name] += 1
@@ -200,17 +215,16 @@ class Executor:
 
 def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stabilize: bool = True) -> Any:
     """The value of a node, or of each in a list, on NumPy and in inference mode. Nothing is updated."""
-    nodes = _as_nodes(node_or_list)
+    nodes = as_nodes(node_or_list)
     feed_dict = {} if feed_dict is None else feed_dict
     if not isinstance(feed_dict, Mapping):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
     spare = [key for key in feed_dict if isinstance(key, Placeholder)]  # one feed_dict serves any part of a graph
     wanted = [node for node in nodes if not isinstance(node, TrainOp)]
-    with STATE_LOCK:
-        step = PreparedStep(wanted, "default", True, Options(NumpyBackend(), stabilize), spare)
+    with lock_of(topological_order(wanted)).held():
+        step = PreparedStep(wanted, "default", True, Options(NumpyBackend(), stabilize, runs_once=True), spare)
         align(step.placeholders, None)
-        program, arrays, _ = step.prepare(feed_dict)  # not step.run, which would move the data loaders on
-        values = iter(program.run(arrays))
+        values = iter(step.values(feed_dict))
     results = [None if isinstance(node, TrainOp) else next(values) for node in nodes]
     return results[0] if isinstance(node_or_list, Node) else results
 
@@ -226,7 +240,7 @@ def _strategy(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> Any:
     return DataParallel() if comm_mode is not None and dist_strategy is None else dist_strategy
 
 
-def _as_nodes(nodes: Any) -> list[Node]:
+def as_nodes(nodes: Any) -> list[Node]:
     listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, Node) else [nodes]
     for node in listed:
         if not isinstance(node, Node):

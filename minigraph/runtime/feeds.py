@@ -16,7 +16,7 @@ def keys_for(needed: list[Node], feed_dict: Mapping[Any, Any], known: Collection
     """The key that feeds each needed placeholder, or None for one that feeds itself."""
     keys: dict[Node, Any] = {}
     for key in feed_dict:
-        node = _placeholder_for(key, needed, known)
+        node = placeholder_for(key, needed, known)
         if keys.setdefault(node, key) is not key:
             raise FeedError(f"{describe(node)} is fed twice")
     missing = [node for node in needed if node not in keys and not isinstance(node, Source)]
@@ -25,7 +25,7 @@ def keys_for(needed: list[Node], feed_dict: Mapping[Any, Any], known: Collection
     return [keys.get(node) for node in needed]
 
 
-def _placeholder_for(key: Any, needed: list[Node], known: Collection[Node]) -> Node:
+def placeholder_for(key: Any, needed: list[Node], known: Collection[Node]) -> Node:
     if isinstance(key, Node):
         if not isinstance(key, Placeholder):
             raise FeedError(f"only placeholders can be fed, but {describe(key)} is a {type(key).__name__}")

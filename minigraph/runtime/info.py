@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from minigraph.compiler.cache import cache_folder
+from minigraph.gpu.device import driver
 from minigraph.graph.device import Device
 from minigraph.graph.errors import MinigraphError
 from minigraph.graph.leaves import placeholder
@@ -44,8 +45,6 @@ def _compiled() -> str:
 
 
 def _gpu() -> str:
-    from minigraph.gpu.device import driver
-
     _try_a_step("auto", Device("gpu", 0))
     devices = driver().Device
     return ", ".join(f"gpu({number}) is {devices(number).name()}" for number in range(devices.count()))

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from minigraph.graph.errors import OptionError
+from minigraph.graph.function import every_node
 from minigraph.graph.node import Node, describe, standing_for
 from minigraph.graph.origin import building, warn
 from minigraph.graph.traversal import topological_order
@@ -19,8 +20,11 @@ from minigraph.ops.markers import Summary
 def tagged_values(nodes: Sequence[Node]) -> dict[str, Node]:
     """A scalar for each tag among the nodes and their inputs. An unreduced loss is logged as its mean."""
     found: dict[str, Node] = {}
-    for node in topological_order(nodes):
+    outside = set(topological_order(nodes))
+    for node in every_node(nodes):
         tag = node.tag if isinstance(node, (Loss, Summary)) and node.forward_node is None else None
+        if tag is not None and node not in outside:
+            raise OptionError(f"{describe(node)} cannot be logged from inside a body: return it, and tag it outside")
         if tag is not None and found.setdefault(tag, node) is not node:
             raise OptionError(f"{describe(found[tag])} and {describe(node)} have the same tag, {tag!r}")
     return {tag: _as_scalar(node) for tag, node in found.items()}

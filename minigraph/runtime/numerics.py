@@ -7,8 +7,10 @@ import numpy as np
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import NumericsError
+from minigraph.graph.function import Function, FunctionOp
 from minigraph.graph.node import Node, Op, describe, standing_for
 from minigraph.graph.origin import building
+from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.checks import Check
 from minigraph.ops.logic import IsFinite, where
@@ -20,6 +22,7 @@ class StaysFinite(Check):
 
     numpy = staticmethod(lambda x, y: np.isfinite(x))
     kernel = "x - x == 0"
+    setting_names = ("leaves",)
 
     def __init__(self, x: Node, culprit: Any, leaves: tuple[str, ...]) -> None:
         super().__init__(x, culprit)
@@ -37,7 +40,9 @@ def with_numerics_checks(outputs: Sequence[Node]) -> list[Node]:
         checked[node] = node
         if isinstance(node, Op):
             checked[node] = op = node.with_inputs([checked.get(x, x) for x in node.inputs])
-            if is_float(op.dtype) and not isinstance(op, TrainOp):
+            if isinstance(op, FunctionOp):
+                checked[node] = op.with_body(Function(op.body.parameters, with_numerics_checks(op.body.results)))
+            elif is_float(op.dtype) and not isinstance(op, (TrainOp, MultiOp)):
                 with building(standing_for(op)):
                     checked[node] = where(_check(op), op, 0)
     return [checked[node] for node in outputs]

@@ -2,20 +2,30 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from minigraph.compiler.profile import Profile, ProfileRow
 from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array, convert
+from minigraph.graph.function import every_node
 from minigraph.graph.interpreter import Interpreter, compute
-from minigraph.graph.limits import byte_count, check_fits
+from minigraph.graph.limits import byte_count, check_fits, physical_memory
 from minigraph.graph.node import Node, Op, users_node
+from minigraph.graph.results import Result, results_of
 from minigraph.graph.signals import uninterrupted
+from minigraph.graph.sizes import at_least
+from minigraph.graph.traversal import operands
+from minigraph.ops.composite import Composite
 from minigraph.ops.state import Update
+from minigraph.ops.views import Reshaping
 
 
 class NumpyBackend:
     name = "numpy"
     convert = staticmethod(convert)
+
+    def keeps(self, node: Node) -> bool:
+        return not isinstance(node, Composite)
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NumpyProgram":
         return NumpyProgram(feeds, outputs)
@@ -28,14 +38,19 @@ class NumpyProgram:
         self.updates = [node for node in outputs if isinstance(node, Update)]
         self.wanted = self.results + [node for update in self.updates for node in update.value_inputs]
         self.interpreter = Interpreter(self.wanted)
-        check_fits(self.interpreter.order)
+        self.nodes = list(every_node(self.wanted, operands))
+        self.largest = at_least(*map(byte_count, self.nodes))
+
+    def bind(self, values: list[Any]) -> None:
+        if self.largest > physical_memory():
+            check_fits(self.nodes)
 
     def run(self, feeds: list[Array]) -> list[Array]:
         values = self.interpreter(dict(zip(self.feeds, feeds)))
-        # A leaf's array is someone else's, and a node that is asked for twice needs two arrays.
+        # A leaf's array is someone else's, and so is a view's. A node that is asked for twice needs two arrays.
         fresh = {node for node in self.wanted if isinstance(node, Op)}
         for i, node in enumerate(self.wanted):
-            values[i] = values[i] if node in fresh else values[i].copy()
+            values[i] = values[i] if node in fresh and values[i].base is None else values[i].copy()
             fresh.discard(node)
         if self.updates:
             new = iter(values[len(self.results) :])
@@ -46,19 +61,24 @@ class NumpyProgram:
 
     def profile(self, feeds: list[Array]) -> Profile:
         """The updates only copy, so they are left out."""
-        profile, alive = Profile([], 0), 0
+        rows: dict[Node, ProfileRow] = {}  # the parts of a composite share one
+        sizes: dict[Node, int] = {}
+        peak = 0
 
-        def timed(op: Op, values: list[Array]) -> Array:
-            nonlocal alive
+        def timed(op: Op, values: list[Array]) -> Any:
+            nonlocal peak
             start = time.perf_counter()
             output = compute(op, values)
-            moved = sum(value.nbytes for value in [*values, output])
-            profile.rows.append(ProfileRow("python", [users_node(op)], time.perf_counter() - start, moved))
-            alive += output.nbytes
-            profile.peak_bytes = max(profile.peak_bytes, alive)
-            dying = {x for x in op.value_inputs if isinstance(x, Op) and self.interpreter.last_user.get(x) is op}
-            alive -= sum(map(byte_count, dying))
+            row = rows.setdefault(users_node(op), ProfileRow("python", [users_node(op)], 0, 0))
+            row.seconds += time.perf_counter() - start
+            is_view = isinstance(op, Reshaping)
+            sizes[op] = 0 if is_view else sum(int(byte_count(x)) for x in results_of(op))
+            row.bytes += 0 if is_view else sizes[op] + sum(value.nbytes for value in values)
+            peak = max(peak, sum(sizes.values()))
+            for source in op.value_inputs:
+                if self.interpreter.last_user.get(source) is op:
+                    sizes.pop(source.op if isinstance(source, Result) else source, None)
             return output
 
         self.interpreter(dict(zip(self.feeds, feeds)), timed)
-        return profile
+        return Profile(list(rows.values()), peak)

@@ -1,7 +1,6 @@
-"""One group of nodes in one mode, from the user's graph to a program for each set of feed shapes."""
+"""One group of nodes in one mode, from the user's graph to a program that is bound to the feeds' shapes."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,21 +9,26 @@ import numpy as np
 from minigraph.compiler.profile import Profile
 from minigraph.graph.dtypes import as_numbers, is_float
 from minigraph.graph.errors import DtypeError, FeedError, OptionError
-from minigraph.graph.leaves import Placeholder, Source, Training, constant
-from minigraph.graph.node import Node, describe, standing_for
+from minigraph.graph.leaves import Placeholder, Source
+from minigraph.graph.locks import StateLock, joined
+from minigraph.graph.node import Node, describe, innermost_trace, standing_for
 from minigraph.graph.origin import building
-from minigraph.graph.shapes import Sizes, Varying
+from minigraph.graph.results import MultiOp, Result
+from minigraph.graph.shapes import Sizes
 from minigraph.graph.signals import uninterrupted
+from minigraph.graph.sizes import SizeTrace
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import Variable
-from minigraph.ops.state import Group, Stateful, TrainOp, Update
+from minigraph.ops.control.while_loop import NeedsRoom, with_room
+from minigraph.ops.state import Group, TrainOp, Update, state_updates
 from minigraph.runtime.backends import Backend, Program
 from minigraph.runtime.feeds import check_integers_survive, check_shape, keys_for
 from minigraph.runtime.logs import Log, tagged_values
 from minigraph.runtime.numerics import with_numerics_checks
+from minigraph.runtime.programs import Programs
+from minigraph.transforms.expansion import expand, prune
+from minigraph.transforms.modes import in_mode
 from minigraph.transforms.stable import stable_form
-
-MAX_PROGRAMS = 256  # sets of feed shapes that a step remembers
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Options:
     stabilize: bool = True
     check_numerics: bool = False
     log: Log | None = None
+    runs_once: bool = False  # if so, no size is taken to vary
 
 
 class PreparedStep:
@@ -53,23 +58,46 @@ class PreparedStep:
         self.tags = {} if options.log is None else tagged_values(nodes)
         results = [node for node in nodes if not isinstance(node, TrainOp)]
         outputs = [*results, *self.tags.values(), *updates_of(nodes, training)]
-
-        def rule(node: Node) -> Node | None:
-            if isinstance(node, Training):
-                return constant(training)
-            if any(isinstance(x, TrainOp) for x in node.inputs):
-                raise DtypeError(f"{describe(node)} uses a train op, which has no value")
-            return stable_form(node) if options.stabilize else None
-
-        self.outputs = rewrite(outputs, rule)
+        innermost_trace(outputs)
+        for node in topological_order(outputs):
+            for source in node.inputs:
+                if isinstance(source, TrainOp) or (isinstance(source, MultiOp) and not isinstance(node, Result)):
+                    raise DtypeError(f"{describe(node)} uses {_without_value(source)}")
+        for node in (node for node in results if isinstance(node, MultiOp)):
+            raise DtypeError(f"cannot run {_without_value(node)}")
+        self.stable = stable_form if options.stabilize else None
+        self.outputs = in_mode(outputs, training, self.stable)
         self.placeholders = [node for node in topological_order([*nodes, *outputs]) if isinstance(node, Placeholder)]
         self.known = dict.fromkeys([*self.placeholders, *others])
         self.routes: dict[tuple[Any, ...], tuple[list[tuple[Any, Any]], list[Source]]] = {}
-        self.programs: dict[tuple[Sizes, ...], Program] = {}
+        self.programs = Programs()
+        self.first_shapes: dict[tuple[int, int], Sizes] = {}  # by the number of a placeholder, and its rank
+        self.varying: set[tuple[int, int]] = set()  # the axes that have been seen to vary, each with its placeholder
+        self.bound: tuple[list[Sizes] | None, Any] = None, None  # the last shapes, and their program
 
     def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
         program, arrays, sources = self.prepare(feed_dict)
-        return self._finish(program.run(arrays), sources)
+        try:
+            results = program.run(arrays)
+        except NeedsRoom as error:
+            results = self._with_more_room(error, arrays)
+        return self._finish(results, sources)
+
+    def values(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
+        """As `run`, but no data loader moves on, and nothing is logged."""
+        program, arrays, _ = self.prepare(feed_dict)
+        try:
+            return program.run(arrays)
+        except NeedsRoom as error:
+            return self._with_more_room(error, arrays)
+
+    def _with_more_room(self, error: NeedsRoom, arrays: list[Any]) -> list[Any]:
+        while True:
+            self.programs.make_room(error)
+            try:
+                return self.bind([array.shape for array in arrays]).run(arrays)
+            except NeedsRoom as again:
+                error = again
 
     def _finish(self, results: list[Any], sources: list[Source]) -> list[Any]:
         for source in sources:
@@ -83,10 +111,11 @@ class PreparedStep:
 
     def profile(self, feed_dict: Mapping[Any, Any], repeats: int) -> Profile:
         """Each part's best time over a few runs, which are then undone."""
-        program, arrays = self.prepare(feed_dict)[:2]
         before = {node.variable: node.variable.value for node in self.outputs if isinstance(node, Update)}
         profiles = []
         try:
+            self.values(feed_dict)  # finds the room that loops need
+            program, arrays = self.prepare(feed_dict)[:2]
             for _ in range(repeats):
                 profiles.append(program.profile(arrays))
         finally:
@@ -109,7 +138,7 @@ class PreparedStep:
                 value = self._converted(node, value)
             arrays.append(value)
             shapes.append(value.shape)
-        return self.programs.get(tuple(shapes)) or self._specialize(tuple(shapes)), arrays, sources
+        return self.bound[1] if shapes == self.bound[0] else self.bind(shapes), arrays, sources
 
     def _converted(self, node: Node, value: Any) -> Any:
         try:
@@ -125,45 +154,57 @@ class PreparedStep:
         sources = [node for node, key in route if key is None and isinstance(node, Source) and node._advances]
         return self.routes.setdefault(tuple(feed_dict), (route, sources))
 
-    def _specialize(self, shapes: tuple[Sizes, ...]) -> Program:
-        self._check_shapes(shapes)
-        sized = self._with_shapes(shapes)
-        program = self._program([sized[x] for x in self.placeholders], [sized[x] for x in self.outputs])
-        return remember(self.programs, shapes, program)
+    def bind(self, shapes: list[Sizes]) -> Program:
+        self.bound = None, None
+        self._note_shapes(shapes)
+        program = self.programs.bound_to(shapes, lambda trace: self._plan(shapes, trace))
+        self.bound = shapes, program
+        return program
 
-    def _check_shapes(self, shapes: tuple[Sizes, ...]) -> None:
-        for node, sizes in zip(self.placeholders, shapes):
+    def _note_shapes(self, shapes: Sequence[Sizes]) -> None:
+        for number, (node, sizes) in enumerate(zip(self.placeholders, shapes)):
             check_shape(node, sizes)
+            if node.shape is None:
+                first = self.first_shapes.setdefault((number, len(sizes)), sizes)
+                self.varying.update((number, axis) for axis, size in enumerate(sizes) if size != first[axis])
 
-    def _with_shapes(self, shapes: tuple[Sizes, ...]) -> dict[Node, Node]:
-        """A copy of each node with the fed shapes. Making it runs every `infer_shape`."""
-        sized: dict[Node, Node] = {
-            node: self._stand_in(number, shapes[number]) for number, node in enumerate(self.placeholders)
-        }
-        rewrite(self.outputs, lambda node: None, sized)
+    def _plan(self, shapes: Sequence[Sizes], trace: SizeTrace) -> Program:
+        outputs = with_room(self.outputs)
+        sized = self._with_shapes(outputs, shapes, iter(trace.sizes))
+        return self._program([sized[x] for x in self.placeholders], [sized[x] for x in outputs], trace)
+
+    def _with_shapes(self, outputs: list[Node], shapes: Sequence[Sizes], sizes: Iterator[int]) -> dict[Node, Node]:
+        """A copy of each node with the fed shapes, sized from `sizes`. Making it runs every `infer_shape`."""
+        sized: dict[Node, Node] = {}
+        for number, (node, shape) in enumerate(zip(self.placeholders, shapes)):
+            own = [self._marked(number, axis, next(sizes)) for axis in range(len(shape))]
+            with building(standing_for(node)):
+                sized[node] = Placeholder(node.name, tuple(own), node.dtype)
+        rewrite(outputs, lambda node: None, sized)
         return sized
 
-    def _program(self, feeds: list[Node], outputs: list[Node]) -> Program:
+    def _marked(self, number: int, axis: int, size: int) -> int:
+        """A size stays varying if it may vary. Sizes of 0 and 1 change the loops, so they get code of their own."""
+        shape = self.placeholders[number].shape
+        # With no declared shape, the first axis is taken to vary, and others once they have been seen to.
+        varies = axis == 0 or (number, axis) in self.varying if shape is None else shape[axis] is None
+        return size if varies and not self.options.runs_once and size > 1 else int(size)
+
+    def _program(self, feeds: list[Node], outputs: list[Node], trace: SizeTrace) -> Program:
+        backend = self.options.backend
         checked = with_numerics_checks(outputs) if self.options.check_numerics else outputs
-        return self.options.backend.program(feeds, checked)
-
-    def _stand_in(self, number: int, sizes: Sizes) -> Node:
-        node = self.placeholders[number]
-        if node.shape is not None:
-            varies = [size is None for size in node.shape]
-        else:  # with no declared shape, the first axis is taken to vary, and others once they have been seen to
-            earlier = [shapes[number] for shapes in self.programs if len(shapes[number]) == len(sizes)]
-            varies = [axis == 0 or any(old[axis] != size for old in earlier) for axis, size in enumerate(sizes)]
-        # Sizes of 0 and 1 change the loops, so they get code of their own.
-        marked = [Varying(n, (number, axis)) if varies[axis] and n > 1 else n for axis, n in enumerate(sizes)]
-        with building(standing_for(node)):
-            return Placeholder(node.name, tuple(marked), node.dtype)
+        spelled_out = prune(expand(checked, backend.keeps, self.stable))
+        with trace.optimizing():
+            return backend.program(feeds, spelled_out)
 
 
-def remember(programs: dict[Any, Program], key: Any, program: Program) -> Program:
-    if len(programs) >= MAX_PROGRAMS:
-        del programs[next(iter(programs))]
-    return programs.setdefault(key, program)
+def lock_of(nodes: Sequence[Node]) -> StateLock:
+    """One lock for all the state among these nodes."""
+    return joined(node._lock for node in nodes if isinstance(node, (Variable, Source)))
+
+
+def _without_value(node: Node) -> str:
+    return "a train op, which has no value" if isinstance(node, TrainOp) else f"{describe(node)}: use its `results`"
 
 
 def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:
@@ -171,13 +212,7 @@ def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:
     train_ops = topological_order(nodes, lambda node: node.inputs if isinstance(node, Group) else [])
     updates = [node for node in train_ops if isinstance(node, Update)]
     if training:
-        used = {each: None for node in topological_order(nodes) for each in (node, node.forward_node)}
-        sharing: dict[tuple[type[Stateful], tuple[Variable, ...]], list[Stateful]] = defaultdict(list)
-        for op in sorted((op for op in used if isinstance(op, Stateful)), key=lambda op: op._serial):
-            sharing[type(op), op._state].append(op)
-        for (kind, _), ops in sharing.items():
-            with building(standing_for(ops[0])):
-                updates += kind._updates(ops)
+        updates += state_updates(topological_order(nodes))
     first: dict[Variable, Update] = {}
     for update in updates:
         if first.setdefault(update.variable, update) is not update:

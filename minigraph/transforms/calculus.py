@@ -1,74 +1,99 @@
-"""Directional and higher derivatives, all built from `gradients`."""
+"""Jacobians and Hessians. Each is one sweep, batched over the rows of an identity matrix."""
 
 import math
-from collections.abc import Iterable
-from functools import reduce
 from typing import Any
 
-from minigraph.graph.errors import OptionError
-from minigraph.graph.node import Node, Op
-from minigraph.graph.shapes import Shape
-from minigraph.graph.traversal import rewrite, topological_order
-from minigraph.ops.arithmetic import Add, MultiplyOrZero
-from minigraph.ops.broadcast import SameShape, ones_like
+from minigraph.graph.dtypes import BOOL, Dtype
+from minigraph.graph.leaves import constant
+from minigraph.graph.node import Node
+from minigraph.graph.shapes import Shape, is_concrete, product
+from minigraph.ops.arithmetic import MultiplyOrZero
+from minigraph.ops.broadcast import SameShape
 from minigraph.ops.composite import Composite
+from minigraph.ops.control.branches import cond
+from minigraph.ops.control.vmap import vmap
 from minigraph.ops.elementwise import astype
-from minigraph.ops.joining import stack
 from minigraph.ops.logic import equal
-from minigraph.ops.size import Iota
-from minigraph.transforms.reverse import gradients
-
-
-def jvp(output: Node, nodes: Iterable[Node], tangents: Iterable[Any]) -> Node:
-    """How fast `output` changes as each of `nodes` moves along its tangent: J·t."""
-    nodes, tangents = ([nodes], [tangents]) if isinstance(nodes, Node) else (list(nodes), list(tangents))
-    if not nodes or len(nodes) != len(tangents):
-        raise OptionError(f"jvp needs one tangent for each node, but got {len(tangents)} for {len(nodes)}")
-    # The backward graph is linear in its seed u, so the gradient of (Jᵀ·u)·t by u is J·t.
-    seed = ones_like(output)
-    along = map(_dot, gradients(output, nodes, seed), tangents)
-    return gradients(reduce(Add, along), [seed], unconnected="zero")[0]
+from minigraph.ops.size import Iota, count_along
+from minigraph.ops.views import Reshaping
+from minigraph.transforms.gradients import checked_ancestors, gradients, jvp
 
 
 def hvp(output: Node, node: Node, vector: Any) -> Node:
     """The Hessian of a scalar times a vector, for the cost of a few gradients."""
-    return gradients(_dot(gradients(output, [node])[0], vector), [node])[0]
+    (gradient,) = gradients(output, [node])
+    return gradients(MultiplyOrZero(SameShape(astype(vector, gradient.dtype), gradient), gradient).sum(), [node])[0]
 
 
-def jacobian(output: Node, node: Node) -> Node:
-    """Every derivative, in shape output.shape + node.shape. It takes a backward pass for each output element."""
-    seed = ones_like(output)
-    return Jacobian(output, node, seed, gradients(output, [node], seed)[0])
+def jacobian(output: Node, node: Node, unconnected: str = "error") -> Node:
+    """Every derivative, in shape output.shape + node.shape: row by row, or column by column if those are far fewer."""
+    checked_ancestors(output, [node], unconnected)
+
+    def by_rows() -> Node:
+        rows = vmap(lambda seed: gradients(output, [node], seed, "zero")[0])(UnitVectors(output))
+        return Jacobian(rows, output, node)
+
+    def by_columns() -> Node:
+        columns = vmap(lambda tangent: jvp(output, [node], [tangent], "zero"), out_axes=-1)(UnitVectors(node))
+        return Jacobian(columns.astype(node.dtype), output, node)
+
+    if is_concrete(output.shape) and is_concrete(node.shape):
+        return by_columns() if _prefers_columns(output, node) else by_rows()
+    return by_rows() if output.shape == () else cond(PrefersColumns(output, node), by_columns, by_rows)
 
 
-def hessian(output: Node, node: Node) -> Node:
+def hessian(output: Node, node: Node, unconnected: str = "error") -> Node:
     """Every second derivative, in shape output.shape + node.shape + node.shape."""
-    return jacobian(gradients(output, [node])[0] if output.shape == () else jacobian(output, node), node)
+    first = (
+        gradients(output, [node], None, unconnected)[0] if output.shape == () else jacobian(output, node, unconnected)
+    )
+    return jacobian(first, node, "zero")
 
 
-def _dot(gradient: Node, vector: Any) -> Node:
-    return MultiplyOrZero(SameShape(astype(vector, gradient.dtype), gradient), gradient).sum()
+def _prefers_columns(output: Node, node: Node) -> bool:
+    return math.prod(output.known_shape) > 2 * math.prod(node.known_shape)
 
 
-class Jacobian(Composite):
-    """Holds one backward graph, and repeats it with each one-hot seed once the output's size is known."""
+class UnitVectors(Composite):
+    """For each element of x, an array of x's shape with a 1 there and zeros elsewhere."""
 
-    def __init__(self, output: Node, node: Node, seed: Node, row: Node) -> None:
-        backward = {seed}
-        for each in topological_order([row]):
-            if isinstance(each, Op) and not backward.isdisjoint(each.inputs):
-                backward.add(each)
-        read = [x for each in topological_order([row]) if each in backward for x in each.inputs]
-        self.seed, self.row = seed, row
-        self.borders = list(dict.fromkeys(x for x in [*read, row] if x not in backward))
-        super().__init__(node, output, *self.borders)
+    value_input_count = 0
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        return (*input_shapes[1], *input_shapes[0])
+        return (product(input_shapes[0]), *input_shapes[0])
 
-    def expand(self, node: Node, output: Node, *borders: Node) -> Node:
-        rows = []
-        for position in range(math.prod(output.known_shape)):
-            one_hot = equal(Iota(output.known_shape), position).astype(output.dtype)
-            rows += rewrite([self.row], lambda each: None, {**dict(zip(self.borders, borders)), self.seed: one_hot})
-        return stack(rows).reshape(*output.known_shape, *node.known_shape) if output.known_shape else rows[0]
+    def expand(self, x: Node) -> Node:
+        rows = count_along(math.prod(x.known_shape), 0, len(x.known_shape) + 1)
+        return equal(rows, Iota(x.known_shape)).astype(x.dtype)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [None]
+
+
+class Jacobian(Reshaping):
+    """Its rows or columns, in the shape of the output followed by that of the node."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return (*input_shapes[1], *input_shapes[2])
+
+    def shape_without_ranks(self) -> Shape | None:
+        output, node = (x.shape for x in self.inputs[1:])
+        return None if output is None or node is None else (*output, *node)
+
+
+class PrefersColumns(Composite):
+    """Becomes a constant once the sizes are known, so that only one of the two Jacobians is compiled."""
+
+    value_input_count = 0
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return BOOL
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return ()
+
+    def shape_without_ranks(self) -> Shape:
+        return ()
+
+    def expand(self, output: Node, node: Node) -> Node:
+        return constant(_prefers_columns(output, node))

@@ -8,16 +8,17 @@ import numpy as np
 
 from minigraph.graph.dtypes import FLOAT64, Array, is_float
 from minigraph.graph.errors import GradientError, check_integer
+from minigraph.graph.function import Function, FunctionOp, Parameter
 from minigraph.graph.leaves import Constant, Placeholder
 from minigraph.graph.node import Node, Op, describe
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import Fill
+from minigraph.ops.control.custom import CustomGradient
 from minigraph.ops.elementwise import Cast
 from minigraph.ops.gather import OneHot
 from minigraph.runtime.executor import evaluate
-from minigraph.transforms.calculus import Jacobian, jacobian
-from minigraph.transforms.reverse import gradients
+from minigraph.transforms.gradients import gradients
 
 TOLERANCE = 1e-5
 STEPS = (1e-5, 1e-7, 1e-3)  # one that crosses a kink is too long, and one that drowns in rounding too short
@@ -26,18 +27,33 @@ STEPS = (1e-5, 1e-7, 1e-3)  # one that crosses a kink is too long, and one that 
 def in_float64(output: Node, nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
     """A copy of the graph in float64, and for each of `nodes` a placeholder that is added to its value."""
     nudges = {node: Placeholder("nudge", node.shape, FLOAT64) for node in nodes}
-    copies: dict[Node, Node] = {}
-    for node in topological_order([output]):
-        if isinstance(node, Jacobian):  # it holds a backward graph, which must be built anew
-            copy = jacobian(copies[node.inputs[1]], copies[node.inputs[0]])
+    copies = _in_float64([output], {}, nudges)
+    return copies[output], [nudges[node] for node in nodes]
+
+
+def _in_float64(outputs: Sequence[Node], copies: dict[Node, Node], nudges: Mapping[Node, Node]) -> dict[Node, Node]:
+    for node in topological_order(outputs, known=copies):
+        inputs = [copies[x] for x in node.inputs]
+        if isinstance(node, FunctionOp):
+            copy: Node = node.with_body(_function_in_float64(node.body), inputs)
+            if isinstance(copy, CustomGradient):
+                copy.rule = _function_in_float64(copy.rule)
         elif isinstance(node, Op):
-            copy = node.with_inputs([copies[x] for x in node.inputs])
+            copy = node.with_inputs(inputs)
             if isinstance(copy, (Cast, Fill, OneHot)) and is_float(copy.dtype):
                 copy.target = copy.dtype = FLOAT64
         else:
             copy = _widened(node)
         copies[node] = copy + nudges[node] if node in nudges else copy
-    return copies[output], [nudges[node] for node in nodes]
+    return copies
+
+
+def _function_in_float64(function: Function) -> Function:
+    own: dict[Node, Node] = {
+        x: Parameter(x.name, x.shape, FLOAT64 if is_float(x.dtype) else x.dtype) for x in function.parameters
+    }
+    copies = _in_float64(function.results, dict(own), {})
+    return Function(list(own.values()), [copies[node] for node in function.results])
 
 
 def _widened(leaf: Node) -> Node:

@@ -1,5 +1,7 @@
 """Formulas that overflow or round to 0 as they are written, and the equal ones that do not."""
 
+from typing import Any
+
 import numpy as np
 
 from minigraph.graph.leaves import literal
@@ -26,9 +28,12 @@ def stable_form(node: Node) -> Node | None:
         return _log_one_minus(x.inputs[0]) if type(x) is Negative else _log_one_plus(x)
     if type(node) is BinaryCrossEntropy and (logits := _logits_of(node.inputs[0])) is not None:
         given = dict(zip(node.roles, node.inputs))
-        inputs = {"prediction": logits, "target": given["target"]}
-        divisor = given.get("divisor", node.divisor)
-        return BinaryCrossEntropyWithLogits(inputs, given.get("mask"), node.reduction, divisor, node.tag)
+        options: dict[str, Any] = {
+            "mask": given.get("mask"),
+            "divisor": given.get("divisor", node.divisor),
+            "tag": node.tag,
+        }
+        return BinaryCrossEntropyWithLogits(logits, given["target"], reduction=node.reduction, **options)
     return None
 
 

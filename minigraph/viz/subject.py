@@ -7,14 +7,14 @@ import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError
-from minigraph.graph.leaves import Placeholder, Source, Training, constant
+from minigraph.graph.leaves import Placeholder, Source
 from minigraph.graph.node import Node
-from minigraph.graph.traversal import rewrite, topological_order
-from minigraph.graph.variable import STATE_LOCK
+from minigraph.graph.traversal import topological_order
 from minigraph.ops.state import TrainOp
 from minigraph.runtime.executor import Executor
 from minigraph.runtime.numpy_backend import NumpyBackend
-from minigraph.runtime.step import Options, PreparedStep
+from minigraph.runtime.step import Options, PreparedStep, lock_of
+from minigraph.transforms.modes import in_mode
 
 Feeds = Mapping[Any, Any]
 
@@ -67,14 +67,14 @@ class Probe:
         others: Sequence[Node] = (),
     ) -> None:
         # The mode is fixed here, and the step is told to infer, so that it gathers no updates.
-        fixed = rewrite(nodes, lambda node: constant(training) if isinstance(node, Training) else None)
-        self.step = PreparedStep(fixed, group, True, Options(NumpyBackend(), stabilize), others)
+        options = Options(NumpyBackend(), stabilize, runs_once=True)
+        self.step = PreparedStep(in_mode(nodes, training, None), group, True, options, others)
+        self.lock = lock_of(topological_order(nodes))
 
     def __call__(self, feeds: Feeds) -> list[Array]:
         self.step.known |= {key: None for key in feeds if isinstance(key, Placeholder)}  # as `evaluate` allows
-        with STATE_LOCK:
-            program, arrays = self.step.prepare(feeds)[:2]
-            return [np.asarray(value) for value in program.run(arrays)]
+        with self.lock.held():
+            return [np.asarray(value) for value in self.step.values(feeds)]
 
 
 def as_nodes(nodes: Any) -> list[Node]:

@@ -10,6 +10,7 @@ import torch
 from hypothesis import strategies as st
 
 import minigraph as mg
+from minigraph.graph.node import settings_of
 from minigraph.graph.traversal import topological_order
 from tests.fuzz import network_moves  # noqa: F401 (it registers its moves)
 from tests.fuzz.moves import MOVES, WEIGHTED
@@ -108,7 +109,7 @@ def listing(recipe, runs):
     lines = []
     for node, name in names.items():
         fed = [np.shape(feeds[node]) for feeds in g.feeds if node in feeds]
-        settings = node._settings() if node.inputs else fed
+        settings = settings_of(node) if node.inputs else fed
         call = f"{type(node).__name__}({', '.join(names[x] for x in node.inputs)})"
         lines.append(f"{name} = {call}  {node.dtype} {node.shape} {settings or ''!s:.100}")
     return "\n".join([*lines, "outputs: " + " ".join(names[node] for node in roots)])

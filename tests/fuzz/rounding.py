@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from minigraph.graph import interpreter
-from minigraph.ops import composite
+from minigraph.graph.function import FunctionOp
 from minigraph.ops.activations import Relu
 from minigraph.ops.arithmetic import Abs, Maximum, Negative, Sign
 from minigraph.ops.broadcast import BroadcastTo
@@ -70,12 +70,12 @@ def disturbance(seed):
             return np.array(array * factor * signs, array.dtype)
 
     def disturbed(op, values, output=None):
-        if isinstance(op, composite.Composite):  # its parts are disturbed
+        if isinstance(op, FunctionOp):  # its parts are disturbed
             return compute(op, values, output)
         ulps = 0 if isinstance(op, _EXACT) or op.dtype.kind != "f" else 4
         # A whole exponent must stay whole, or a negative base would give NaN and excuse anything.
         values = [x if isinstance(op, Power) and i else shaken(np.asarray(x), ulps) for i, x in enumerate(values)]
         return shaken(compute(op, values, output), ulps and ulps + _drift(op))
 
-    with mock.patch.object(interpreter, "compute", disturbed), mock.patch.object(composite, "compute", disturbed):
+    with mock.patch.object(interpreter, "compute", disturbed):
         yield

@@ -7,14 +7,20 @@ from minigraph.runtime.step import Options, PreparedStep
 
 
 class _Planner:
+    keeps = staticmethod(TARGET.has_routine)
+
     def program(self, feeds, outputs):
-        return make_plan(outputs, TARGET)
+        self.plan = make_plan(feeds, outputs, TARGET)
+        return self
+
+    def bind(self, values):
+        pass
 
 
 def plan_for(nodes, shapes=None, training=False):
     """`shapes` is needed for placeholders whose own shape is not fully known."""
     step = PreparedStep(nodes, "default", not training, Options(_Planner()), [])
-    return step._specialize(tuple((shapes or {}).get(x, x.shape) for x in step.placeholders))
+    return step.bind([(shapes or {}).get(x, x.shape) for x in step.placeholders]).plan
 
 
 def kernels_reading(plan, name):

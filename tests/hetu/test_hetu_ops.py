@@ -168,7 +168,7 @@ def test_every_op_is_tested_and_ends_with_ctx():
 
 
 def test_all_lists_each_public_name():
-    internal = {"autodiff", "calculus", "compiler", "gradient_check", "graph", "hetu", "native", "ops", "runtime"}
+    internal = {"compiler", "graph", "hetu", "native", "ops", "runtime", "transforms"}
     assert {name for name in dir(ht) if not name.startswith("_")} - internal == set(ht.__all__)
 
 

@@ -108,7 +108,7 @@ def test_an_optimizer_with_sparse_updates_folds_into_one_box(exported):
     table = mg.Variable("table", np.ones((5, 2)))
     loss = mg.embedding(table, mg.placeholder("ids", (3,), "int32"), sparse=True).sum()
     titles = mermaid_labels(exported(mg.optim.AdamOptimizer(0.1).minimize(loss), ".mmd"))
-    assert sorted(titles) == ["adam", "broadcast_like", "embedding", "ids", "ones_like", "sum", "table"]
+    assert sorted(titles) == ["adam", "broadcast_like", "checked_rows", "embedding", "ids", "ones_like", "sum", "table"]
 
 
 def test_depth_folds_deeper_scopes(exported):

@@ -1,44 +1,51 @@
 """What all losses share: masks, reductions and divisors."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from minigraph.graph.dtypes import Dtype, working_dtype
 from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_number
+from minigraph.graph.function import Parameter
 from minigraph.graph.leaves import as_node, constant
-from minigraph.graph.node import Node
-from minigraph.graph.shapes import Shape, check_rank, check_stretches, product, same_shape
+from minigraph.graph.node import Node, describe
+from minigraph.graph.shapes import Shape, check_rank, check_stretches, is_concrete, product, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.composite import Composite
+from minigraph.ops.broadcast import BroadcastLike
+from minigraph.ops.composite import Composite, tentatively
 from minigraph.ops.elementwise import astype, promote
 from minigraph.ops.logic import equal, not_equal, where
+from minigraph.ops.views import expand_dims
 
 
-@dataclass
-class Terms:
-    """A loss before its reduction, and its derivative, side by side."""
+class Prepared(NamedTuple):
+    """A loss's inputs, made ready for its `term` and `slope`."""
 
-    value: Node  # each term; a class axis stays, with size 1
-    slope: Node  # the derivative of each term by the prediction
+    arguments: dict[str, Any]
     mask: Node | None = None  # what each term is multiplied by; 0 leaves it out
-    class_weight: Node | None = None  # already in value and slope; a mean also divides by it
+    class_weight: Node | None = None  # already in the terms; a mean also divides by it
     divisor: Node | None = None  # for a loss that has one of its own
 
 
 class Loss(Composite):
-    """One node for a whole loss. A subclass writes `_terms`, whose arguments are its inputs by name."""
+    """One node for a whole loss. A subclass defines `term`, and may define `slope` and `term_shape`.
 
-    formula: ClassVar[str]  # one term, for people to read
-    _constant_inputs: ClassVar[tuple[str, ...]] = ("mask", "labels")  # these get no gradient
+    All three take the prediction, the target if there is one, and by name any further inputs of the constructor.
+    """
+
+    formula: ClassVar[str] = "term(prediction, target)"  # one term, for people to read
+    constant_inputs: ClassVar[tuple[str, ...]] = ("mask", "labels")  # these get no gradient
+    setting_names: ClassVar[tuple[str, ...] | None] = ("reduction", "divisor")
 
     def __init__(
         self,
-        inputs: dict[str, Any],
+        prediction: Any,
+        target: Any = None,
+        *,
         mask: Any = None,
         reduction: str = "mean",
         divisor: Any = "weight",
         tag: str | None = None,
+        **inputs: Any,
     ) -> None:
         self.reduction = check_choice("reduction", reduction, ["mean", "sum", "none"])
         if tag is not None and not (isinstance(tag, str) and tag):
@@ -52,33 +59,55 @@ class Loss(Composite):
         if divisor is not None and reduction != "mean":
             raise OptionError(f"a divisor needs reduction='mean', but got reduction={reduction!r}")
 
-        given = {role: x for role, x in (inputs | {"mask": mask, "divisor": divisor}).items() if x is not None}
-        first, *others = given
-        if "target" in given:
-            given["prediction"], given["target"] = promote(given["prediction"], given["target"])
-        (given[first],) = promote(given[first])
-        for role in others:  # bare numbers get the loss's precision; nodes are cast inside the kernel
-            if role != "labels" and not isinstance(given[role], Node):
-                given[role] = astype(given[role], working_dtype(given[first].dtype))
+        given = dict(zip(["prediction", "target"], promote(prediction, *([] if target is None else [target]))))
+        dtype = working_dtype(given["prediction"].dtype)
+        for role, x in (inputs | {"mask": mask, "divisor": divisor}).items():
+            if x is not None:  # bare numbers get the loss's precision; nodes are cast inside the kernel
+                given[role] = as_node(x) if isinstance(x, Node) or role == "labels" else astype(x, dtype)
         self.roles = tuple(given)
-        super().__init__(*map(as_node, given.values()))
+        super().__init__(*given.values())
 
-    def _terms(self, *args: Any, **inputs: Any) -> Terms:
-        raise NotImplementedError
+    def term(self, *args: Any, **inputs: Any) -> Node:
+        """The loss of each element of the prediction, or of each row of it."""
+        raise NotImplementedError(f"{describe(self)} does not define term")
 
-    def _terms_shape(self, shapes: dict[str, Shape]) -> Shape:
-        return same_shape(shapes["prediction"], shapes["target"], "prediction and target")
+    def slope(self, *args: Any, **inputs: Any) -> Node | None:
+        """The derivative of the terms by the prediction. Without it, the chain rule is applied to `term`."""
+        return None
+
+    def term_shape(self, *args: Any, **shapes: Any) -> Shape:
+        """The shape of the terms, from those of the inputs. Without it, `term` is tried on nodes of those shapes."""
+        shapes = dict(zip(["prediction", "target"], args)) | shapes
+        given = {role: Parameter(role, shape, self.dtype) for role, shape in shapes.items()}
+        if "labels" in given:
+            given["labels"].dtype = self.inputs[self.roles.index("labels")].dtype
+        positional, named = _in_order(given)
+        terms = tentatively(lambda: as_node(self.term(*positional, **named)), list(given.values()))
+        prediction = shapes["prediction"]
+        shape = prediction if terms is None or terms.shape is None else terms.shape
+        if len(shape) >= len(prediction) and product(shape[len(prediction) - 1 :]) != 1 and "target" in shapes:
+            same_shape(prediction, shapes["target"], "prediction and target")
+        check_stretches(shape, prediction[: len(shape)])
+        return shape
+
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        """Put 0 in what the mask leaves out, so that no arithmetic ever sees what was there."""
+        for role in inputs.keys() & {"prediction", "target"}:
+            inputs[role] = left_out(inputs[role], mask)
+        return Prepared(inputs, mask)
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return working_dtype(input_dtypes[0])
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         shapes = dict(zip(self.roles, input_shapes))
-        terms = self._terms_shape(shapes)
-        if "mask" in shapes:
-            check_rank(shapes["mask"], len(terms), "the mask")
-            check_stretches(shapes["mask"], terms)
-        check_one_element(shapes.get("divisor", ()), "the divisor")
+        mask, divisor = shapes.pop("mask", None), shapes.pop("divisor", ())
+        positional, named = _in_order(shapes)
+        terms = self.term_shape(*positional, **named)
+        if mask is not None:
+            check_rank(mask, len(terms), "the mask")
+            check_stretches(mask, terms)
+        check_one_element(divisor, "the divisor")
         return terms if self.reduction == "none" else ()
 
     def shape_without_ranks(self) -> Shape | None:
@@ -86,57 +115,58 @@ class Loss(Composite):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         gradients = zip(self.roles, super().gradient(output_grad))
-        return [None if role in self._constant_inputs else gradient for role, gradient in gradients]
+        return [None if role in self.constant_inputs else gradient for role, gradient in gradients]
 
     def expand(self, *inputs: Node) -> Node:
-        terms = self._prepared_terms(inputs)
-        value = _masked(terms.value, terms.mask)
+        ready, terms = self._terms(inputs)
+        masked = _masked(terms, ready.mask)
         if self.reduction == "none":
-            return value.reshape(self.infer_shape([node.known_shape for node in inputs]))
-        return self._divided(value.sum(), terms)
+            return masked.reshape(self.infer_shape([node.known_shape for node in inputs]))
+        return self._divided(masked.sum(), ready, terms)
 
     def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
-        terms = self._prepared_terms(inputs)
-        if self.reduction == "none":
-            scale = output_grad.reshape(terms.value.shape)
-        else:
-            scale = self._divided(output_grad, terms)
-        return (terms.slope * _masked(scale, terms.mask)).reshape(inputs[0].shape)
+        ready, terms = self._terms(inputs)
+        positional, named = _in_order(ready.arguments)
+        slope = self.slope(*positional, **named)
+        if slope is None:
+            return None
+        scale = (
+            output_grad.reshape(terms.shape) if self.reduction == "none" else self._divided(output_grad, ready, terms)
+        )
+        gradient = slope * _for_each_element(_masked(scale, ready.mask), slope)
+        return left_out(gradient, ready.mask if "mask" in self.roles else None).reshape(inputs[0].shape)
 
-    def _prepared_terms(self, inputs: tuple[Node, ...]) -> Terms:
+    def _terms(self, inputs: tuple[Node, ...]) -> tuple[Prepared, Node]:
         given = dict(zip(self.roles, inputs))
         for role, node in given.items():
             if role not in ("labels", "mask", "centers"):
                 given[role] = node.astype(self.dtype)
         divisor = given.pop("divisor", None)
-        terms = self._terms(**given)
-        if divisor is not None:
-            terms.divisor = divisor.reshape(())
-        return terms
+        ready = self.prepare(**given)
+        positional, named = _in_order(ready.arguments)
+        terms = astype(self.term(*positional, **named), self.dtype)
+        return ready if divisor is None else ready._replace(divisor=divisor.reshape(())), terms
 
-    def _divided(self, total: Node, terms: Terms) -> Node:
-        if self.reduction == "sum":
-            return total
-        return self._over(total, self._counted(terms) if terms.divisor is None else terms.divisor)
+    def _divided(self, total: Node, ready: Prepared, terms: Node) -> Node:
+        return total if self.reduction == "sum" else self._over(total, self._divisor(ready, terms))
 
     def _over(self, total: Node, divisor: Node) -> Node:
         return where(equal(divisor, 0), 0, total / divisor)  # when nothing counts, the loss is 0
 
-    def _counts(self, terms: Terms) -> Node:
-        """What each term adds to the divisor, in a shape that broadcasts to the terms'."""
+    def _divisor(self, ready: Prepared, terms: Node) -> Node:
+        if ready.divisor is not None:
+            return ready.divisor
         counts = constant(1, self.dtype)
-        if terms.mask is not None and self.divisor != "all":
-            counts = (not_equal(terms.mask, 0) if self.divisor == "count" else terms.mask).astype(self.dtype)
-        if terms.class_weight is not None and self.divisor == "weight":
-            counts = MultiplyOrZero(counts, terms.class_weight)
-        return counts
-
-    def _counted(self, terms: Terms) -> Node:
-        counts = self._counts(terms)
+        if ready.mask is not None and self.divisor != "all":
+            counts = (not_equal(ready.mask, 0) if self.divisor == "count" else ready.mask).astype(self.dtype)
+        if ready.class_weight is not None and self.divisor == "weight":
+            counts = MultiplyOrZero(counts, ready.class_weight)
+        if not (is_concrete(terms.shape) and is_concrete(counts.shape)):  # as in an export, where sizes stay free
+            return BroadcastLike(counts, terms).sum()
         # Each count stands for as many terms as it is broadcast to.
-        return counts.sum() * (math.prod(terms.value.known_shape) // (math.prod(counts.known_shape) or 1))
+        return counts.sum() * (math.prod(terms.known_shape) // (math.prod(counts.known_shape) or 1))
 
 
 class Divisor(Composite):
@@ -153,8 +183,19 @@ class Divisor(Composite):
         return ()
 
     def expand(self, *inputs: Node) -> Node:
-        terms = self.loss._prepared_terms(inputs)
-        return self.loss._counted(terms) if terms.divisor is None else terms.divisor
+        return self.loss._divisor(*self.loss._terms(inputs))
+
+
+def _in_order(arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The prediction and the target go by position, so that a subclass may call them what it likes."""
+    named = dict(arguments)
+    return [named.pop(role) for role in ("prediction", "target") if role in named], named
+
+
+def _for_each_element(x: Node, like: Node) -> Node:
+    """A value for each row, with the axes that it lacks to meet each element of the row."""
+    missing = len(like.known_shape) - len(x.known_shape)
+    return expand_dims(x, range(-missing, 0)) if missing > 0 and x.ndim else x
 
 
 def _masked(x: Node, mask: Node | None) -> Node:
@@ -164,8 +205,8 @@ def _masked(x: Node, mask: Node | None) -> Node:
 
 
 def left_out(x: Node, mask: Node | None) -> Node:
-    """x with 0 wherever the mask is 0, so that no arithmetic ever sees what was there."""
-    return x if mask is None else where(mask, x, 0)
+    """x with 0 wherever the mask is 0."""
+    return x if mask is None else where(_for_each_element(mask, x), x, 0)
 
 
 def check_one_element(shape: Shape, what: str) -> None:

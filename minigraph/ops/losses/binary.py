@@ -4,12 +4,12 @@ from typing import Any
 
 from minigraph.graph.errors import NumericsError
 from minigraph.graph.node import Node, describe
-from minigraph.graph.shapes import Shape, check_stretches
+from minigraph.graph.shapes import Shape, check_stretches, same_shape
 from minigraph.ops.activations import sigmoid, softplus
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.checks import Check
 from minigraph.ops.logic import where
-from minigraph.ops.losses.base import Loss, Terms, left_out
+from minigraph.ops.losses.base import Loss, Prepared
 from minigraph.ops.transcendental import LogOfNormal
 
 FLOOR = 1e-12  # keeps the logarithms, and the gradient, finite at p = 0 and p = 1
@@ -31,29 +31,44 @@ class IsProbability(Check):
 class BinaryCrossEntropy(Loss):
     formula = "−t·log p − (1 − t)·log(1 − p)"
 
-    def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
-        valid = IsProbability(prediction, True if mask is None else mask)
-        p, t = left_out(where(valid, prediction, 0), mask), left_out(target, mask)
-        yes, no = where(p < FLOOR, FLOOR, p), where(1 - p < FLOOR, FLOOR, 1 - p)
+    def term_shape(self, prediction: Shape, target: Shape) -> Shape:
+        return same_shape(prediction, target, "prediction and target")
+
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        valid = IsProbability(inputs["prediction"], True if mask is None else mask)
+        return super().prepare(mask, prediction=where(valid, inputs["prediction"], 0), target=inputs["target"])
+
+    def term(self, p: Node, t: Node) -> Node:
+        yes, no = _floored(p), _floored(1 - p)
         # 1 − p is rounded, which would turn a tiny loss into 0. The second part puts back what was lost,
         # and carries a NaN into the result.
         log_no = LogOfNormal(no) - ((no - 1) + p)
-        return Terms(-(t * LogOfNormal(yes) + (1 - t) * log_no), ((1 - t) * yes - t * no) / (yes * no), mask)
+        return -(t * LogOfNormal(yes) + (1 - t) * log_no)
+
+    def slope(self, p: Node, t: Node) -> Node:
+        yes, no = _floored(p), _floored(1 - p)
+        return ((1 - t) * yes - t * no) / (yes * no)
+
+
+def _floored(p: Node) -> Node:
+    return where(p < FLOOR, FLOOR, p)
 
 
 class BinaryCrossEntropyWithLogits(Loss):
     formula = "pos_weight·t·softplus(−x) + (1 − t)·softplus(x)"
 
-    def _terms_shape(self, shapes: dict[str, Shape]) -> Shape:
-        terms = super()._terms_shape(shapes)
-        check_stretches(shapes.get("pos_weight", ()), terms)
+    def term_shape(self, prediction: Shape, target: Shape, pos_weight: Shape = ()) -> Shape:
+        terms = same_shape(prediction, target, "prediction and target")
+        check_stretches(pos_weight, terms)
         return terms
 
-    def _terms(self, prediction: Node, target: Node, pos_weight: Node | None = None, mask: Node | None = None) -> Terms:
-        x, t = left_out(prediction, mask), left_out(target, mask)
+    def term(self, x: Node, t: Node, pos_weight: Node | None = None) -> Node:
         positive = t if pos_weight is None else MultiplyOrZero(t, pos_weight)
-        value = MultiplyOrZero(positive, softplus(-x)) + MultiplyOrZero(1 - t, softplus(x))
-        return Terms(value, (1 - t) * sigmoid(x) - positive * sigmoid(-x), mask)
+        return MultiplyOrZero(positive, softplus(-x)) + MultiplyOrZero(1 - t, softplus(x))
+
+    def slope(self, x: Node, t: Node, pos_weight: Node | None = None) -> Node:
+        positive = t if pos_weight is None else MultiplyOrZero(t, pos_weight)
+        return (1 - t) * sigmoid(x) - positive * sigmoid(-x)
 
 
 def binary_cross_entropy(
@@ -66,7 +81,7 @@ def binary_cross_entropy(
     tag: str | None = None,
 ) -> Node:
     """−t·log max(p, 1e-12) − (1 − t)·log max(1 − p, 1e-12). A p outside [0, 1] is an error."""
-    return BinaryCrossEntropy({"prediction": prob, "target": target}, mask, reduction, divisor, tag)
+    return BinaryCrossEntropy(prob, target, mask=mask, reduction=reduction, divisor=divisor, tag=tag)
 
 
 def binary_cross_entropy_with_logits(
@@ -80,5 +95,6 @@ def binary_cross_entropy_with_logits(
     tag: str | None = None,
 ) -> Node:
     """pos_weight·t·softplus(−x) + (1 − t)·softplus(x)."""
-    inputs = {"prediction": logits, "target": target, "pos_weight": pos_weight}
-    return BinaryCrossEntropyWithLogits(inputs, mask, reduction, divisor, tag)
+    return BinaryCrossEntropyWithLogits(
+        logits, target, pos_weight=pos_weight, mask=mask, reduction=reduction, divisor=divisor, tag=tag
+    )

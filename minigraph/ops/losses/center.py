@@ -13,24 +13,25 @@ from minigraph.ops.arithmetic import square
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import widen
-from minigraph.ops.gather import CheckedRows, FirstEqual, ScatterAdd, as_indices, take_rows
+from minigraph.ops.gather import CheckedRows, FirstEqual, RowGradient, ScatterAdd, as_indices, take_rows
 from minigraph.ops.joining import concatenate
-from minigraph.ops.losses.base import Loss, Terms
+from minigraph.ops.losses.base import Loss, Prepared
 from minigraph.ops.markers import WholeBatch
-from minigraph.ops.state import Stateful, Update, UpdateRows
+from minigraph.ops.state import RowState, Update, UpdateRows
 
 
-class Center(Loss, Stateful):
+class Center(Loss, RowState):
     formula = "scale/2 · ‖x − centers[y]‖²"
-    _constant_inputs = ("labels", "centers")
+    constant_inputs = ("labels", "centers")
+    setting_names = ("alpha", "scale")
 
-    def __init__(self, inputs: dict[str, Any], alpha: float, scale: float, tag: str | None) -> None:
-        super().__init__(inputs, tag=tag)
+    def __init__(self, features: Any, labels: Node, centers: Variable, alpha: float, scale: float, tag: Any) -> None:
+        super().__init__(features, labels=labels, centers=centers, tag=tag)
         self.alpha = check_number("alpha", alpha, 0, 1)
         self.scale = check_number("scale", scale, 0)
+        self.state_variables = (centers,)
 
-    def _terms_shape(self, shapes: dict[str, Shape]) -> Shape:
-        features, labels, centers = shapes.values()
+    def term_shape(self, features: Shape, labels: Shape, centers: Shape) -> Shape:
         check_rank(features, 2, "the features")
         check_rank(labels, 1, "the labels")
         check_rank(centers, 2, "the centers")
@@ -40,25 +41,32 @@ class Center(Loss, Stateful):
             raise ShapeError("there must be at least one center")
         return features
 
-    def _terms(self, prediction: Node, labels: Node, centers: Node) -> Terms:
-        offset = _offset(prediction, CheckedRows(labels, centers, "label"), centers)
-        count = constant(prediction.known_shape[0], self.dtype)
-        return Terms(self.scale / 2 * square(offset), self.scale * offset, divisor=count)
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        features, centers = inputs["prediction"], inputs["centers"]
+        offset = _offset(features, CheckedRows(inputs["labels"], centers, "label"), centers)
+        return Prepared({"offset": offset}, divisor=constant(features.known_shape[0], self.dtype))
 
-    @property
-    def _state(self) -> tuple[Variable, ...]:
-        assert isinstance(self.inputs[2], Variable)
-        return (self.inputs[2],)
+    def term(self, offset: Node) -> Node:
+        return self.scale / 2 * square(offset)
+
+    def slope(self, offset: Node) -> Node:
+        return self.scale * offset
+
+    def moved_state(self, *values: Node) -> list[Node]:
+        """In a loop or a branch, where the table passes from call to call."""
+        (centers,), rows = values, CheckedRows(self.inputs[1], values[0], "label")
+        pulls = CenterPull(widen(self.inputs[0]), rows, centers, self.alpha)
+        return [centers + RowGradient(rows, pulls, centers).astype(centers.dtype)]
 
     @classmethod
-    def _updates(cls, ops: Sequence["Center"]) -> list[Update]:
-        first, (centers,) = ops[0], ops[0]._state
+    def row_update(cls, ops: Sequence["Center"]) -> Update:
+        first, (centers,) = ops[0], ops[0].state_variables
         for other in ops[1:]:
             if other.alpha != first.alpha:
                 raise OptionError(f"{describe(first)} and {describe(other)} share centers, but differ in alpha")
         features = concatenate([WholeBatch(widen(op.inputs[0])) for op in ops])
         rows = concatenate([WholeBatch(CheckedRows(op.inputs[1], centers, "label")) for op in ops])
-        return [UpdateRows(CenterPull(features, rows, centers, first.alpha), rows, centers, adds=True)]
+        return UpdateRows(CenterPull(features, rows, centers, first.alpha), rows, centers, adds=True)
 
 
 class CenterPull(Composite):
@@ -100,4 +108,4 @@ def center(
     """
     if not isinstance(centers, Variable) or not is_float(centers.dtype):
         raise DtypeError(f"centers must be a float Variable, such as init.zeros((classes, width)): got {centers!r}")
-    return Center({"prediction": features, "labels": as_indices(labels), "centers": centers}, alpha, scale, tag)
+    return Center(features, as_indices(labels), centers, alpha, scale, tag)

@@ -1,6 +1,6 @@
 """Losses on integer class labels."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from minigraph.graph.errors import ShapeError, check_integer, check_number
 from minigraph.graph.leaves import constant
@@ -12,7 +12,7 @@ from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Gradient
 from minigraph.ops.gather import Gather, as_indices
 from minigraph.ops.logic import equal, where
-from minigraph.ops.losses.base import Loss, Terms, left_out
+from minigraph.ops.losses.base import Loss, Prepared, left_out
 from minigraph.ops.size import count_along
 from minigraph.ops.softmax import Exponentials, MinusMax
 from minigraph.ops.transcendental import exp, log1p
@@ -34,23 +34,25 @@ class Rows(NamedTuple):
 
 
 class ClassLoss(Loss):
-    """Handles labels, `ignore_index` and class weights. A subclass writes `_row_terms`."""
+    """Handles labels, `ignore_index` and class weights. A subclass's `term` and `slope` take `Rows`."""
 
-    def __init__(self, x: Any, labels: Any, weight: Any, ignore_index: int, axis: int, *options: Any) -> None:
-        super().__init__({"prediction": x, "labels": as_indices(labels), "weight": weight}, *options)
+    setting_names: ClassVar[tuple[str, ...]] = ("reduction", "divisor", "ignore_index", "axis")
+
+    def __init__(self, x: Any, labels: Any, weight: Any, ignore_index: int, axis: int, **options: Any) -> None:
+        super().__init__(x, labels=as_indices(labels), weight=weight, **options)
         self.ignore_index = check_integer("ignore_index", ignore_index)
         self.axis = check_integer("axis", axis)
 
-    def _terms_shape(self, shapes: dict[str, Shape]) -> Shape:
-        shape = shapes["prediction"]
+    def term_shape(self, shape: Shape, labels: Shape, weight: Shape | None = None) -> Shape:
         classes = shape[normal_axis(self.axis, len(shape))]
         if classes == 0:
             raise ShapeError("there must be at least one class")
-        same_shape(shapes.get("weight", (classes,)), (classes,), "the weights and the classes")
+        same_shape((classes,) if weight is None else weight, (classes,), "the weights and the classes")
         what = "the labels and the prediction without its class axis"
-        return same_shape(shapes["labels"], replaced(shape, self.axis), what)
+        return same_shape(labels, replaced(shape, self.axis), what)
 
-    def _terms(self, prediction: Node, labels: Node, weight: Node | None = None, mask: Node | None = None) -> Terms:
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        prediction, labels, weight = inputs["prediction"], inputs["labels"], inputs.get("weight")
         classes, rank = prediction.known_shape[self.axis], len(prediction.known_shape)
         skipped = equal(labels, self.ignore_index)
         if mask is not None:
@@ -61,19 +63,17 @@ class ClassLoss(Loss):
             weight = weight.reshape(replaced((1,) * rank, self.axis, classes))
         own_weight = None if weight is None else left_out(Gather(weight, labels, self.axis), mask)
         is_label = equal(count_along(classes, self.axis, rank), labels)
-        value, slope = self._row_terms(Rows(prediction, labels, is_label, mask, weight, own_weight))
-        return Terms(value, slope, mask, own_weight)
-
-    def _row_terms(self, rows: Rows) -> tuple[Node, Node]:
-        raise NotImplementedError
+        return Prepared({"rows": Rows(prediction, labels, is_label, mask, weight, own_weight)}, mask, own_weight)
 
 
 class Nll(ClassLoss):
     formula = "−weight[y]·log_prob[y]"
 
-    def _row_terms(self, rows: Rows) -> tuple[Node, Node]:
-        picked = left_out(Gather(rows.prediction, rows.labels, self.axis), rows.mask)
-        return rows.weighted(-picked), rows.weighted(-rows.is_label.astype(self.dtype))
+    def term(self, rows: Rows) -> Node:
+        return rows.weighted(-left_out(Gather(rows.prediction, rows.labels, self.axis), rows.mask))
+
+    def slope(self, rows: Rows) -> Node:
+        return rows.weighted(-rows.is_label.astype(self.dtype))
 
 
 class AtLabel:
@@ -96,25 +96,31 @@ class AtLabel:
 
 class SparseSoftmaxCrossEntropy(ClassLoss):
     formula = "logsumexp(z) − z[y]"
+    setting_names = (*ClassLoss.setting_names, "smoothing")
 
-    def __init__(self, smoothing: float, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, smoothing: float, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         self.smoothing = check_number("label_smoothing", smoothing, 0, 1)
 
-    def _row_terms(self, rows: Rows) -> tuple[Node, Node]:
+    def term(self, rows: Rows) -> Node:
         at = AtLabel(rows, self.axis)
-        value, slope = rows.weighted(at.minus_log_p), rows.weighted(at.slope)
         if self.smoothing == 0:
-            return value, slope
-        # That share of the target is spread evenly, and each class's part carries that class's weight.
-        classes = constant(rows.prediction.known_shape[self.axis], self.dtype)
-        spread = self.smoothing / classes * (1 if rows.weight is None else rows.weight)
-        spread_total = self.smoothing if rows.weight is None else spread.sum()
-        spread_value = at.log_total * spread_total - MultiplyOrZero(spread, at.parts.shifted).sum(
-            self.axis, keepdims=True
-        )
-        kept = 1 - self.smoothing
-        return MultiplyOrZero(kept, value) + spread_value, kept * slope + (at.softmax * spread_total - spread)
+            return rows.weighted(at.minus_log_p)
+        spread, total = self._spread(rows)
+        smooth = at.log_total * total - MultiplyOrZero(spread, at.parts.shifted).sum(self.axis, keepdims=True)
+        return MultiplyOrZero(1 - self.smoothing, rows.weighted(at.minus_log_p)) + smooth
+
+    def slope(self, rows: Rows) -> Node:
+        at = AtLabel(rows, self.axis)
+        if self.smoothing == 0:
+            return rows.weighted(at.slope)
+        spread, total = self._spread(rows)
+        return (1 - self.smoothing) * rows.weighted(at.slope) + (at.softmax * total - spread)
+
+    def _spread(self, rows: Rows) -> tuple[Node, Node | float]:
+        """The share of the target that is spread evenly: each class's part, with its weight, and their sum."""
+        even = self.smoothing / constant(rows.prediction.known_shape[self.axis], self.dtype)
+        return (even, self.smoothing) if rows.weight is None else (even * rows.weight, (even * rows.weight).sum())
 
 
 def nll(
@@ -130,7 +136,7 @@ def nll(
     tag: str | None = None,
 ) -> Node:
     """−weight[y]·log_prob[y]."""
-    return Nll(log_prob, labels, weight, ignore_index, axis, mask, reduction, divisor, tag)
+    return Nll(log_prob, labels, weight, ignore_index, axis, mask=mask, reduction=reduction, divisor=divisor, tag=tag)
 
 
 def sparse_softmax_cross_entropy(
@@ -148,6 +154,6 @@ def sparse_softmax_cross_entropy(
     tag: str | None = None,
 ) -> Node:
     """logsumexp(z) − z[y]. With `is_grad`, the loss's gradient by the logits in place of the loss."""
-    options = (mask, reduction, divisor, tag)
-    loss = SparseSoftmaxCrossEntropy(label_smoothing, logits, labels, weight, ignore_index, axis, *options)
+    options = {"mask": mask, "reduction": reduction, "divisor": divisor, "tag": tag}
+    loss = SparseSoftmaxCrossEntropy(label_smoothing, logits, labels, weight, ignore_index, axis, **options)
     return Gradient(loss, 0, ones_like(loss)) if is_grad else loss

@@ -4,36 +4,33 @@ from typing import Any
 
 from minigraph.graph.errors import ShapeError, check_integer
 from minigraph.graph.node import Node
-from minigraph.graph.shapes import Shape, replaced
+from minigraph.graph.shapes import Shape, replaced, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.logic import equal, where
-from minigraph.ops.losses.base import Loss, Terms, left_out
+from minigraph.ops.losses.base import Loss, Prepared
 from minigraph.ops.softmax import Exponentials, cross_entropy_slope
 from minigraph.ops.transcendental import log, log1p
 from minigraph.ops.views import expand_dims
 
 
 class DistributionLoss(Loss):
-    """Handles the class axis and the mask. A subclass writes `_row_terms`."""
+    """A term for each row along the class axis, which stays in it with size 1."""
 
-    def __init__(self, prediction: Any, target: Any, axis: int, *options: Any) -> None:
-        super().__init__({"prediction": prediction, "target": target}, *options)
+    setting_names = ("reduction", "divisor", "axis")
+
+    def __init__(self, prediction: Any, target: Any, axis: int, **options: Any) -> None:
+        super().__init__(prediction, target, **options)
         self.axis = check_integer("axis", axis)
 
-    def _terms_shape(self, shapes: dict[str, Shape]) -> Shape:
-        shape = super()._terms_shape(shapes)
+    def term_shape(self, prediction: Shape, target: Shape) -> Shape:
+        shape = same_shape(prediction, target, "prediction and target")
         terms = replaced(shape, self.axis)
         if shape[self.axis] == 0:
             raise ShapeError("there must be at least one class")
         return terms
 
-    def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
-        mask = None if mask is None else expand_dims(mask, self.axis)
-        value, slope = self._row_terms(left_out(prediction, mask), left_out(target, mask))
-        return Terms(value, slope, mask)
-
-    def _row_terms(self, prediction: Node, target: Node) -> tuple[Node, Node]:
-        raise NotImplementedError
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        return super().prepare(None if mask is None else expand_dims(mask, self.axis), **inputs)
 
     def _expected(self, x: Node, target: Node) -> Node:
         """Σ t·x over the classes, to which a class with t = 0 adds nothing even if x is infinite."""
@@ -43,11 +40,12 @@ class DistributionLoss(Loss):
 class SoftmaxCrossEntropy(DistributionLoss):
     formula = "−Σ t·log_softmax(z)"
 
-    def _row_terms(self, prediction: Node, target: Node) -> tuple[Node, Node]:
-        parts = Exponentials.of(prediction, self.axis)
-        log_total = log1p(parts.excess(self.axis))
-        value = log_total * target.sum(self.axis, keepdims=True) - self._expected(parts.shifted, target)
-        return value, cross_entropy_slope(parts, target, self.axis)
+    def term(self, z: Node, t: Node) -> Node:
+        parts = Exponentials.of(z, self.axis)
+        return log1p(parts.excess(self.axis)) * t.sum(self.axis, keepdims=True) - self._expected(parts.shifted, t)
+
+    def slope(self, z: Node, t: Node) -> Node:
+        return cross_entropy_slope(Exponentials.of(z, self.axis), t, self.axis)
 
 
 class CrossEntropy(DistributionLoss):
@@ -55,16 +53,21 @@ class CrossEntropy(DistributionLoss):
 
     formula = "−Σ t·log_prob"
 
-    def _row_terms(self, prediction: Node, target: Node) -> tuple[Node, Node]:
-        return -self._expected(prediction, target), -target
+    def term(self, log_prob: Node, t: Node) -> Node:
+        return -self._expected(log_prob, t)
+
+    def slope(self, log_prob: Node, t: Node) -> Node:
+        return -t
 
 
 class KlDiv(DistributionLoss):
     formula = "Σ t·(log t − log_prob)"
 
-    def _row_terms(self, prediction: Node, target: Node) -> tuple[Node, Node]:
-        log_ratio = where(equal(target, 0), 0, log(target) - prediction)  # keeps the target's gradient finite
-        return self._expected(log_ratio, target), -target
+    def term(self, log_prob: Node, t: Node) -> Node:
+        return self._expected(where(equal(t, 0), 0, log(t) - log_prob), t)  # `where` keeps t's gradient finite
+
+    def slope(self, log_prob: Node, t: Node) -> Node:
+        return -t
 
 
 def softmax_cross_entropy(
@@ -78,7 +81,7 @@ def softmax_cross_entropy(
     tag: str | None = None,
 ) -> Node:
     """−Σ t·log_softmax(z), for one-hot or soft targets."""
-    return SoftmaxCrossEntropy(logits, target, axis, mask, reduction, divisor, tag)
+    return SoftmaxCrossEntropy(logits, target, axis, mask=mask, reduction=reduction, divisor=divisor, tag=tag)
 
 
 def kl_div(
@@ -92,4 +95,4 @@ def kl_div(
     tag: str | None = None,
 ) -> Node:
     """Σ t·(log t − log_prob) over the axis, with 0·log 0 = 0."""
-    return KlDiv(log_prob, target, axis, mask, reduction, divisor, tag)
+    return KlDiv(log_prob, target, axis, mask=mask, reduction=reduction, divisor=divisor, tag=tag)

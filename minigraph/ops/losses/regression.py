@@ -4,39 +4,56 @@ from typing import Any
 
 from minigraph.graph.errors import check_number
 from minigraph.graph.node import Node
+from minigraph.graph.shapes import Shape, same_shape
 from minigraph.ops.arithmetic import sign, square
 from minigraph.ops.logic import where
-from minigraph.ops.losses.base import Loss, Terms, left_out
+from minigraph.ops.losses.base import Loss
 
 
-class Mse(Loss):
+class Regression(Loss):
+    """A term for each element."""
+
+    def term_shape(self, prediction: Shape, target: Shape) -> Shape:
+        return same_shape(prediction, target, "prediction and target")
+
+
+class Mse(Regression):
     formula = "(prediction − target)²"
 
-    def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
-        difference = left_out(prediction - target, mask)
-        return Terms(square(difference), 2 * difference, mask)
+    def term(self, prediction: Node, target: Node) -> Node:
+        return square(prediction - target)
+
+    def slope(self, prediction: Node, target: Node) -> Node:
+        return 2 * (prediction - target)
 
 
-class L1(Loss):
+class L1(Regression):
     formula = "|prediction − target|"
 
-    def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
-        difference = left_out(prediction - target, mask)
-        return Terms(abs(difference), sign(difference), mask)
+    def term(self, prediction: Node, target: Node) -> Node:
+        return abs(prediction - target)
+
+    def slope(self, prediction: Node, target: Node) -> Node:
+        return sign(prediction - target)
 
 
-class Huber(Loss):
+class Huber(Regression):
     formula = "d²/2 up to |d| = delta, then delta·(|d| − delta/2), with d = prediction − target"
+    setting_names = ("reduction", "divisor", "delta")
 
-    def __init__(self, inputs: dict[str, Any], delta: float, *options: Any) -> None:
-        super().__init__(inputs, *options)
+    def __init__(self, prediction: Any, target: Any, delta: float, **options: Any) -> None:
+        super().__init__(prediction, target, **options)
         self.delta = check_number("delta", delta, 0, ends="(]")
 
-    def _terms(self, prediction: Node, target: Node, mask: Node | None = None) -> Terms:
-        difference = left_out(prediction - target, mask)
-        near = abs(difference) <= self.delta
-        value = where(near, 0.5 * square(difference), self.delta * (abs(difference) - self.delta / 2))
-        return Terms(value, where(near, difference, self.delta * sign(difference)), mask)
+    def term(self, prediction: Node, target: Node) -> Node:
+        distance = abs(prediction - target)
+        return where(
+            distance <= self.delta, 0.5 * square(prediction - target), self.delta * (distance - self.delta / 2)
+        )
+
+    def slope(self, prediction: Node, target: Node) -> Node:
+        difference = prediction - target
+        return where(abs(difference) <= self.delta, difference, self.delta * sign(difference))
 
 
 def mse(
@@ -49,7 +66,7 @@ def mse(
     tag: str | None = None,
 ) -> Node:
     """(pred − target)²."""
-    return Mse({"prediction": pred, "target": target}, mask, reduction, divisor, tag)
+    return Mse(pred, target, mask=mask, reduction=reduction, divisor=divisor, tag=tag)
 
 
 def l1(
@@ -62,7 +79,7 @@ def l1(
     tag: str | None = None,
 ) -> Node:
     """|pred − target|."""
-    return L1({"prediction": pred, "target": target}, mask, reduction, divisor, tag)
+    return L1(pred, target, mask=mask, reduction=reduction, divisor=divisor, tag=tag)
 
 
 def huber(
@@ -76,4 +93,4 @@ def huber(
     tag: str | None = None,
 ) -> Node:
     """d²/2 up to |d| = delta, then delta·(|d| − delta/2), where d = pred − target."""
-    return Huber({"prediction": pred, "target": target}, delta, mask, reduction, divisor, tag)
+    return Huber(pred, target, delta, mask=mask, reduction=reduction, divisor=divisor, tag=tag)

@@ -6,12 +6,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.dtypes import Array
+from minigraph.graph.dtypes import FLOAT32, Array, Dtype
+from minigraph.graph.function import FunctionOp, parameter_like
 from minigraph.graph.limits import byte_count
 from minigraph.graph.node import Node, Op, PureOp, standing_for
 from minigraph.graph.origin import building
-from minigraph.graph.shapes import Shape, Varying
+from minigraph.graph.results import MultiOp, Result
+from minigraph.graph.shapes import Shape
 from minigraph.graph.traversal import operands, topological_order
+from minigraph.ops.control.branches import Call
+from minigraph.ops.control.loop import Carry, Loop, Output
+from minigraph.ops.control.scan import Scan
+from minigraph.ops.control.while_loop import WhileLoop
 from minigraph.ops.joining import concatenate
 from minigraph.ops.markers import Marker
 from minigraph.ops.regions import Region, Slice
@@ -29,11 +35,10 @@ class JoinRanks(Marker):
 
     def __init__(self, x: Node, counts: Sequence[int]) -> None:
         super().__init__(x)
-        self.counts = tuple(map(int, counts))
+        self.counts = tuple(counts)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        total = sum(self.counts)
-        return (Varying(total, ("joined", self._serial)) if total > 1 else total, *input_shapes[0][1:])
+        return (sum(self.counts), *input_shapes[0][1:])
 
 
 class Collective(PureOp):
@@ -66,7 +71,7 @@ class Allgather(Collective):
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         self.ranks.meet(f"join {output_val.size} numbers")
         width = int(math.prod(self.sizes[1:]))
-        self.ranks.comm.Allgatherv(input_vals[0], [output_val, [count * width for count in self.counts]])
+        self.ranks.comm.Allgatherv(input_vals[0], [output_val, [int(count) * width for count in self.counts]])
 
 
 class Gate(Collective):
@@ -79,38 +84,87 @@ class Gate(Collective):
         self.ranks.meet("finish the step")
 
 
+class Wait(Collective):
+    """A number that is only there once its inputs are."""
+
+    def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
+        return FLOAT32
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return ()
+
+    def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
+        pass
+
+
+def crosses_ranks(node: Node) -> bool:
+    if isinstance(node, FunctionOp):
+        return any(map(crosses_ranks, topological_order(node.body.results, operands)))
+    return isinstance(node, (SumOverRanks, JoinRanks))
+
+
 def connect(results: list[Node], updates: list[Node], ranks: Ranks, cuda_aware: bool) -> list[Node]:
     """Replace the stand-ins by collectives, and return the results, a gate, and the updates.
 
     Each collective waits for the one before. So every rank runs all of them, and in the same order, however
     differently the shape of its shard makes the compiler treat the rest.
     """
-    outputs = results + updates
+    outputs, before = _chained(results + updates, [], (ranks, cuda_aware))
+    results, updates = outputs[: len(results)], outputs[len(results) :]
+    # A user's op, or a loop, may raise on one rank only, even if it comes after the last sum.
+    late = [
+        x
+        for x in topological_order(updates, operands)
+        if isinstance(x, Result) or (isinstance(x, Op) and not isinstance(x, (PureOp, MultiOp)))
+    ]
+    return [*results, Gate(ranks, cuda_aware, *before, *map(_corner, results + late)), *updates]
+
+
+def _chained(outputs: Sequence[Node], before: list[Node], job: tuple[Ranks, bool]) -> tuple[list[Node], list[Node]]:
+    """`before` is one number of the last collective so far, if there is one. Returns the new outputs and `before`."""
     buckets = _buckets(topological_order(outputs, operands))
     bucket_of = {node: bucket for bucket in buckets for node in bucket}
-    needs = {node: [x.inputs[0] for x in bucket] for bucket in buckets for node in bucket[:1]}
+    needs = {node: [x for member in bucket for x in member.value_inputs] for bucket in buckets for node in bucket[:1]}
     needs |= {node: bucket[:1] for bucket in buckets for node in bucket[1:]}
 
     copies: dict[Node, Node] = {}
     whole: Node
-    before: list[Node] = []  # one number of the last collective
     for node in topological_order([*(x[0] for x in buckets), *outputs], lambda x: needs.get(x, x.value_inputs)):
+        inputs = [copies.get(x, x) for x in node.inputs]
         if node in bucket_of and node not in copies:
             bucket = bucket_of[node]
             with building(standing_for(node)):
-                pieces = [copies[member.inputs[0]] for member in bucket]
-                if isinstance(node, JoinRanks):
-                    whole = copies[node] = Allgather(node, ranks, cuda_aware, pieces[0], *before)
+                if isinstance(node, FunctionOp):
+                    op = copies[node] = _with_chained_body(node.with_inputs(inputs), Wait(*job, *before), job)
+                    whole = op.results[-1]
+                elif isinstance(node, JoinRanks):
+                    whole = copies[node] = Allgather(node, *job, inputs[0], *before)
                 else:
-                    whole = Allreduce(ranks, cuda_aware, concatenate([x.reshape(-1) for x in pieces]), *before)
+                    whole = Allreduce(*job, concatenate([copies[x.inputs[0]].reshape(-1) for x in bucket]), *before)
                     copies.update(zip(bucket, _cut_up(whole, bucket)))
                 before = [_corner(whole)]
         elif node not in copies:
-            copies[node] = node.with_inputs([copies.get(x, x) for x in node.inputs]) if isinstance(node, Op) else node
-    results, updates = [copies[x] for x in results], [copies[x] for x in updates]
-    # A user's op may raise on one rank only, even if it comes after the last sum.
-    users_ops = [x for x in topological_order(updates, operands) if isinstance(x, Op) and not isinstance(x, PureOp)]
-    return [*results, Gate(ranks, cuda_aware, *before, *map(_corner, results + users_ops)), *updates]
+            copies[node] = node.with_inputs(inputs) if isinstance(node, Op) else node
+    return [copies[x] for x in outputs], before
+
+
+def _with_chained_body(op: FunctionOp, token: Node, job: tuple[Ranks, bool]) -> FunctionOp:
+    """The chain enters the body as a further input, and leaves it as a further result."""
+    inner = parameter_like(token)
+
+    def chained(results: Sequence[Node]) -> list[Node]:
+        outputs, before = _chained(results, [inner], job)
+        return [*outputs, Wait(*job, *before)]
+
+    if isinstance(op, Call):
+        return op.like(dict(zip(op.body.parameters, op.inputs)) | {inner: token}, list(map(chained, op.branches)))
+    assert isinstance(op, Loop)
+    results = chained(op.body.results)
+    carries = [carry._replace(next=result) for carry, result in zip(op.carries, results)]
+    outputs = list(map(Output, results[op.carry_count :], [*op.summed, True]))
+    if isinstance(op, WhileLoop):  # it has no outputs, so the chain is its last carry
+        return WhileLoop([*carries, Carry(inner, token, results[-1])], {}, op.shared)
+    return Scan(carries, op.sequences, op.shared | {inner: token}, outputs, op.reverse)
 
 
 def _buckets(order: list[Node]) -> list[list[Node]]:
@@ -118,7 +172,7 @@ def _buckets(order: list[Node]) -> list[list[Node]]:
     later: dict[Node, int] = defaultdict(int)  # how many collectives must follow a node
     due: dict[tuple[int, str], list[Node]] = defaultdict(list)
     for node in reversed(order):
-        crosses = isinstance(node, (SumOverRanks, JoinRanks))
+        crosses = crosses_ranks(node)
         if crosses:
             due[-later[node], node.dtype.name].append(node)
         for source in node.value_inputs:
@@ -127,9 +181,10 @@ def _buckets(order: list[Node]) -> list[list[Node]]:
     for _, nodes in sorted(due.items()):
         room = 0
         for node in nodes:
-            if isinstance(node, JoinRanks) or byte_count(node) > room or not buckets:
+            is_alone = not isinstance(node, SumOverRanks)
+            if is_alone or byte_count(node) > room or not buckets:
                 buckets.append([])
-                room = -1 if isinstance(node, JoinRanks) else BUCKET_BYTES
+                room = -1 if is_alone else BUCKET_BYTES
             buckets[-1].append(node)
             room -= byte_count(node)
     return buckets

@@ -5,17 +5,26 @@ same on every rank: the sum of all terms over the sum of all divisors.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from copy import copy as shallow_copy
+from typing import cast
 
 from minigraph.graph.dtypes import INT64, is_float
-from minigraph.graph.errors import DtypeError, GradientError
-from minigraph.graph.leaves import constant, literal
+from minigraph.graph.errors import DtypeError, GradientError, OptionError
+from minigraph.graph.function import Function, FunctionOp, Parameter
+from minigraph.graph.leaves import Placeholder, constant, literal
 from minigraph.graph.node import Node, Op, describe, standing_for, users_node
 from minigraph.graph.origin import building
-from minigraph.graph.shapes import Varying
-from minigraph.graph.traversal import topological_order
+from minigraph.graph.results import Result
+from minigraph.graph.sizes import Varying, is_multiple
+from minigraph.graph.traversal import all_inputs, rewrite, topological_order
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.composite import Gradient
+from minigraph.ops.control.branches import Cond
+from minigraph.ops.control.loop import Loop
+from minigraph.ops.control.scan import Scan
+from minigraph.ops.control.vmap import Vmap
+from minigraph.ops.control.while_loop import WhileLoop
 from minigraph.ops.dropout import Dropout
 from minigraph.ops.elementwise import widen
 from minigraph.ops.joining import stack
@@ -23,7 +32,7 @@ from minigraph.ops.losses.base import Divisor, Loss
 from minigraph.ops.markers import WholeBatch
 from minigraph.ops.normalization import BatchNorm, RunningMoment
 from minigraph.ops.state import Assign, TrainOp
-from minigraph.runtime.parallel.collectives import JoinRanks, SumOverRanks
+from minigraph.runtime.parallel.collectives import JoinRanks, SumOverRanks, crosses_ranks
 from minigraph.runtime.parallel.statistics import BatchStatistics
 
 
@@ -34,7 +43,7 @@ def total(x: Node) -> Node:
 class ShardRewriter:
     """`on_ranks[r]` maps each node of the step to its copy with the shapes of rank r's feeds."""
 
-    def __init__(self, shards: Sequence[Node], on_ranks: Sequence[Mapping[Node, Node]], rank: int) -> None:
+    def __init__(self, shards: Sequence[Node], on_ranks: Sequence[dict[Node, Node]], rank: int) -> None:
         self.shards, self.on_ranks, self.rank = shards, on_ranks, rank
         have_data = [all(sized[x].known_shape[0] for x in shards) for sized in on_ranks]
         have_data = have_data if any(have_data) else [True] * len(on_ranks)
@@ -46,10 +55,16 @@ class ShardRewriter:
         self.shared_out: set[Node] = set()  # gradients of which each rank has only its share
         self.written_shares: set[Node] = set()  # the same, as nodes of the user's graph
         self.from_whole_loss: set[Node] = set()  # values made from a gradient that already has the global divisor
+        self.fed: dict[Node, bool] = {}
+        self.agreeing: dict[Node, set[int]] = {}  # the results of a loop or branch that are the same on all ranks
         self.statistics: dict[Node, BatchStatistics] = {}
         self.divisors: dict[tuple[object, ...], Node] = {}
 
     def rewrite(self, outputs: Sequence[Node]) -> list[Node]:
+        self._visit(outputs)
+        return [self._reported(node) for node in outputs]
+
+    def _visit(self, outputs: Sequence[Node]) -> None:
         for node in topological_order(outputs):
             if not isinstance(node, Op):
                 self.local[node] = self.shared[node] = self.on_ranks[self.rank][node]
@@ -58,21 +73,33 @@ class ShardRewriter:
             inputs = [(self.local if is_backward else self.shared)[x] for x in node.inputs]
             if node.forward_node in self.written_shares:
                 raise GradientError(f"{describe(node)}: a gradient by a variable cannot be differentiated across ranks")
-            if node._is_training_seed or (is_backward and not self.shared_out.isdisjoint(node.value_inputs)):
+            if self._is_training_seed(node) or (is_backward and not self.shared_out.isdisjoint(node.value_inputs)):
                 self.shared_out.add(node)
                 self.written_shares.add(users_node(node))
-            if any(x in self.from_whole_loss and not x._is_variable_gradient for x in node.value_inputs):
+            if any(x in self.from_whole_loss and not self._is_summed(x) for x in node.value_inputs):
                 self.from_whole_loss.add(node)
-            if any(x in self.sharded and not x._is_variable_gradient for x in node.inputs):
+            if any(x in self.sharded and not self._is_summed(x) for x in node.inputs):
                 self.sharded.add(node)
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
-                if node._is_training_seed and node not in self.from_whole_loss and not self._is_per_sample(node):
+                if self._is_training_seed(node) and node not in self.from_whole_loss and not self._is_per_sample(node):
                     copy = MultiplyOrZero(self.share, copy)
                 self.local[node] = self.shared[node] = copy
-                if node._is_variable_gradient:  # an idle rank's part is 0, even if a mean of nothing made it NaN
+                if self._is_summed(node):  # an idle rank's part is 0, even if a mean of nothing made it NaN
                     self.shared[node] = total(MultiplyOrZero(not self.is_idle, copy))
-        return [self._reported(node) for node in outputs]
+
+    def _is_fed(self, root: Node) -> bool:
+        for node in topological_order([root], known=self.fed):
+            self.fed[node] = isinstance(node, (Placeholder, Parameter)) or any(self.fed[x] for x in node.inputs)
+        return self.fed[root]
+
+    def _is_summed(self, node: Node) -> bool:
+        """A gradient by a variable, or by anything else that no feed reaches, is summed over the ranks."""
+        return not all(map(self._is_fed, node._gradient_by))
+
+    def _is_training_seed(self, node: Node) -> bool:
+        """Each rank's share of such a gradient starts at its seed."""
+        return not all(map(self._is_fed, node._seed_for))
 
     def _is_per_sample(self, node: Node) -> bool:
         """Whether a node's first axis is the batch, or a multiple of it that varies with it."""
@@ -87,7 +114,7 @@ class ShardRewriter:
         """A number that the user reduced by hand is averaged. Results for each sample stay with their rank."""
         shapes = {sized[node].shape for sized in self.on_ranks}
         is_number = shapes in ({()}, {(1,)}) and not self._is_per_sample(node)
-        if is_number and node in self.sharded and not node._is_variable_gradient and not isinstance(node, TrainOp):
+        if is_number and node in self.sharded and not self._is_summed(node) and not isinstance(node, TrainOp):
             with building(standing_for(node)):
                 return self._averaged(self.shared[node])
         return self.shared[node]
@@ -99,10 +126,14 @@ class ShardRewriter:
         subject = node  # the op that this node is, or is some derivative of
         while isinstance(subject, Gradient):
             subject = subject.op
+        if isinstance(node, FunctionOp) and node in self.sharded:
+            return self._over_samples(node, inputs) if self._walks_samples(node) else self._inside(node, inputs)
+        if isinstance(node, Result) and node.index in self.agreeing.get(node.op, ()):
+            self.sharded.discard(node)
         if isinstance(node, WholeBatch):
             self.sharded.discard(node)
             return JoinRanks(inputs[0], [sized[node].known_shape[0] for sized in self.on_ranks])
-        if isinstance(node, Assign) and node in self.sharded:
+        if isinstance(node, Assign) and node in self.sharded and not node.variable._is_random_counter:
             return node.with_inputs([self._averaged_state(node, inputs[0]), inputs[1]])
         if isinstance(node, RunningMoment) and node.inputs[1] in self.sharded:
             self.sharded.discard(node)
@@ -118,21 +149,89 @@ class ShardRewriter:
                 return self._loss(_first_order(node, subject), subject, inputs)
         return node.with_inputs(inputs)
 
+    def _walks_samples(self, op: FunctionOp) -> bool:
+        """Whether a loop's steps are the samples of the batch, of which each rank has its own."""
+        if not isinstance(op, Scan):
+            return False
+        lengths = [sized[op.inputs[op.carry_count]].known_shape[0] for sized in self.on_ranks]
+        for shard in self.shards:
+            batches = [sized[shard].known_shape[0] for sized in self.on_ranks]
+            if any(isinstance(size, Varying) for size in batches):
+                if all(
+                    is_multiple(length, batch) for length, batch in zip(lengths, batches) if isinstance(batch, Varying)
+                ):
+                    return True
+            elif lengths == batches and (
+                isinstance(op, Vmap) or len(set(batches)) > 1 or shard in op.sequences.values()
+            ):
+                return True
+        return False
+
+    def _over_samples(self, op: FunctionOp, inputs: list[Node]) -> Node:
+        """Nothing inside crosses ranks. Positions go on from those of the lower ranks, for the random numbers."""
+        assert isinstance(op, Scan)
+        inputs[op.carry_count] = inputs[op.carry_count] + self._elements_before(op.inputs[op.carry_count])
+        return op.with_inputs(inputs)
+
+    def _inside(self, op: FunctionOp, inputs: list[Node]) -> Node:
+        """The body of a loop over time, or of a branch, is rewritten as it would be if it were written out."""
+        body, inner = op.body, shallow_copy(self)
+        inner.local, inner.shared, inner.statistics, inner.divisors = {}, {}, {}, {}
+        inner.on_ranks = [dict(sized) for sized in self.on_ranks]
+        for sized in inner.on_ranks:
+            own = dict(zip(body.parameters, cast(FunctionOp, sized[op]).body.parameters))
+            rewrite(body.results, lambda node: None, own)
+            sized.update(own)
+
+        def reached(flagged: set[Node]) -> set[Node]:
+            given = {
+                x for x, source in zip(body.parameters, op.inputs) if source in flagged and not self._is_summed(source)
+            }
+            return op.reached_from(given, all_inputs).intersection(body.parameters) if isinstance(op, Loop) else given
+
+        inner.sharded, inner.shared_out = reached(self.sharded), reached(self.shared_out)
+        inner.from_whole_loss = reached(self.from_whole_loss)
+        if isinstance(op, Scan):  # positions only borrow the shape of a sequence
+            inner.sharded.discard(body.parameters[op.carry_count])
+        inner._visit(body.results)
+        if not inner.from_whole_loss.isdisjoint(body.results):
+            self.from_whole_loss.add(op)
+        copies = inner.shared if op.forward_node is None else inner.local
+        parameters = [inner.on_ranks[self.rank][x] for x in body.parameters]
+        new = op.with_body(Function(parameters, [copies[x] for x in body.results]), inputs)
+
+        goes_own_way = isinstance(op, (Cond, WhileLoop)) and body.parameters[0] in inner.sharded
+        if isinstance(op, Scan):
+            goes_own_way = any(
+                cast(Scan, sized[op]).length != new.inputs[op.carry_count].known_shape[0] for sized in self.on_ranks
+            )
+        crossing = next(filter(crosses_ranks, topological_order(new.body.results)), None)
+        if goes_own_way and crossing is not None:
+            raise OptionError(
+                f"{describe(crossing)} needs all ranks, but they may take different ways through {describe(op)}. "
+                "Return what it takes from the body, and apply it outside"
+            )
+        if not goes_own_way:
+            count = len(op.results)
+            differing = {i % count for i, x in enumerate(body.results) if x in inner.sharded}
+            carries = op.carry_count if isinstance(op, Loop) else 0
+            self.agreeing[op] = (
+                set(range(count)) - differing - {i for i in range(carries) if body.parameters[i] in inner.sharded}
+            )
+        return new
+
     def _averaged_state(self, node: Assign, value: Node) -> Node:
         if not is_float(value.dtype):
             raise DtypeError(f"{describe(node)} would give each rank its own integers: use a float variable")
         return self._averaged(value)
 
     def _elements_before(self, x: Node) -> int:
-        count = sum(int(math.prod(sized[x].known_shape)) for sized in self.on_ranks[: self.rank])
-        return Varying(count, ("before", x._serial))
+        return sum(math.prod(sized[x].known_shape) for sized in self.on_ranks[: self.rank])
 
     def _statistics(self, x: Node) -> BatchStatistics:
         if x not in self.statistics:
-            count = (
-                sum(int(math.prod(sized[x].known_shape)) for sized in self.on_ranks) // self.shared[x].known_shape[1]
-            )
-            self.statistics[x] = BatchStatistics(self.shared[x], Varying(count, ("samples", x._serial)))
+            elements = sum(math.prod(sized[x].known_shape) for sized in self.on_ranks)
+            self.statistics[x] = BatchStatistics(self.shared[x], elements // self.shared[x].known_shape[1])
         return self.statistics[x]
 
     def _batch_norm(self, node: Op, op: BatchNorm, inputs: list[Node]) -> Node:

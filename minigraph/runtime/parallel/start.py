@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from minigraph.gpu.device import driver
 from minigraph.graph.device import Device
 from minigraph.graph.errors import OptionError
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.leaves import Constant, Placeholder
-from minigraph.graph.node import Node, PureOp, describe, is_ours
+from minigraph.graph.node import Node, describe, settings_of
+from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable
 from minigraph.native.library import share_cores
 from minigraph.runtime.cursors import Batches
@@ -17,8 +20,6 @@ def own_device(ctx: Device, ranks: Ranks) -> Device:
     share_cores(ranks.sharing_cores)
     if ctx != Device("gpu", 0):
         return ctx
-    from minigraph.gpu.device import driver
-
     return Device("gpu", ranks.local_rank % max(1, driver().Device.count()))
 
 
@@ -43,8 +44,11 @@ def _outline(node: Node, numbers: dict[Node, int]) -> str:
         details = node.full_name, node.shape
     elif isinstance(node, Placeholder):
         details = node.full_name, node.shape and node.shape[1:]
-    elif isinstance(node, PureOp) and is_ours(node):
-        details = {name: x for name, x in node._settings().items() if isinstance(x, (float, str))} or ""
+    else:
+        details = {name: x for name, x in settings_of(node).items() if isinstance(x, (float, str))} or ""
+    if isinstance(node, FunctionOp):
+        inside = {x: number for number, x in enumerate(topological_order(node.body.results))}
+        details = [_outline(x, inside) for x in inside]
     kind = "constant" if isinstance(node, Constant) else type(node).__name__
     return f"{kind} {node.dtype} {details} of nodes {[numbers[x] for x in node.inputs]}"
 

@@ -11,7 +11,7 @@ from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node, Op
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill
-from minigraph.transforms.reverse import gradients
+from minigraph.transforms.gradients import gradients
 from minigraph.viz.page.kernel_views import kernel_views
 from minigraph.viz.page.views import View, array_json, graph_view, link_partners, walkthrough_view
 from minigraph.viz.subject import Subject

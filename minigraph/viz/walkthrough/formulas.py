@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from minigraph.compiler.simplify import expand, simplify
+from minigraph.compiler.simplify import simplify
 from minigraph.graph.dtypes import Array
 from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Placeholder, literal
-from minigraph.graph.node import Node, Op, PureOp
+from minigraph.graph.node import Node, Op, settings_of
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops import arithmetic, logic
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
@@ -21,6 +21,7 @@ from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Size
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import Reshaping, Transpose
+from minigraph.transforms.expansion import expand
 from minigraph.viz.pictures.picture import op_name
 from minigraph.viz.text import printable, shape_text
 from minigraph.viz.walkthrough import notation as n
@@ -142,7 +143,7 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
         return _spell_index(node, inputs)
     if isinstance(node, Einsum):
         return n.call("einsum", [n.words(f"'{','.join(node.terms)}->{node.result}'"), *inputs])
-    settings = node._settings() if isinstance(node, PureOp) and not isinstance(node, Loss) else {}
+    settings = {} if isinstance(node, Loss) else settings_of(node)
     shown = [_setting(name, settings[name]) for name in _SHOWN_SETTINGS if settings.get(name) is not None]
     return n.call(op_name(node), [*inputs, *shown])
 

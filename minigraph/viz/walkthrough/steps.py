@@ -16,7 +16,9 @@ from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Unbroadcast, ones_like
 from minigraph.ops.composite import Gradient
 from minigraph.ops.losses.base import Loss
-from minigraph.transforms.reverse import Link, backward_of, gradients, sweep
+from minigraph.transforms.gradients import gradients
+from minigraph.transforms.reverse import Link, sweep
+from minigraph.transforms.shortcuts import derived_from
 from minigraph.transforms.stable import stable_form
 from minigraph.viz.pictures.picture import kind_of, op_name
 from minigraph.viz.subject import Feeds, Probe
@@ -66,10 +68,10 @@ class Walk:
         stable_gradients = gradients(output, wrt)  # refuses what has no gradient
         self.nodes = topological_order([output])
         self.symbols = name_nodes(self.nodes, output)
-        with building(backward_of(output)):
+        with building(derived_from(output)):
             self.seed = ones_like(output)
         self.links: list[Link] = []
-        self.totals = sweep(output, self.seed, wrt, {}, links=self.links)
+        self.totals = sweep([(output, self.seed)], wrt, links=self.links)
         self.totals |= {link.op: link.incoming for link in self.links}
         self.with_backward = topological_order([output, self.seed, *self.totals.values()])
         self.values = dict(zip(self.with_backward, Probe(self.with_backward, stabilize=False)(feeds)))

@@ -100,6 +100,33 @@ def chain_rule_in_two_parts():
     return [by_w[0, 0]], mg.optim.SGDOptimizer(0.5).apply_gradients([(by_w, w)])
 
 
+def recurrent():
+    """A loop over time, with all that crosses ranks inside it."""
+    ids, y = inputs(ids=[3], y=[])
+    table, w, scale, bias = weights("table", 9, 4), weights("w", 4, 4), weights("scale", 4), weights("bias", 4)
+
+    def step(h, column):
+        h = mg.dropout(mg.tanh(mg.batch_norm(h @ w + mg.embedding(table, column, sparse=True), scale, bias)), 0.3)
+        return h, mg.losses.sparse_softmax_cross_entropy(h, y)
+
+    h, losses = mg.scan(step, mg.broadcast_to(bias, (mg.size(y, 0), 4)), ids.T)
+    last = mg.cond(losses[0] > 0, lambda: mg.losses.mse(h, 0 * h), lambda: mg.losses.l1(h, 0 * h))
+    return [losses.sum(), last], mg.optim.AdamOptimizer(0.05).minimize(losses.sum() + last)
+
+
+def by_sample():
+    """Loops over the samples, of which one takes a number of steps that differs between the ranks."""
+    x, y = inputs(x=[5], y=[])
+    w, v = weights("w", 5, 4), weights("v", 4, 4)
+
+    def logits(row, label):
+        h = mg.dropout(mg.tanh(row @ w), 0.3)
+        return mg.while_loop(lambda s: s[1] < 7 * label, lambda s: (s[0] + 0.1 * mg.sin(s[0] @ v), s[1] + 1), (h, 0))[0]
+
+    loss = mg.losses.sparse_softmax_cross_entropy(mg.recompute(mg.tanh)(mg.vmap(logits)(x, y)), y)
+    return [loss], mg.optim.AdamOptimizer(0.05).minimize(loss)
+
+
 def feeds_for(executor, arrays, start=0, end=None):
     names = {node.name for node in executor.topo_order if not node.inputs}
     return {name: array[start:end] for name, array in arrays.items() if name in names}
@@ -127,9 +154,15 @@ def assert_same_on_all_ranks(executor):
 
 
 def exact():
-    for model in (all_losses, detector, recommender, chain_rule_in_two_parts):
+    for model in (all_losses, detector, recommender, chain_rule_in_two_parts, recurrent, by_sample):
         follows_one_process(model, 1e-9)
     follows_one_process(lambda: all_losses("float32"), 2e-5)
+
+    (x,) = inputs(x=[5])
+    w = weights("w", 5)
+    loss = mg.cond(x.sum() > 0, lambda: mg.losses.mse(x * w, x), w.sum)
+    with pytest.raises(mg.OptionError, match=r"'mse'.*needs all ranks.*different ways through 'cond'"):
+        together([mg.optim.SGDOptimizer().minimize(loss)]).run(feed_dict={x: np.ones((2, 5))})
 
 
 def by_hand():

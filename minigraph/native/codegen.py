@@ -1,0 +1,23 @@
+"""From a plan to its launches and the source of its kernels. This needs no compiler."""
+
+from minigraph.compiler.kernel import Kernel
+from minigraph.compiler.plan import Call, Plan, Stage
+from minigraph.native.launch import Launch
+from minigraph.native.loops import launches_for
+from minigraph.native.routines import Machine, routines_for
+
+
+class CCode:
+    def __init__(self, plan: Plan, machine: Machine) -> None:
+        self.launches: dict[Stage, list[Launch]] = {}
+        for stage in plan.every_stage():
+            assert isinstance(stage, (Kernel, Call))
+            self.launches[stage] = launches_for(stage) if isinstance(stage, Kernel) else routines_for(stage, machine)
+        self.in_python = {stage for stage, launches in self.launches.items() if not launches}
+        self.every = [launch for launches in self.launches.values() for launch in launches]
+        texts = dict.fromkeys(launch.function for launch in self.every if launch.is_generated)
+        self.names = {text: f"kernel{number}" for number, text in enumerate(texts)}  # equal kernels share one
+        self.source = "".join(f"MG_TASK({name}) {{\n{text}\n}}\n\n" for text, name in self.names.items())
+
+    def source_of(self, stage: Stage) -> str:
+        return "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in self.launches[stage] if x.is_generated)

@@ -1,0 +1,68 @@
+"""`kernel_source`: the generated code of a graph, with no compiler and no device."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from minigraph.compiler.pipeline import make_plan
+from minigraph.gpu import codegen as cuda
+from minigraph.graph.dtypes import as_numbers, convert
+from minigraph.graph.errors import FeedError, ShapeError, add_place, check_choice
+from minigraph.graph.leaves import Placeholder
+from minigraph.graph.node import Node, describe
+from minigraph.graph.shapes import Sizes
+from minigraph.native import routines
+from minigraph.native.codegen import CCode
+from minigraph.native.library import prelude
+from minigraph.runtime.executor import as_nodes
+from minigraph.runtime.feeds import placeholder_for
+from minigraph.runtime.step import Options, PreparedStep
+
+EXAMPLE_SIZE = 1009  # stands for each None. Few fixed sizes equal a prime, so the code is that for any size.
+
+
+class _Writer:
+    """A backend whose programs are only their text."""
+
+    name = "source"
+    convert = staticmethod(convert)
+
+    def __init__(self, target: str) -> None:
+        self.is_cuda = target == "cuda"
+        self.target = cuda.TARGET if self.is_cuda else routines.TARGET
+        self.keeps, self.text = self.target.has_routine, ""
+
+    def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Any:
+        plan = make_plan(feeds, outputs, self.target)
+        any_machine = routines.Machine(threads=1, lanes=8, controls_blas=True)  # which no kernel's text depends on
+        self.text = cuda.CudaCode(plan).source if self.is_cuda else prelude() + CCode(plan, any_machine).source
+        return self
+
+    def bind(self, values: list[Any]) -> None:
+        pass
+
+
+def kernel_source(nodes: Any, target: str = "c", feed_dict: Mapping[Any, Any] | None = None) -> str:
+    """The "c" or "cuda" text that an executor would compile for a step of `nodes`. `feed_dict` only lends shapes."""
+    writer = _Writer(check_choice("target", target, ["c", "cuda"]))
+    if not isinstance(feed_dict, (Mapping, type(None))):
+        raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
+    step = PreparedStep(as_nodes(nodes), "default", None, Options(writer), [])
+    known = [*step.placeholders, *(key for key in feed_dict or {} if isinstance(key, Placeholder))]
+    examples = {placeholder_for(key, list(step.placeholders), known): value for key, value in (feed_dict or {}).items()}
+    try:
+        step.bind([_shape_of(node, examples.get(node)) for node in step.placeholders])
+    except ShapeError as error:
+        if any(node not in examples and None in node.known_shape for node in step.placeholders if node.shape):
+            add_place(error, f"each None that feed_dict does not give was taken as {EXAMPLE_SIZE}")
+        raise
+    return writer.text
+
+
+def _shape_of(node: Node, example: Any) -> Sizes:
+    if example is not None:
+        return tuple(map(int, example.shape if hasattr(example, "shape") else as_numbers(example).shape))
+    if node.shape is None:
+        raise FeedError(
+            f"kernel_source needs the rank of {describe(node)}: give it a shape, or an example in feed_dict"
+        )
+    return tuple(EXAMPLE_SIZE if size is None else size for size in node.shape)

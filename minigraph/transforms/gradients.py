@@ -1,0 +1,91 @@
+"""`gradients` and `jvp`: the two sweeps, as users call them."""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import add
+from typing import Any
+
+from minigraph.graph.dtypes import is_float
+from minigraph.graph.errors import GradientError, OptionError, check_choice
+from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import building
+from minigraph.graph.results import MultiOp
+from minigraph.graph.traversal import topological_order
+from minigraph.ops.broadcast import Fill, SameShape, ones_like
+from minigraph.ops.elementwise import astype
+from minigraph.ops.state import TrainOp
+from minigraph.transforms.forward import sweep_forward
+from minigraph.transforms.reverse import sweep
+from minigraph.transforms.shortcuts import derived_from, routes
+from minigraph.transforms.stable import stable_form
+
+
+def gradients(
+    output: Node,
+    nodes: Iterable[Node],
+    insert_grad: Any = None,
+    unconnected: str = "error",
+    stabilize: bool = True,
+) -> list[Node]:
+    """The gradient of `output` by each of `nodes`, seeded with ones or with `insert_grad`."""
+    targets = [nodes] if isinstance(nodes, Node) else list(nodes)
+    ancestors, stable = checked_ancestors(output, targets, unconnected), stable_form if stabilize else None
+    with building(derived_from(output)):
+        seed = ones_like(output) if insert_grad is None else SameShape(astype(insert_grad, output.dtype), output)
+    found: dict[Node, Node] = {}
+    for group, shortcuts in routes(ancestors, targets, stable):
+        found |= sweep([(output, seed)], group, shortcuts, stable)
+    seed._seed_for = tuple(found)
+    for target, gradient in found.items():
+        gradient._gradient_by += (target,)
+    return [found[node] if node in found else _zeros(node, output) for node in targets]
+
+
+def jvp(output: Node, nodes: Iterable[Node], tangents: Iterable[Any], unconnected: str = "error") -> Node:
+    """How fast `output` changes as each of `nodes` moves along its tangent: J·t, in one forward sweep."""
+    nodes, tangents = ([nodes], [tangents]) if isinstance(nodes, Node) else (list(nodes), list(tangents))
+    if not nodes or len(nodes) != len(tangents):
+        raise OptionError(f"jvp needs one tangent for each node, but got {len(tangents)} for {len(nodes)}")
+    ancestors = checked_ancestors(output, nodes, unconnected)
+    given: dict[Node, Node] = {}
+    for node, tangent in zip(nodes, tangents):
+        with building(derived_from(node)):
+            checked = SameShape(astype(tangent, node.dtype), node)
+            given[node] = given[node] + checked if node in given else checked
+    parts = [
+        sweep_forward([output], {node: given[node] for node in group}, shortcuts, stable_form)[0]
+        for group, shortcuts in routes(ancestors, nodes, stable_form)
+    ]
+    terms = [part for part in parts if part is not None]
+    # The last input ties the result to every placeholder that it was asked about, so that all may be fed.
+    return SameShape(
+        reduce(add, terms) if terms else _zeros(output, output), Fill(0, output.dtype, output, *given.values())
+    )
+
+
+def checked_ancestors(output: Node, targets: list[Node], unconnected: str) -> list[Node]:
+    """All that `output` depends on, once it is known that it can be differentiated by the targets."""
+    check_choice("unconnected", unconnected, ["error", "zero"])
+    for node in [output, *targets]:
+        if not isinstance(node, Node):
+            raise GradientError(f"gradients takes nodes, but got a {type(node).__name__}")
+        if isinstance(node, (TrainOp, MultiOp)) or not is_float(node.dtype):
+            kind = (
+                "a train op"
+                if isinstance(node, TrainOp)
+                else "an op with `results`"
+                if isinstance(node, MultiOp)
+                else node.dtype
+            )
+            raise GradientError(f"only float values have gradients, but {describe(node)} is {kind}")
+    ancestors = topological_order([output])
+    missing = set(targets).difference(ancestors)
+    if missing and unconnected == "error":
+        names = ", ".join(describe(node) for node in targets if node in missing)
+        raise GradientError(f"{describe(output)} does not depend on {names}: for zeros, pass unconnected='zero'")
+    return ancestors
+
+
+def _zeros(node: Node, output: Node) -> Node:
+    with building(derived_from(node)):
+        return Fill(0, node.dtype, node, output)

@@ -1,0 +1,67 @@
+"""Asking an op for a rule, and checking what a user's op answers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from minigraph.graph.errors import GradientError
+from minigraph.graph.function import FunctionOp
+from minigraph.graph.node import Node, Op, PureOp, describe
+from minigraph.graph.results import MultiOp, results_of
+from minigraph.graph.traversal import rewrite, topological_order
+from minigraph.ops.broadcast import zeros_like
+from minigraph.ops.markers import After
+from minigraph.transforms.shortcuts import StableForm
+
+
+def gradient_rule(op: Op, incoming: Sequence[Node | None], wanted: list[bool], stable: StableForm) -> list[Node | None]:
+    """The gradient by each input, from that by each result."""
+    if isinstance(op, FunctionOp):
+        return op.backward(incoming, wanted, stable)
+    filled: Any = [zeros_like(x) if each is None else each for x, each in zip(results_of(op), incoming)]
+    with _as_original(op) as original:
+        local = original.gradient(filled if isinstance(op, MultiOp) else filled[0])
+    if local is None:
+        return [None] * len(op.inputs)
+    fits = isinstance(local, (list, tuple)) and len(local) == len(op.inputs)
+    if not fits or not all(each is None or isinstance(each, Node) for each in local):
+        expected = f"a list with a node or None for each of its {len(op.inputs)} inputs"
+        raise GradientError(f"the gradient of {describe(op)} must be {expected}, but is {local!r}")
+    if isinstance(op, PureOp):
+        return local
+    given = {x: x for x in [*op.inputs, *filled]} | {original: op}
+    local = [None if each is None else rewrite([each], lambda node: None, given)[0] for each in local]
+    _wait_for_forward(op, topological_order((each for each in local if each is not None), known={*op.inputs, *filled}))
+    return local
+
+
+@contextmanager
+def _as_original(op: Op) -> Iterator[Op]:
+    """A user's op may keep state on the object that the user made. In a body, that object stands in for its copy."""
+    original = op._original
+    if isinstance(op, PureOp) or original is op:
+        yield op
+        return
+    own = vars(original)
+    inputs = dict(zip(map(id, original.inputs), op.inputs))
+    borrowed = {name: inputs[id(value)] for name, value in own.items() if id(value) in inputs}
+    borrowed |= {
+        name: getattr(op, name) for name in ("inputs", "shape", "_traced_in", "_types", "_results") if name in own
+    }
+    before = {name: own[name] for name in borrowed}
+    own.update(borrowed)
+    try:
+        yield original
+    finally:
+        own.update(before)
+
+
+def _wait_for_forward(op: Op, built: list[Node]) -> None:
+    """A user's gradient op may keep the forward op as an attribute, to read what its `compute` has saved."""
+    for node in built:
+        if isinstance(node, PureOp) or not isinstance(node, Op) or not node.inputs or node._serial <= op._serial:
+            continue
+        if node._reads_state_of is None and any(attribute is op._original for attribute in vars(node).values()):
+            node._reads_state_of = op._original
+            if op not in node.inputs:
+                node.inputs[0] = After(node.inputs[0], results_of(op)[0])
