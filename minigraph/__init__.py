@@ -53,7 +53,7 @@ from minigraph.ops.reductions import argmax, cumsum, max, mean, min, prod, sum, 
 from minigraph.ops.size import size
 from minigraph.ops.softmax import log_softmax, logsumexp, softmax
 from minigraph.ops.state import assign
-from minigraph.ops.transcendental import cos, erf, exp, expm1, log, log1p, rsqrt, sin, sqrt, tanh
+from minigraph.ops.transcendental import cos, cosh, erf, exp, expm1, log, log1p, rsqrt, sin, sinh, sqrt, tanh
 from minigraph.ops.views import expand_dims, reshape, transpose
 from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
@@ -96,7 +96,7 @@ __all__ = [  # noqa: RUF022
     "one_hot", "ones_like", "onnx", "optim", "pad", "placeholder", "prod", "random", "relu", "reshape", "rsqrt",
     "scope", "set_num_threads", "sigmoid", "sign", "sin", "size", "softmax", "softplus", "split", "sqrt", "square",
     "stack", "stop_gradient", "sum", "summary", "take", "take_along_axis", "tanh", "transpose", "var", "viz", "where",
-    "zeros_like",
+    "zeros_like", "cosh", "sinh",
     # Loops, transforms, and your own ops
     "Composite", "MultiOp", "PureOp", "cond", "custom_gradient", "kernel_source", "recompute", "scan", "vmap",
     "while_loop",

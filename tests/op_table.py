@@ -161,7 +161,7 @@ ROWS = [
     row("power", lambda x, y: x**y, None, POSITIVE, (19,), dtypes=FLOATS),
     row("whole powers", lambda x: x**2 + x**3 - x**5 + x**1, None, between(-1, 1, *X), dtypes=("int32",)),
     row("other powers", lambda x: x**-1 + x**0 + x**0.5 + x**-2.5, None, POSITIVE),
-    *(same(name, X, dtypes=FLOATS) for name in ["exp", "expm1", "sin", "cos", "tanh"]),
+    *(same(name, X, dtypes=FLOATS) for name in ["exp", "expm1", "sin", "cos", "sinh", "cosh", "tanh"]),
     *(same(name, POSITIVE, dtypes=FLOATS) for name in ["log", "log1p", "sqrt"]),
     *(same(name, X, dtypes=ALL) for name in ["square", "abs", "sign"]),
     *(same(name, X, (19,), dtypes=ALL) for name in ["maximum", "minimum"]),

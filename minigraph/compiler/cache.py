@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from minigraph.graph.errors import OptionError
 from minigraph.graph.origin import warn
+from minigraph.graph.whole_file import write_whole
 
 DEFAULT_LIMIT_MB = 512
 
@@ -28,7 +28,7 @@ def cached(recipe: str, build: Callable[[], bytes]) -> bytes:
             return entry[:-32]
     content = build()
     try:
-        _write_whole(path, content + hashlib.sha256(content).digest())
+        write_whole(str(path), content + hashlib.sha256(content).digest(), 0o600)
         _trim(folder)
     except OSError as error:
         _warn_once(folder, error.strerror)
@@ -59,17 +59,6 @@ def _warn_once(folder: Path, reason: str | None) -> None:
     warn(f"compiled code is not cached in {folder}: {reason}. Set MINIGRAPH_CACHE to a private, writable folder")
 
 
-def _write_whole(path: Path, content: bytes) -> None:
-    """Other processes see the whole entry or none of it."""
-    handle, name = tempfile.mkstemp(".kernel", "partial-", path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-        os.replace(name, path)
-    finally:
-        Path(name).unlink(missing_ok=True)
-
-
 def _trim(folder: Path) -> None:
     setting = os.environ.get("MINIGRAPH_CACHE_MB", str(DEFAULT_LIMIT_MB))
     if not setting.isdecimal():
@@ -77,7 +66,7 @@ def _trim(folder: Path) -> None:
     entries = []
     for entry in os.scandir(folder):
         with suppress(FileNotFoundError):  # another process is trimming too
-            if entry.name.endswith(".kernel"):
+            if entry.name.endswith((".kernel", ".partial")):
                 entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
     room = int(setting) * 2**20
     for _, size, name in sorted(entries, reverse=True):

@@ -25,6 +25,8 @@ MG_INLINE mg_half mg_to_half(float x) { return __half_as_ushort(__float2half_rn(
 #define mg_log_normal log
 #define mg_log1p log1p
 #define mg_log1p_unit log1p
+#define mg_sinh sinh
+#define mg_cosh cosh
 #define mg_tanh tanh
 #define mg_erf erf
 

@@ -115,6 +115,19 @@ MG_INLINE float mg_tanh_float(float x) {
     return copysignf(fabsf(x) > 10 ? 1 : grown / (grown + 2), x);
 }
 
+// exp(x)/2, which is finite a little further than exp(x). Subtracting 1 is exact where it is done.
+MG_INLINE float mg_half_exp(float x) { return mg_exp_float(x > 88 ? x - 1 : x) * (x > 88 ? 1.35914091f : 0.5f); }
+
+MG_INLINE float mg_cosh_float(float x) {
+    const float half = mg_half_exp(fabsf(x));
+    return half + 0.25f / half;
+}
+
+MG_INLINE float mg_sinh_float(float x) {
+    const float grown = mg_expm1_float(fabsf(x));
+    return copysignf(fabsf(x) > 10 ? mg_half_exp(fabsf(x)) : 0.5f * (grown + grown / (grown + 1)), x);
+}
+
 // The normal distribution's mass above x >= 0, given x·x/2.
 MG_INLINE float mg_normal_tail(float x, float half_square) {
     const float t = 1 / mg_fma(0.3f, x, 1);  // x <= 14.5, beyond which the exponential is 0
@@ -165,6 +178,8 @@ MG_INLINE double mg_normal_cdf_double(double x) { return 0.5 * erfc(-x * 0.70710
 #define mg_log_normal(x) MG_BY_TYPE(x, mg_log_normal_float, log)(x)
 #define mg_log1p(x) MG_BY_TYPE(x, mg_log1p_float, log1p)(x)
 #define mg_log1p_unit(x) MG_BY_TYPE(x, mg_log1p_unit_float, log1p)(x)
+#define mg_sinh(x) MG_BY_TYPE(x, mg_sinh_float, sinh)(x)
+#define mg_cosh(x) MG_BY_TYPE(x, mg_cosh_float, cosh)(x)
 #define mg_tanh(x) MG_BY_TYPE(x, mg_tanh_float, tanh)(x)
 #define mg_erf(x) MG_BY_TYPE(x, mg_erf_float, erf)(x)
 #define mg_normal_cdf(x) MG_BY_TYPE(x, mg_normal_cdf_float, mg_normal_cdf_double)(x)

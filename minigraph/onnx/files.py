@@ -14,7 +14,7 @@ from minigraph.graph.traversal import topological_order
 from minigraph.onnx.model import Graph, model_of
 from minigraph.onnx.translation import check_exportable
 from minigraph.runtime.feeds import check_shape, placeholder_for
-from minigraph.runtime.whole_file import write_whole
+from minigraph.graph.whole_file import write_whole
 
 
 def export(

@@ -106,6 +106,22 @@ class Cos(Elementwise):
         return [-output_grad * sin(self.inputs[0])]
 
 
+class Sinh(Elementwise):
+    numpy = np.sinh
+    kernel = "mg_sinh(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * cosh(self.inputs[0])]
+
+
+class Cosh(Elementwise):
+    numpy = np.cosh
+    kernel = "mg_cosh(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * sinh(self.inputs[0])]
+
+
 class Tanh(Elementwise):
     numpy = np.tanh
     kernel = "mg_tanh(x)"
@@ -172,6 +188,16 @@ def sin(x: Any) -> Node:
 @numpy_function
 def cos(x: Any) -> Node:
     return Cos(x)
+
+
+@numpy_function
+def sinh(x: Any) -> Node:
+    return Sinh(x)
+
+
+@numpy_function
+def cosh(x: Any) -> Node:
+    return Cosh(x)
 
 
 @numpy_function

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import CheckpointError
-from minigraph.runtime.whole_file import write_whole
+from minigraph.graph.whole_file import write_whole
 
 FORMAT, VERSION = "minigraph", 1
 

@@ -26,6 +26,8 @@ def compiled(nodes, feeds=None):
         (mg.expm1, np.expm1, None),
         (mg.log, np.log, None),
         (mg.log1p, np.log1p, None),
+        (mg.sinh, np.sinh, None),
+        (mg.cosh, np.cosh, None),
         (mg.tanh, np.tanh, None),
         (mg.erf, scipy.special.erf, None),
         (mg.sigmoid, scipy.special.expit, None),

@@ -200,3 +200,39 @@ def test_check_gradients_finds_a_wrong_rule(monkeypatch, rule, level):
     monkeypatch.setattr(Square, "rule", staticmethod(rule))
     with pytest.raises(mg.GradientError, match=f"derivative {level} of 'square'.* by 'x'"):
         mg.check_gradients(Square(x), [x], {x: AT})
+
+
+@pytest.mark.parametrize("shape", [(None, 2), None])
+def test_a_jacobian_takes_the_shorter_side(executor, shape):
+    x, w = mg.placeholder("x", shape), mg.Variable("w", [2.0, 3.0])
+    residuals = mg.sin(x @ w)
+    runner = executor([mg.jacobian(residuals, w), mg.jacobian(residuals.mean() * w, x)])
+    data = np.linspace(0, 1, 200_000, dtype="f4").reshape(-1, 2)  # by the longer side, each would take 40 GB
+    slopes = np.cos(data.astype(float) @ [2, 3])[:, None]
+    tall, wide = map(np.asarray, runner.run(feed_dict={x: data}))
+    np.testing.assert_allclose(tall, slopes * data, atol=1e-6)
+    np.testing.assert_allclose(wide * len(data), np.multiply.outer([2, 3], slopes * [2, 3]), atol=2e-5)
+
+
+def test_a_jacobian_and_a_hessian_are_one_sweep_each():
+    def source(size):
+        x = mg.placeholder("x", (size,))
+        y = mg.tanh(x @ mg.init.ones((size, size)))
+        return mg.kernel_source([mg.jacobian(y, x), mg.hessian(y.sum(), x)])
+
+    assert source(2000).count("MG_TASK") == source(20).count("MG_TASK")
+
+
+def test_forward_mode_builds_no_backward_graph():
+    x = mg.placeholder("x", (3,))
+    tangent = mg.jvp(mg.exp(mg.sin(x)).sum(), [x], [[1, 0, 0]])
+    names = {node.name for node in mg.Executor([tangent], backend="numpy").topo_order}
+    assert "cos" in names and not names & {"ones_like", "broadcast_like"}
+
+
+@pytest.mark.parametrize("function", [mg.jacobian, mg.hessian, lambda y, x, **options: mg.jvp(y, [x], [1], **options)])
+def test_an_unconnected_node_is_an_error_or_gives_zeros(function):
+    x, y = mg.Variable("x", 1.0), mg.Variable("y", 2.0)
+    with pytest.raises(mg.GradientError, match="does not depend on 'x'"):
+        function(y * y, x)
+    assert mg.evaluate(function(y * y, x, unconnected="zero")) == 0
