@@ -8,6 +8,7 @@ from minigraph.graph.errors import GradientError
 from minigraph.graph.function import Function, Trace
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
+from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import substitute, topological_order
 from minigraph.graph.trees import outline
 from minigraph.ops.broadcast import Unbroadcast
@@ -94,7 +95,7 @@ def _checked(returned: Any, arguments: list[Node], trace: Trace) -> dict[int, No
 
 
 def _read_from(forward: set[Node], gradients: list[Node], trace: Trace) -> list[Node]:
-    """The forward values that the gradients use."""
-    ops = {node for node in forward if node.inputs and not node._is_from_shapes}
+    """The forward values that the gradients use. An op with several results has no value, but its results do."""
+    ops = {node for node in forward if node.inputs and not node._is_from_shapes and not isinstance(node, MultiOp)}
     order = topological_order(gradients, lambda node: node.inputs if trace.is_inside(node) and node not in ops else [])
     return [node for node in order if node in ops]
