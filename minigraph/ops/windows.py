@@ -117,7 +117,7 @@ class Conv2d(Composite):
         window = (w.known_shape[2], w.known_shape[3])
         if index == 1:
             return FilterGradient(x, output_grad, window, self.stride, self.padding)
-        rest = [span - 1 - extra for span, extra in zip(window, self.padding)]
+        rest = [int(span) - 1 - extra for span, extra in zip(window, self.padding)]  # a padding cannot vary
         if self.stride != (1, 1) or min(rest) < 0:
             return None
         # With stride 1, sending a gradient back is itself a convolution, with the filters turned around.
