@@ -9,7 +9,7 @@ from tests.emulator import is_emulated
 GPU = mg.gpu(0)
 H100_SHARED = 227 * 1024  # the most shared memory for one block, which the emulator has too
 A100_SHARED = 163 * 1024
-TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3}  # as a share of an array's largest element
+TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3}  # as a share of each element
 
 emulator_only = pytest.mark.skipif(not is_emulated(), reason="needs the emulator's counters or settings")
 
@@ -33,10 +33,13 @@ def on_gpu(nodes, feeds):
 
 
 def assert_close(got, expected, dtype="float32", what=""):
+    """Element by element. One that cancels, as p − y does, may also be off by the last bits of a middling element."""
     got, expected = np.asarray(got), np.asarray(expected)
     assert got.shape == expected.shape, what
-    largest = float(np.abs(expected).max(initial=0))
-    np.testing.assert_allclose(got.astype(float), expected, 0, TOLERANCE[dtype] * largest, False, what)
+    last_bits = 8 * float(np.finfo(np.promote_types(dtype, "float32")).eps)  # float16 is computed in float32
+    middling = float(np.quantile(np.abs(expected.astype(float)), 0.5, method="lower")) if expected.size else 0
+    absolute = last_bits * middling + float(np.finfo(dtype).smallest_subnormal)
+    np.testing.assert_allclose(got.astype(float), expected, TOLERANCE[dtype], absolute, False, what)
 
 
 def placeholders_for(**arrays):
