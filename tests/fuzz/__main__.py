@@ -1,11 +1,12 @@
 """Hunt for wrong answers in random graphs.
 
     python -m tests.fuzz --graphs 1000
-    MINIGRAPH_CFLAGS=-O0 python -m tests.fuzz --graphs 20000     # compiles several times faster
-    MINIGRAPH_CFLAGS=-O1 python -m tests.fuzz --sanitize         # AddressSanitizer and UBSan; needs gcc
+    python -m tests.fuzz --batch 1        # slower, but finds missing guards
+    python -m tests.fuzz --sanitize       # AddressSanitizer and UBSan; needs gcc
     tests/emulator/run python -m tests.fuzz --backend gpu
 
 Every other batch runs with all compiler passes, and the rest take turns in leaving passes out.
+Graphs in a batch share a plan, so one graph's guard can hide that another lacks one.
 """
 
 import argparse
@@ -30,10 +31,10 @@ def main():
     parser.add_argument("--graphs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--backend", choices=["compiled", "gpu", "numpy"], default="compiled")
-    parser.add_argument("--batch", type=int, default=25, help="graphs in one executor")
-    parser.add_argument("--moves", type=int, default=14, help="the most moves in a graph; each adds a few nodes")
+    parser.add_argument("--batch", type=int, default=5, help="graphs in one executor")
+    parser.add_argument("--moves", type=int, default=8, help="the most moves in a graph; each adds a few nodes")
     parser.add_argument("--only", nargs="+", default=(), metavar="MOVE", help="aim at some moves, such as matmul")
-    parser.add_argument("--runs", type=int, default=2, help="runs of each graph, with changing shapes")
+    parser.add_argument("--runs", type=int, default=4, help="runs of each graph, with changing shapes")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--sanitize", action="store_true")
     parser.add_argument("--shrink", action="store_true", help="print each fault's smallest graph")

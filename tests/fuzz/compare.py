@@ -3,6 +3,7 @@
 import traceback
 from collections import Counter
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
 
@@ -10,15 +11,16 @@ import numpy as np
 
 import minigraph as mg
 from minigraph.compiler import blocks
+from minigraph.graph.function import FunctionOp, every_node
 from minigraph.graph.traversal import topological_order
 from tests.fuzz.recipes import build
 from tests.fuzz.rounding import TRIALS, differing, disturbance
 
 
 class Setting(NamedTuple):
-    backend: str = "compiled"  # or "gpu", or "numpy" to compare with PyTorch alone
+    backend: str = "compiled"  # or "gpu" or "numpy"
     without: tuple[str, ...] = ()
-    runs: int = 2  # each with shapes of its own
+    runs: int = 4  # each with shapes of its own
 
 
 class _Case:
@@ -26,8 +28,20 @@ class _Case:
         self.recipe, self.graph = recipe, build(recipe, runs)
         self.values = [node for node, _ in self.graph.outputs]
         self.updates = list(self.graph.updates.values())
-        self.state = [node for node in topological_order(self.updates) if isinstance(node, mg.Variable)]
-        self.numpy = mg.Executor(self.values + self.updates, backend="numpy")
+        order = topological_order(self.values + self.updates)
+        moved = [variable for op in order if isinstance(op, mg.Op) for variable in op.state_variables]
+        assigned = [node for node in topological_order(self.updates) if isinstance(node, mg.Variable)]
+        self.state = list(dict.fromkeys(moved + assigned))
+        self.counters = {x: x.value for x in self.state if x._is_random_counter}
+
+    def begin_run(self):
+        """Returns the state. PyTorch's dropout masks are those of the counters' first values."""
+        for counter, first in self.counters.items():
+            counter.assign(first)
+        self.reference = mg.Executor(self.values + self.updates, backend="numpy")
+        # NumPy's plans serve many shapes too. The reference must not, so it is new, and plans with plain numbers.
+        self.reference._options = replace(self.reference._options, runs_once=True)
+        return [variable.value for variable in self.state]
 
     def reset(self, state):
         for variable, value in zip(self.state, state):
@@ -37,7 +51,7 @@ class _Case:
         """The results, and then the new state."""
         self.reset(state)
         with nullcontext() if seed is None else disturbance(seed):
-            results = self.numpy.run(feed_dict=self.graph.feeds[run])[: len(self.values)]
+            results = self.reference.run(feed_dict=self.graph.feeds[run], inference=False)[: len(self.values)]
         return [np.asarray(x) for x in results] + [variable.value for variable in self.state]
 
     def check(self, run, state, got, counts):
@@ -89,15 +103,19 @@ def _run_together(recipes, setting, counts):
         used = set(executor.topo_order)
         for case in cases:
             case.graph.feeds[run] = {x: value for x, value in case.graph.feeds[run].items() if x in used}
-        states = [[variable.value for variable in case.state] for case in cases]
+        states = [case.begin_run() for case in cases]
+        feeds = {x: value for case in cases for x, value in case.graph.feeds[run].items()}
         with _small_blocks(counts):
-            results = iter(executor.run(feed_dict={k: v for case in cases for k, v in case.graph.feeds[run].items()}))
+            results = iter(executor.run(feed_dict=feeds, inference=False))
         for case, state in zip(cases, states):
             got = [np.asarray(next(results)) for _ in case.values] + [variable.value for variable in case.state]
             try:
                 case.check(run, state, got, counts)
             except AssertionError as error:
                 faults.setdefault(case.recipe, str(error))
+    programs = executor._steps["default", False].programs
+    counts["shapes served by an earlier plan"] += len(programs.known) - len({id(x) for x, _ in programs.known.values()})
+    counts["bodies"] += sum(isinstance(node, FunctionOp) for node in every_node(nodes))
     counts["graphs"] += sum(bool(case.values or case.updates) for case in cases)
     counts["nodes"] += len(executor.topo_order)
     return faults
@@ -121,7 +139,7 @@ def smallest(recipe, setting):
     """Take moves out for as long as something stays wrong."""
     while True:
         shorter = [recipe._replace(moves=recipe.moves[:i] + recipe.moves[i + 1 :]) for i in range(len(recipe.moves))]
-        faults = faults_of(shorter, setting) if len(shorter) > 1 else {}
-        if not faults:
+        wrong = next((x for x in shorter if x.moves and faults_of([x], setting)), None)  # alone, for its own guards
+        if wrong is None:
             return recipe
-        recipe = next(iter(faults))
+        recipe = wrong

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 
 import minigraph as mg
 from tests.fuzz.moves import floats, move
+from tests.fuzz.sizes import changing
 from tests.fuzz.terms import require
 
 
@@ -57,7 +58,7 @@ def _images(g, r):
         x = g.pick([4])
     else:
         sizes = [r.choice([1, 2, 3, 7]), r.choice([1, 2, 4, 5, 6]), r.choice([1, 2, 3, 4, 8, 16, 17, 34])]
-        x = g.leaf([tuple(r.choice([1, 2, 3]) for _ in range(g.runs)), *map(g.fixed, sizes)])
+        x = g.leaf([changing(r, g.runs, g.axes, most=3), *map(g.fixed, sizes)])
     return floats(g, x)
 
 

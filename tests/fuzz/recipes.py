@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import hypothesis
 import numpy as np
-import torch
 from hypothesis import strategies as st
 
 import minigraph as mg
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import settings_of
 from minigraph.graph.traversal import topological_order
-from tests.fuzz import network_moves  # noqa: F401 (it registers its moves)
+from tests.fuzz import control_moves, network_moves, state_moves, user_moves  # noqa: F401 (they register their moves)
+from tests.fuzz.derivative_moves import slopes_of
 from tests.fuzz.moves import MOVES, WEIGHTED
 from tests.fuzz.terms import Graph, Unfit
 
+INNER_MOVES = [name for name in WEIGHTED if name != "assign"]  # a body cannot hold a train op
 OPTIMIZERS = [mg.optim.SGDOptimizer, mg.optim.MomentumOptimizer, mg.optim.AdamOptimizer, mg.optim.LambOptimizer]
 
 
@@ -56,8 +58,8 @@ def draw(count, seed, most_moves=14, names=()):
 def build(recipe, runs):
     """The graph, with `outputs` as pairs of a node and its value in each run by PyTorch (or None)."""
     r = random.Random(recipe.seed)
-    kind = r.choice(["exact", "float32", "mixed"])
-    g = Graph(kind, runs, kind != "exact" and r.random() < 0.3, r)
+    kind = r.choice(["exact", "exact", "float32", "mixed"])
+    g = Graph(kind, runs, kind != "exact" and r.random() < 0.3, r, INNER_MOVES)
     for name, seed in recipe.moves:
         g.random = random.Random(seed)
         with suppress(Unfit):
@@ -86,7 +88,7 @@ def _differentiate(g, ends):
     wanted = r.sample(leaves, min(len(leaves), 3))
     for order in range(r.choice([1] * 9 + [2])):
         slopes = mg.gradients(loss, [leaf.node for leaf in wanted], unconnected="zero")
-        by_run = [_slopes(twin, [leaf.twins[run] for leaf in wanted]) for run, twin in enumerate(twins)]
+        by_run = [slopes_of(twin, [leaf.twins[run] for leaf in wanted]) for run, twin in enumerate(twins)]
         g.outputs += zip(slopes, zip(*by_run))
         trained = [leaf.node for leaf in wanted if isinstance(leaf.node, mg.Variable) and leaf.node not in g.updates]
         if order == 0 and trained and r.random() < 0.4:
@@ -95,21 +97,21 @@ def _differentiate(g, ends):
         loss, twins = mg.square(slopes[0]).sum(), [each[0].square().sum() for each in by_run]
 
 
-def _slopes(loss, leaves):
-    if not loss.requires_grad:
-        return [torch.zeros_like(leaf) for leaf in leaves]
-    return torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
-
-
 def listing(recipe, runs):
     """The graph as text, for a report."""
     g = build(recipe, runs)
     roots = [node for node, _ in g.outputs] + list(g.updates.values())
-    names = {node: f"n{i}" for i, node in enumerate(topological_order(roots))}
-    lines = []
-    for node, name in names.items():
-        fed = [np.shape(feeds[node]) for feeds in g.feeds if node in feeds]
+    return "\n".join(_lines(roots, g.feeds))
+
+
+def _lines(roots, runs_feeds, parameters=()):
+    names = {node: f"p{i}" for i, node in enumerate(parameters)}
+    for i, node in enumerate(topological_order(roots)):
+        name = names.setdefault(node, f"n{i}")
+        fed = [np.shape(feeds[node]) for feeds in runs_feeds if node in feeds]
         settings = settings_of(node) if node.inputs else fed
         call = f"{type(node).__name__}({', '.join(names[x] for x in node.inputs)})"
-        lines.append(f"{name} = {call}  {node.dtype} {node.shape} {settings or ''!s:.100}")
-    return "\n".join([*lines, "outputs: " + " ".join(names[node] for node in roots)])
+        yield f"{name} = {call}  {node.dtype} {node.shape} {settings or ''!s:.100}"
+        if isinstance(node, FunctionOp):
+            yield from ("    " + line for line in _lines(node.body.results, (), node.body.parameters))
+    yield "outputs: " + " ".join(names[node] for node in roots)

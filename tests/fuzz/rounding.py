@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from minigraph.graph import interpreter
-from minigraph.graph.function import FunctionOp
+from minigraph.graph.results import MultiOp
 from minigraph.ops.activations import Relu
 from minigraph.ops.arithmetic import Abs, Maximum, Negative, Sign
 from minigraph.ops.broadcast import BroadcastTo
@@ -70,7 +70,7 @@ def disturbance(seed):
             return np.array(array * factor * signs, array.dtype)
 
     def disturbed(op, values, output=None):
-        if isinstance(op, FunctionOp):  # its parts are disturbed
+        if isinstance(op, MultiOp):  # a body's parts are disturbed, and our user's op only copies
             return compute(op, values, output)
         ulps = 0 if isinstance(op, _EXACT) or op.dtype.kind != "f" else 4
         # A whole exponent must stay whole, or a negative base would give NaN and excuse anything.

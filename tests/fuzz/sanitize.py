@@ -1,30 +1,24 @@
 """Running the compiled backend under AddressSanitizer and UBSan.
 
-Temporaries share one arena, and scratch memory only grows, so the sanitizer alone would miss overruns in both.
-Here each stage is a call of its own, before which all that it has no right to touch is poisoned.
+Temporaries and scratch memory share one arena, so the sanitizer alone would miss overruns in it. Here the launcher
+calls Python before each stage, also in loops, to poison all of the arena that the stage has no right to touch.
 """
 
 import ctypes
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
 from minigraph.compiler import memory
+from minigraph.compiler.plan import Nested
 from minigraph.graph import variable
-from minigraph.native import library, program, results
+from minigraph.native import program, results, structs
+from minigraph.native.launch import FLAG_BYTES
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-_LIMIT_SCRATCH = """
-#include <sanitizer/asan_interface.h>
-void limit_scratch(int64 bytes) {
-    for (int i = 0; i < MAX_THREADS && workers[i].scratch; i++) {
-        ASAN_POISON_MEMORY_REGION(workers[i].scratch, scratch_bytes);
-        ASAN_UNPOISON_MEMORY_REGION(workers[i].scratch, bytes);
-    }
-}
-"""
 
 
 def restart_with_sanitizers():
@@ -38,7 +32,8 @@ def restart_with_sanitizers():
     ]
     if not all(map(os.path.isabs, paths)):
         sys.exit(f"{compiler} has no libasan.so or libstdc++.so: install gcc and g++")
-    changes = {"LD_PRELOAD": " ".join(paths), "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=32"}
+    options = f"detect_leaks=0:quarantine_size_mb=32:{os.environ.get('ASAN_OPTIONS', '')}"
+    changes = {"LD_PRELOAD": " ".join(paths), "ASAN_OPTIONS": options}
     os.execve(sys.executable, sys.orig_argv, os.environ | changes)
 
 
@@ -46,35 +41,51 @@ def watch_memory():
     """Call before the first executor is made. It lasts until the process ends."""
     del os.environ["LD_PRELOAD"]  # the C compiler need not run under it
     os.environ["MINIGRAPH_CFLAGS"] = f"{os.environ.get('MINIGRAPH_CFLAGS', '')} {FLAGS}"
-    source_file, padded = library.source_file, memory._padded
-    library.source_file = lambda name: source_file(name) + _LIMIT_SCRATCH * (name == "pool.c")
+    padded = memory._padded
     memory._padded = lambda buffer: padded(buffer) + memory.ALIGNMENT
     variable.aligned_empty = np.empty  # with no slack at its ends
     results.RECYCLED_FROM = sys.maxsize
-    program.NativeProgram._split_into_segments = lambda self: _WatchedSteps(self)
+    program.NativeProgram = _WatchedProgram
 
 
-class _WatchedSteps:
-    def __init__(self, native):
-        self.native = native
-        self.segments = {stage: program._Segment(native, [stage]) for stage in native.plan.stages}
+def _mark(action, start, length):
+    function = getattr(ctypes.CDLL(None), f"__asan_{action}_memory_region")
+    function(ctypes.c_void_p(int(start)), ctypes.c_size_t(int(length)))
 
-    def __iter__(self):
-        arena, process = self.native.backend.arena, ctypes.CDLL(None)
 
-        def mark(action, start, length):
-            function = getattr(process, f"__asan_{action}_memory_region")
-            function(ctypes.c_void_p(arena.ctypes.data + int(start)), ctypes.c_size_t(int(length)))
-
-        arena[:] = 255  # NaN, for a stage that reads what none has written
+class _WatchedProgram(program.NativeProgram):
+    def run(self, feeds):
+        self.backend.arena[:] = 255  # NaN, for a stage that reads what none has written
         try:
-            for stage, segment in self.segments.items():
-                mark("poison", 0, arena.size)
-                for tensor in stage.reads + stage.writes:
-                    if tensor.buffer.kind == "temporary":
-                        mark("unpoison", tensor.buffer.place, tensor.buffer.nbytes)
-                scratch = max((launch.scratch_bytes for launch in self.native.launches[stage]), default=0)
-                self.native.library.c.limit_scratch(ctypes.c_int64(int(scratch)))
-                yield segment
+            return super().run(feeds)
         finally:
-            mark("unpoison", 0, arena.size)
+            self._allow_all()
+
+    def _launches(self, stage):
+        launches = super()._launches(stage)
+        if isinstance(stage, Nested) or stage in self.code.in_python:
+            return launches
+        # Between stages, the launcher itself reads predicates and copies carries.
+        return [self._calling(partial(self._allow_only, stage)), *launches, self._calling(self._allow_all)]
+
+    def _calling(self, function):
+        self.python_calls.append(function)
+        return structs.Launch(python_call=len(self.python_calls) - 1)
+
+    def _call_python(self, arrays, number):
+        call = self.python_calls[number]
+        return call() if callable(call) else super()._call_python(arrays, number)
+
+    def _allow_all(self):
+        _mark("unpoison", self.backend.arena.ctypes.data, self.backend.arena.size)
+
+    def _allow_only(self, stage):
+        slots, launches = self.table.numbers, self.code.launches[stage]
+        _mark("poison", self.backend.arena.ctypes.data, self.backend.arena.size)
+        for tensor in stage.reads + stage.writes:
+            slot, offset = self._pointer(tensor.buffer)
+            _mark("unpoison", slots[slot] + int(offset), tensor.buffer.nbytes)
+        for launch in launches:
+            _mark("unpoison", slots[self.scratch_slot], launch.scratch_bytes)
+        workspace = max((int(launch.workspace_bytes) for launch in launches), default=0)
+        _mark("unpoison", slots[self.workspace_slot], FLAG_BYTES + workspace)

@@ -1,15 +1,16 @@
 """A graph under construction, together with the same computation in PyTorch for each of its runs."""
 
 import math
+from collections.abc import Callable
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 import minigraph as mg
+from tests.fuzz.sizes import any_size, changing
 
-SMALL = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7]
-AROUND_VECTORS = [8, 15, 16, 17, 31, 33, 63, 64, 65, 130]
-LONG = [257, 513, 2047, 2049, 4100]
 MAX_ELEMENTS = 40_000
 DTYPES = ["float32"] * 6 + ["float64", "float64", "float16", "int32", "int64", "bool"]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0]
@@ -31,33 +32,43 @@ class Term:
         self.node, self.twins = node, twins
         self.sizes = list(zip(*(twin.shape for twin in twins)))  # for each axis, its size in each run
         self.rank = len(self.sizes)
+        self.bounds = None  # for indices: their limit in each run, and whether they may be negative
 
     @property
     def is_float(self):
         return self.node.dtype.kind == "f"
 
 
+class Step(NamedTuple):
+    """How some terms were made, so that a body can make them again. Both functions return a list."""
+
+    ours: Callable
+    theirs: Callable
+    operands: tuple[Term, ...]
+    results: list[Term]
+
+
 class Graph:
     """`kind` is "exact" (finite float64, so PyTorch is a reference), "float32" or "mixed"."""
 
-    def __init__(self, kind, runs, has_specials, random):
+    def __init__(self, kind, runs, has_specials, random, inner_moves):
         self.kind, self.runs, self.has_specials, self.random = kind, runs, has_specials, random
         self.terms, self.leaves, self.used = [], [], set()
         self.feeds = [{} for _ in range(runs)]
         self.outputs, self.updates = [], {}
         self.is_finite = True
+        self.axes = []  # the sizes drawn so far
+        self.inner_moves, self.steps, self.depth = inner_moves, [], 0  # for bodies
+        self.positions = ()  # where PyTorch is in each of the loops that it is running
 
     def fixed(self, size):
         return (size,) * self.runs
 
     def size(self, may_vary=True):
         """The size of a new axis in each run."""
-
-        def one():
-            return self.random.choice(self.random.choices([SMALL, AROUND_VECTORS, LONG, [0]], [66, 28, 4, 2])[0])
-
-        varies = may_vary and self.random.random() < 0.3
-        return tuple(one() for _ in range(self.runs)) if varies else self.fixed(one())
+        varies = may_vary and self.random.random() < 0.4
+        self.axes.append(changing(self.random, self.runs, self.axes) if varies else self.fixed(any_size(self.random)))
+        return self.axes[-1]
 
     def _numbers(self, shape, dtype):
         numbers = np.random.default_rng(self.random.getrandbits(32))
@@ -68,11 +79,11 @@ class Graph:
             array.flat[numbers.integers(array.size, size=2)] = self.random.choice(SPECIAL)
         return array.astype(dtype)
 
-    def leaf(self, sizes, variable=False):
+    def leaf(self, sizes, variable=False, dtype=None):
         """A new placeholder, variable or constant."""
         shapes = [tuple(size[run] for size in sizes) for run in range(self.runs)]
         require(max(map(math.prod, shapes)) <= MAX_ELEMENTS)
-        dtype = {"exact": "float64", "float32": "float32"}.get(self.kind) or self.random.choice(DTYPES)
+        dtype = dtype or {"exact": "float64", "float32": "float32"}.get(self.kind) or self.random.choice(DTYPES)
         role = "variable" if variable else self.random.choices(["feed", "variable", "constant"], [5, 4, 1])[0]
         if role == "feed" or len(set(shapes)) > 1:
             term = self.fed([self._numbers(shape, dtype) for shape in shapes])
@@ -105,7 +116,9 @@ class Graph:
             np.array(numbers.integers(-limit * negative, limit, [size[run] for size in sizes]), dtype)
             for run, limit in enumerate(limits)
         ]
-        return self.fed(arrays, "int64")
+        term = self.fed(arrays, "int64")
+        term.bounds = limits, negative
+        return term
 
     def pick(self, ranks=range(6)):
         """An operand: mostly a recent term, so that graphs are deep, and otherwise any, so that nodes are shared."""
@@ -137,18 +150,36 @@ class Graph:
         return self.leaf(self.broadcastable(term.sizes))
 
     def apply(self, ours, theirs, *operands):
-        """Add a term. What PyTorch refuses is left out; what only minigraph refuses is a finding."""
+        """Add a term. Without `theirs`, both frameworks spell it alike."""
+        return self.apply_all(lambda *xs: [ours(*xs)], lambda *xs: [(theirs or ours)(*xs)], *operands)[0]
+
+    def apply_all(self, ours, theirs, *operands):
+        """Add several terms. What PyTorch refuses is left out; what only minigraph refuses is a finding."""
         try:
-            twins = [(theirs or ours)(*each).double() for each in zip(*(x.twins for x in operands))]
+            by_run = [self.by_pytorch(theirs, [x.twins[run] for x in operands]) for run in range(self.runs)]
         except (RuntimeError, IndexError):
             raise Unfit from None
-        require(all(twin.numel() <= MAX_ELEMENTS and twin.dim() <= 5 for twin in twins))
-        term = Term(ours(*(x.node for x in operands)), twins)
-        if self.kind == "exact":
-            self.is_finite &= all(bool(twin.isfinite().all()) for twin in twins)
+        require(all(twin.numel() <= MAX_ELEMENTS and twin.dim() <= 5 for twins in by_run for twin in twins))
+        nodes = ours(*(x.node for x in operands))
+        terms = [Term(node, list(twins)) for node, twins in zip(nodes, zip(*by_run), strict=True)]
         self.used.update(operands)
-        self.terms.append(term)
-        return term
+        self.terms += terms
+        self.steps.append(Step(ours, theirs, operands, terms))
+        return terms
+
+    def by_pytorch(self, function, tensors):
+        results = [x.double() for x in function(*tensors)]
+        self.is_finite = self.is_finite and self.kind == "exact" and all(x.isfinite().all() for x in results)
+        return results
+
+    @contextmanager
+    def values_ignored(self):
+        """For computations on made-up values, which only tell shapes."""
+        is_finite, self.is_finite = self.is_finite, False
+        try:
+            yield
+        finally:
+            self.is_finite = is_finite
 
 
 def _joint(a, b):

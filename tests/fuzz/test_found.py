@@ -42,3 +42,25 @@ def test_float64_is_rounded_to_float16_once(executor):
     (got,) = executor([mg.Variable("x", values, dtype="float64").astype("float16")]).run()
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(np.asarray(got), values.astype("float16"))
+
+
+def test_a_custom_gradient_may_differentiate_a_loop_of_its_own(executor):
+    """Its rule read the loop's history, and the loop itself was then taken for a value to keep."""
+
+    @mg.custom_gradient
+    def product(x):
+        value, _ = mg.scan(lambda so_far, factor: (so_far * factor, None), 1.0, x)
+        return value, lambda slope: mg.gradients(value, [x], 2 * slope)
+
+    x = mg.Variable("x", [2.0, 3.0, 5.0])
+    (slope,) = executor(mg.gradients(product(x), [x])).run()
+    np.testing.assert_array_equal(np.asarray(slope), [30, 20, 12])
+
+
+def test_the_height_of_filters_may_vary(executor):
+    """The gradient by the images is a convolution whose padding follows from it, and `pad` refused such a size."""
+    x, w = mg.Variable("x", np.ones((1, 1, 4, 1))), mg.placeholder("w", (1, 1, None, 1))
+    steps = executor(mg.gradients(mg.conv2d(x, w).sum(), [x]))
+    for height, expected in [(2, [1, 2, 2, 1]), (4, [1, 1, 1, 1]), (3, [1, 2, 2, 1])]:
+        (slope,) = steps.run(feed_dict={w: np.ones((1, 1, height, 1))})
+        np.testing.assert_array_equal(np.asarray(slope).ravel(), expected)

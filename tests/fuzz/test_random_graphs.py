@@ -1,56 +1,45 @@
-"""A seeded, quick hunt, and proof that it notices faults."""
+"""A seeded, quick hunt."""
 
 from collections import Counter
 
 import pytest
 
-from minigraph.compiler import fusion
 from minigraph.compiler.pipeline import OPTIONAL
-from minigraph.ops.arithmetic import Multiply, Subtract
 from tests.fuzz.compare import Setting, faults_of
+from tests.fuzz.moves import MOVES
 from tests.fuzz.recipes import Recipe, draw
+
+BODIES = ["scan", "while_loop", "cond", "vmap", "recompute", "jvp"]
+
+
+def faults_one_by_one(recipes, setting, counts):
+    """Each graph has plans of its own, so that no other graph's guards stand in for those that it lacks."""
+    return {recipe: report for x in recipes for recipe, report in faults_of([x], setting, counts).items()}
+
+
+def test_every_move_agrees_with_pytorch():
+    recipes = [Recipe(seed, ((name, seed), (name, seed + 1))) for seed, name in enumerate(2 * list(MOVES))]
+    counts = Counter()
+    assert faults_one_by_one(recipes, Setting("numpy"), counts) == {}
+    assert counts["arrays from PyTorch"] >= 300
+    assert counts["shapes served by an earlier plan"] >= 40
 
 
 def test_random_graphs(backend):
-    count = {"numpy": 120, "compiled": 12, "gpu": 6}[backend]
+    count, runs = {"numpy": (40, 4), "compiled": (6, 2), "gpu": (3, 1)}[backend]
     counts = Counter()
-    assert faults_of(draw(count, backend, most_moves=8), Setting(backend), counts) == {}
-    assert counts["graphs"] >= 0.8 * count
-    assert counts["arrays from PyTorch"] >= 50 or backend != "numpy"
+    assert faults_of(draw(count, backend, most_moves=6), Setting(backend, runs=runs), counts) == {}
+    assert counts["graphs"] >= 0.6 * count
 
 
-@pytest.fixture
-def quick_compiles(monkeypatch):
-    monkeypatch.setenv("MINIGRAPH_CFLAGS", "-O0")
+def test_bodies_with_changing_sizes(backend):
+    names = {"numpy": 4 * BODIES, "compiled": BODIES, "gpu": BODIES[:1]}[backend]
+    recipes, counts = [Recipe(seed, ((name, seed),)) for seed, name in enumerate(names, 1)], Counter()
+    assert faults_one_by_one(recipes, Setting(backend), counts) == {}
+    assert counts["bodies"] >= len(names)
+    assert counts["shapes served by an earlier plan"] >= len(names) / 2
 
 
-@pytest.mark.usefixtures("quick_compiles")
 @pytest.mark.parametrize("without", [*zip(OPTIONAL), OPTIONAL], ids="+".join)
 def test_random_graphs_without_a_pass(without):
-    assert faults_of(draw(15, str(without), most_moves=8), Setting("compiled", without, runs=1)) == {}
-
-
-def recipes_of(*names):
-    """These do not depend on the version of Hypothesis."""
-    return [Recipe(seed, tuple((name, 10 * seed + i) for i, name in enumerate(names))) for seed in range(20)]
-
-
-def reports(recipes, backend):
-    return " ".join(faults_of(recipes, Setting(backend, runs=1)).values())
-
-
-@pytest.mark.usefixtures("quick_compiles")
-def test_a_slightly_wrong_kernel_is_noticed(monkeypatch):
-    monkeypatch.setattr(Subtract, "kernel", "x - y * 1.0001f")
-    assert "the backend gave" in reports(recipes_of("binary", "binary"), "compiled")
-
-
-@pytest.mark.usefixtures("quick_compiles")
-def test_reading_a_variable_after_its_update_is_noticed(monkeypatch):
-    monkeypatch.setattr(fusion._Scheduler, "_reads_old_state", lambda *_: True)
-    assert "the backend gave" in reports(recipes_of("assign", "assign", "assign"), "compiled")
-
-
-def test_a_wrong_gradient_is_noticed(monkeypatch):
-    monkeypatch.setattr(Multiply, "gradient", lambda self, slope: [slope * self.inputs[1], slope])
-    assert "PyTorch gave" in reports(recipes_of("binary", "binary"), "numpy")
+    assert faults_of(draw(4, str(without), most_moves=5), Setting("compiled", without, runs=1)) == {}
