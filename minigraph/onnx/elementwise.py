@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from minigraph.graph.dtypes import BOOL, FLOAT64, INT64, is_float
-from minigraph.graph.leaves import constant, literal
+from minigraph.graph.dtypes import BOOL, FLOAT64, is_float
+from minigraph.graph.leaves import literal
 from minigraph.graph.node import Node, Op
-from minigraph.onnx.nodes import TABLE, Onnx, translates
+from minigraph.onnx.nodes import TABLE, Onnx, asserted, translates
 from minigraph.ops import activations, arithmetic, logic, transcendental
 from minigraph.ops.arithmetic import maximum
 from minigraph.ops.checks import InRange
@@ -16,7 +16,7 @@ from minigraph.ops.elementwise import Cast, Identity, widen
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.losses.binary import IsProbability
 from minigraph.ops.matmul import Matmul
-from minigraph.ops.transcendental import erf, exp, log, log1p, sqrt, tanh
+from minigraph.ops.transcendental import cosh, erf, exp, log, log1p, sqrt, tanh
 
 COUNTERPARTS: dict[type[Op], str] = {
     arithmetic.Add: "Add",
@@ -119,6 +119,19 @@ def _log1p(op: Op, x: Node) -> Node:
     return (log(rounded) + where(abs(x) < 0.5, lost / rounded, 0)).astype(op.dtype)
 
 
+@translates(transcendental.Cosh)
+def _cosh(op: Op, x: Node) -> Node:
+    if op.dtype != FLOAT64:  # for which onnxruntime has no Cosh
+        return Onnx("Cosh", x)
+    root = exp(abs(x) / 2)  # exp(x) would overflow before its half does
+    return root / 2 * root + exp(-abs(x)) / 2
+
+
+@translates(transcendental.Sinh)
+def _sinh(op: Op, x: Node) -> Node:
+    return tanh(x) * cosh(x) if op.dtype == FLOAT64 else Onnx("Sinh", x)
+
+
 @translates(activations.Relu)
 def _relu(op: Op, x: Node) -> Node:
     return Onnx("Relu", x) if is_float(op.dtype) else maximum(x, 0)
@@ -164,17 +177,12 @@ def _leak(condition: Node, x: Node, y: Node) -> float | None:
     return literal(alpha) if tested is x is scaled and literal(zero) == 0 and zero.shape == alpha.shape == () else None
 
 
-def _asserted(holds: Node) -> Node:
-    """ONNX has no assertion, but an index out of range is an error. This one is, wherever the check fails."""
-    return Onnx("Gather", constant([True]), (~holds).astype(INT64))
-
-
 @translates(InRange)
 def _in_range(op: Op, x: Node, low: Node, high: Node, excused: Node) -> Node:
     inside = (x >= low) & (x < high)
-    return _asserted(excused | (inside & equal(x, Onnx("Floor", x)) if is_float(x.dtype) else inside))
+    return asserted(excused | (inside & equal(x, Onnx("Floor", x)) if is_float(x.dtype) else inside))
 
 
 @translates(IsProbability)
 def _is_probability(op: Op, x: Node, mask: Node) -> Node:
-    return _asserted(~(not_equal(mask, 0) & ((x < 0) | (x > 1))))
+    return asserted(~(not_equal(mask, 0) & ((x < 0) | (x > 1))))

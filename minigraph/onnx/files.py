@@ -8,13 +8,15 @@ from typing import Any
 from minigraph.graph.dtypes import as_numbers
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, ShapeError
 from minigraph.graph.leaves import Placeholder, check_name
-from minigraph.graph.node import Node, describe, standing_for
+from minigraph.graph.node import Node, describe, innermost_trace, standing_for
 from minigraph.graph.origin import building
 from minigraph.graph.traversal import topological_order
-from minigraph.onnx.model import Graph, model_of
-from minigraph.onnx.translation import check_exportable
-from minigraph.runtime.feeds import check_shape, placeholder_for
 from minigraph.graph.whole_file import write_whole
+from minigraph.onnx.layout import Layout
+from minigraph.onnx.model import model_of
+from minigraph.onnx.nodes import refusal
+from minigraph.ops.state import TrainOp
+from minigraph.runtime.feeds import check_shape, placeholder_for
 
 
 def export(
@@ -30,14 +32,14 @@ def export(
     if not isinstance(path, (str, os.PathLike)):
         raise OptionError(f"the path must be a string or a Path, but got a {type(path).__name__}")
     named = _named(outputs)
+    innermost_trace(node for _, node in named)  # refuses a node from inside a body
     nodes = topological_order(node for _, node in named)
-    for _, node in named:  # first, so that a train op is named, and not one of its parts
-        check_exportable(node)
-    for node in nodes:
-        check_exportable(node)
+    for node in reversed(nodes):  # so that a train op is named, and not one of its parts
+        if isinstance(node, TrainOp):
+            raise refusal(node, "it is a train op, and only values can be exported")
     placeholders: list[Node] = sorted((x for x in nodes if isinstance(x, Placeholder)), key=lambda x: x._serial)
-    graph = Graph(named, _with_ranks(placeholders, {} if feed_dict is None else feed_dict))
-    _replace(Path(path).resolve(), model_of(graph).SerializeToString())
+    layout = Layout(named, _with_ranks(placeholders, {} if feed_dict is None else feed_dict))
+    _replace(Path(path).resolve(), model_of(layout).SerializeToString())
 
 
 def _named(outputs: Any) -> list[tuple[str, Node]]:

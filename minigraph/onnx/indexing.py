@@ -4,13 +4,11 @@ from minigraph.graph.dtypes import INT64, is_float
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import normal_axis, replaced
-from minigraph.onnx.nodes import Onnx, integers, lengths, translates
+from minigraph.onnx.nodes import END, Onnx, integers, lengths, translates
 from minigraph.ops.gather import Embedding, Gather, Take, TakeAlongAxis
 from minigraph.ops.indexing import ARRAY, Index
 from minigraph.ops.joining import stack
 from minigraph.ops.views import expand_dims
-
-END = 2**63 - 1  # Slice clamps its bounds to the axis
 
 
 def _whole(indices: Node) -> Node:

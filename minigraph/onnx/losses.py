@@ -1,6 +1,7 @@
 """Translations of losses. Each loss supplies its own terms, so only their reduction is written here."""
 
 from minigraph.graph.node import Node
+from minigraph.onnx.formulas import check_reads_no_size, needs_sizes, stabilized
 from minigraph.onnx.nodes import Onnx, integers, refusal, translates
 from minigraph.ops.losses.base import Loss, _masked
 from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
@@ -17,6 +18,22 @@ def _loss(op: Loss, *inputs: Node) -> Node:
         raise refusal(op, f"the number of classes must be fixed, but the prediction has shape {inputs[0].shape}")
     ready, terms = op._terms(inputs)
     value = _masked(terms, ready.mask)
-    if op.reduction == "none":
-        return Onnx("Squeeze", value, integers([op.axis])) if isinstance(op, (ClassLoss, DistributionLoss)) else value
-    return op._divided(value.sum(), ready, value)
+    if op.reduction != "none":
+        return stabilized(op._divided(value.sum(), ready, value), op)
+    value = stabilized(value, op)
+    if isinstance(op, (ClassLoss, DistributionLoss)):
+        return Onnx("Squeeze", value, integers([op.axis]))
+    if value.ndim != op.ndim:
+        raise needs_sizes(op)
+    return value
+
+
+def by_its_terms(op: Loss, *inputs: Node) -> Node:
+    """For any other loss, whose terms might read a size that is free."""
+
+    def parts(loss: Loss) -> list[Node]:
+        ready, terms = loss._terms(tuple(loss.inputs))
+        return [loss._closed(x) for x in (terms, ready.mask, ready.class_weight, ready.divisor) if x is not None]
+
+    check_reads_no_size(op, parts)
+    return _loss(op, *inputs)

@@ -15,6 +15,7 @@ from minigraph.graph.shapes import Shape
 from minigraph.ops.size import size
 
 OPSET = 20  # the first with Gelu
+END = 2**63 - 1  # as the bound of a Slice or a Loop: as far as it goes
 Length: TypeAlias = int | Node  # a node where the size is free
 Translation = TypeVar("Translation", bound=Callable[..., Node])
 
@@ -63,3 +64,8 @@ def integers(items: Sequence[Length]) -> Node:
 def arange(start: int, stop: Length) -> Node:
     end = stop if isinstance(stop, Node) else constant(stop, INT64)
     return Onnx("Range", constant(start, INT64), end, constant(1, INT64), shape=(None,))
+
+
+def asserted(holds: Node) -> Node:
+    """ONNX has no assertion, but an index out of range is an error. This one is, wherever the check fails."""
+    return Onnx("Gather", constant([True]), (~holds).astype(INT64), shape=holds.shape)

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from minigraph.graph.dtypes import INT64
-from minigraph.graph.leaves import constant
+from minigraph.graph.dtypes import INT64, is_float
+from minigraph.graph.leaves import VaryingNumber, constant
 from minigraph.graph.node import Node, Op
-from minigraph.graph.shapes import normal_axes
+from minigraph.graph.shapes import is_concrete, normal_axes
 from minigraph.onnx.nodes import Onnx, arange, integers, lengths, translates
-from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape
+from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape, Unbroadcast
 from minigraph.ops.gather import take
 from minigraph.ops.hetu_shapes import BroadcastShape, DropAxes, PadLastAxes
 from minigraph.ops.joining import Concatenate, Pad, Section, folded
+from minigraph.ops.logic import equal
 from minigraph.ops.size import Iota, Size
-from minigraph.ops.views import ExpandDims, Reshape, ReshapeLike, Transpose
+from minigraph.ops.views import ExpandDims, MoveAxis, Reshape, ReshapeLike, Transpose
 
 
 @translates(Size)
@@ -26,6 +27,11 @@ def _size(op: Size, x: Node) -> Node:
     if len(axes) == 1:
         return Onnx("Gather", shape, constant(axes[0], INT64))
     return Onnx("ReduceProd", Onnx("Gather", shape, integers(axes)), keepdims=0)
+
+
+@translates(VaryingNumber)
+def _varying_number(op: VaryingNumber) -> Node:
+    return constant(int(op.number), op.dtype)
 
 
 @translates(Iota)
@@ -61,7 +67,7 @@ def _drop_axes(op: DropAxes, x: Node) -> Node:
     return Onnx("Squeeze", x, integers(axes)) if axes else x
 
 
-@translates(Transpose)
+@translates(Transpose, MoveAxis)
 def _transpose(op: Transpose, x: Node) -> Node:
     order = op.permuted(range(len(x.known_shape)))
     return x if list(order) == sorted(order) else Onnx("Transpose", x, perm=order)
@@ -75,6 +81,18 @@ def _broadcast_to(op: BroadcastTo, x: Node, *sizes: Node) -> Node:
 @translates(BroadcastLike, SameShape)
 def _broadcast_like(op: Op, x: Node, like: Node) -> Node:
     return Onnx("Expand", x, integers(lengths(like)))
+
+
+@translates(Unbroadcast)
+def _unbroadcast(op: Unbroadcast, x: Node, like: Node) -> Node:
+    if is_concrete(x.shape) and is_concrete(like.shape):
+        return op.expand(x, like)
+    # A free size was stretched if it turns out to be 1, so the runtime must find the axes.
+    padded = [1] * (len(x.known_shape) - len(like.known_shape)) + lengths(like)
+    axes = Onnx("Reshape", Onnx("NonZero", equal(integers(padded), 1), dtype=INT64), integers([-1]))
+    numbers = x if is_float(x.dtype) else x.astype(INT64)
+    total = Onnx("ReduceSum", numbers, axes, keepdims=1, noop_with_empty_axes=1)
+    return Onnx("Reshape", total, integers(lengths(like)), allowzero=1).astype(op.dtype)
 
 
 @translates(BroadcastShape)

@@ -8,12 +8,12 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import minigraph as mg
 from minigraph import hetu
+from tests.onnx.helpers import assert_matches, exported, operators, run, weight
 from tests.op_table import ROWS
 
 # The rows that cannot be exported with a free batch, and the op that the error names. With fixed sizes they can.
@@ -25,7 +25,6 @@ NEED_FIXED_SIZES = {
 }
 NEED_FIXED_CLASSES = {"nll", "sparse_softmax_cross_entropy", "softmax_focal"}
 NO_FLOAT64_KERNEL = {"erf", "gelu", "conv2d", "avg_pool2d"}  # in onnxruntime
-TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3}
 
 
 def rows(wanted):
@@ -34,34 +33,6 @@ def rows(wanted):
 
 def kind(row):
     return row.name.split()[0]
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.onnx"
-
-
-def exported(outputs, path, feed_dict=None):
-    mg.onnx.export(outputs, path, feed_dict)
-    onnx.checker.check_model(path, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-
-def run(session, feeds):
-    return session.run(None, {node.full_name: np.asarray(value, node.dtype) for node, value in feeds.items()})
-
-
-def assert_matches(session, outputs, feeds, dtype="float32"):
-    for got, expected in zip(run(session, feeds), mg.evaluate(outputs, feeds), strict=True):
-        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        tolerance = TOLERANCE.get(got.dtype.name, 0) and max(TOLERANCE[got.dtype.name], TOLERANCE.get(dtype, 0))
-        np.testing.assert_allclose(got.astype(float), np.asarray(expected, float), tolerance, tolerance)
-
-
-def operators(path):
-    return [node.op_type for node in onnx.load(path).graph.node]
 
 
 def check_row(row, path, shapes, dtype="float32", batches=(5, 2)):
@@ -115,10 +86,6 @@ def test_a_free_number_of_classes_is_refused_by_name(row, path):
 
 
 # Models
-
-
-def weight(random, name, *shape):
-    return mg.Variable(name, random.normal(size=shape) / np.sqrt(np.prod(shape[1:]) if len(shape) == 4 else shape[0]))
 
 
 def dense(random, x, name, outputs):
@@ -289,6 +256,11 @@ def test_tiny_and_infinite_values(path):
     values = np.array([1e-20, -1e-9, 1e-4, -0.3, -1, 30, np.inf, -np.inf, np.nan], "float32")
     functions = [lambda m, x: m.expm1(x), lambda m, x: m.log1p(x), lambda m, x: np.isfinite(x)]
     against_numpy(functions, [values], path)
+
+
+def test_sinh_and_cosh_over_all_of_float64(path):
+    values = np.array([0, 1e-20, -3, 710.2, -710.2, -np.inf, np.nan])
+    against_numpy([lambda m, x: m.sinh(x), lambda m, x: m.cosh(x)], [values], path, 1e-13)
 
 
 def test_stable_forms(path):
