@@ -8,6 +8,7 @@ from operator import add
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError
 from minigraph.graph.function import FunctionOp
+from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, Op
 from minigraph.graph.operators import registered
 from minigraph.graph.origin import building
@@ -98,6 +99,6 @@ def _row_by_row(op: Op, index: int, tangents: Tangents, stable: StableForm) -> N
         seeds: Tangents = [None] * len(results_of(op))
         seeds[index] = ReshapeLike(registered("equal")(positions, position), result).astype(result.dtype)
         products = [(g * t).sum().astype(result.dtype) for g, t in _gradients_and_tangents(op, seeds, tangents, stable)]
-        return None, reduce(add, products)
+        return None, reduce(add, products) if products else constant(0, result.dtype)
 
     return ReshapeLike(registered("scan")(row, None, positions)[1], result)

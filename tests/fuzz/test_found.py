@@ -64,3 +64,16 @@ def test_the_height_of_filters_may_vary(executor):
     for height, expected in [(2, [1, 2, 2, 1]), (4, [1, 1, 1, 1]), (3, [1, 2, 2, 1])]:
         (slope,) = steps.run(feed_dict={w: np.ones((1, 1, height, 1))})
         np.testing.assert_array_equal(np.asarray(slope).ravel(), expected)
+
+
+def test_forward_mode_passes_a_result_that_has_no_gradient(executor):
+    """This rule has no gradient, so J·t is found row by row. The rows for `whole`, which it keeps, had no terms."""
+
+    @mg.custom_gradient
+    def snapped(x):
+        whole = mg.stop_gradient(x // 1)
+        return 2 * whole, lambda slope: mg.stop_gradient(slope) * whole
+
+    x = mg.Variable("x", [1.5, 3.25])
+    (tangent,) = executor([mg.jvp(snapped(x), [x], [[10.0, 100.0]])]).run()
+    np.testing.assert_array_equal(np.asarray(tangent), [10, 300])
