@@ -54,6 +54,8 @@ def _mark(action, start, length):
 
 
 class _WatchedProgram(program.NativeProgram):
+    around = ()  # the loops and branches whose bodies are being laid out
+
     def run(self, feeds):
         self.backend.arena[:] = 255  # NaN, for a stage that reads what none has written
         try:
@@ -62,11 +64,13 @@ class _WatchedProgram(program.NativeProgram):
             self._allow_all()
 
     def _launches(self, stage):
+        around, self.around = self.around, (*self.around, stage)
         launches = super()._launches(stage)
+        self.around = around
         if isinstance(stage, Nested) or stage in self.code.in_python:
             return launches
         # Between stages, the launcher itself reads predicates and copies carries.
-        return [self._calling(partial(self._allow_only, stage)), *launches, self._calling(self._allow_all)]
+        return [self._calling(partial(self._allow_only, stage, around)), *launches, self._calling(self._allow_all)]
 
     def _calling(self, function):
         self.python_calls.append(function)
@@ -79,12 +83,20 @@ class _WatchedProgram(program.NativeProgram):
     def _allow_all(self):
         _mark("unpoison", self.backend.arena.ctypes.data, self.backend.arena.size)
 
-    def _allow_only(self, stage):
+    def _spans(self, stage):
+        """The first address and the length of each buffer that it uses."""
+        pointers = [(self._pointer(x.buffer), int(x.buffer.nbytes)) for x in stage.reads + stage.writes]
+        return [(int(self.table.numbers[slot]) + int(offset), length) for (slot, offset), length in pointers if length]
+
+    def _allow_only(self, stage, around):
         slots, launches = self.table.numbers, self.code.launches[stage]
         _mark("poison", self.backend.arena.ctypes.data, self.backend.arena.size)
-        for tensor in stage.reads + stage.writes:
-            slot, offset = self._pointer(tensor.buffer)
-            _mark("unpoison", slots[slot] + int(offset), tensor.buffer.nbytes)
+        for start, length in self._spans(stage):
+            # A body's addresses move from step to step, and must stay within what its loop was given.
+            is_in_arena = 0 <= start - self.backend.arena.ctypes.data < self.backend.arena.size
+            for loop in around if is_in_arena else ():
+                assert any(0 <= start - at <= room - length for at, room in self._spans(loop)), "a body strays"
+            _mark("unpoison", start, length)
         for launch in launches:
             _mark("unpoison", slots[self.scratch_slot], launch.scratch_bytes)
         workspace = max((int(launch.workspace_bytes) for launch in launches), default=0)

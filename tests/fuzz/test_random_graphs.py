@@ -26,14 +26,14 @@ def test_every_move_agrees_with_pytorch():
 
 
 def test_random_graphs(backend):
-    count, runs = {"numpy": (40, 4), "compiled": (6, 2), "gpu": (3, 1)}[backend]
+    count, runs = {"numpy": (40, 4), "compiled": (6, 2), "gpu": (8, 2)}[backend]
     counts = Counter()
     assert faults_of(draw(count, backend, most_moves=6), Setting(backend, runs=runs), counts) == {}
     assert counts["graphs"] >= 0.6 * count
 
 
 def test_bodies_with_changing_sizes(backend):
-    names = {"numpy": 4 * BODIES, "compiled": BODIES, "gpu": BODIES[:1]}[backend]
+    names = {"numpy": 4 * BODIES, "compiled": BODIES, "gpu": BODIES}[backend]
     recipes, counts = [Recipe(seed, ((name, seed),)) for seed, name in enumerate(names, 1)], Counter()
     assert faults_one_by_one(recipes, Setting(backend), counts) == {}
     assert counts["bodies"] >= len(names)
