@@ -76,6 +76,11 @@ def transformer(blocks=2, width=32, length=8, heads=4, symbols=30):
     return loss, {x: text[:, :-1], y: text[:, 1:]}
 
 
+def recurrent():
+    xs, h, w = mg.placeholder("xs", (5, 3)), mg.placeholder("h", (3,)), mg.Variable("w", np.eye(3, dtype="float32"))
+    return mg.scan(lambda h, x: (mg.tanh(h @ w + x), None), h, xs)[0].sum()
+
+
 def training(loss):
     return mg.Executor([loss, mg.optim.AdamOptimizer(1e-3).minimize(loss)], seed=0)
 
@@ -116,6 +121,8 @@ def main(folder, browser):
     weights = [node for node in training(loss).topo_order if isinstance(node, mg.Variable) and node.trainable]
     mg.explain(loss, weights, feeds).save(file)
     screenshot(browser, file, "transformer.png", theme="dark", size=(1280, 1000))
+
+    mg.viz.export(recurrent(), HERE / "loop.svg", depth=1)
 
     x = mg.placeholder("x", ())
     (slope,) = mg.gradients(mg.sin(x), [x])

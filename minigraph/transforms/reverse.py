@@ -21,7 +21,7 @@ class Link(NamedTuple):
 
     op: Op
     place: int
-    incoming: Node  # the gradient by `op`
+    incoming: Sequence[Node | None]  # the gradient by each result of `op`; most ops have one
     contribution: Node | None  # None where the rule passes nothing on
 
 
@@ -72,5 +72,5 @@ def sweep(
                         pending[source].append(contribution(node, index, local, selected))
                     if links is not None and wanted[index]:
                         passed = None if local is None else pending[source][-1].gradient
-                        links.append(Link(node, index, next(x for x in incoming if x is not None), passed))
+                        links.append(Link(node, index, incoming, passed))
     return {node: totals[node] for node in targets if node in totals}

@@ -8,9 +8,10 @@ from typing import Any
 from minigraph.graph.errors import OptionError, check_integer
 from minigraph.viz.page.html_file import graph_page
 from minigraph.viz.pictures.dot import digraph_of
+from minigraph.viz.pictures.drawing import picture_of
 from minigraph.viz.pictures.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit
 from minigraph.viz.pictures.mermaid import mermaid_of
-from minigraph.viz.pictures.picture import Picture, picture_of
+from minigraph.viz.pictures.picture import Picture
 from minigraph.viz.pictures.render import render
 from minigraph.viz.subject import Feeds, Subject
 
@@ -18,7 +19,7 @@ ROOM = 200  # boxes in a picture that is laid out, unless a depth asks for more
 
 
 def to_graphviz(nodes_or_executor: Any, feed_dict: Feeds | None = None, depth: int | None = None) -> Any:
-    """The graph as a `graphviz.Digraph`, with values if it is fed. Scopes deeper than `depth` are folded."""
+    """The graph as a `graphviz.Digraph`, with values if it is fed. `depth` opens scopes and loops that far."""
     return digraph_of(_picture(Subject(nodes_or_executor, feed_dict), _checked(depth), must_fit=False))
 
 
@@ -27,7 +28,8 @@ def export(
 ) -> None:
     """Write the graph to a .dot, .svg, .png, .pdf, .mmd or .html file. No variable changes.
 
-    Without a `depth`, DOT holds every node, and the other formats fold as much as they need to stay readable.
+    Without a `depth`, each op with a body is one box. DOT folds nothing else, and the other formats as much as they
+    need to stay readable.
     """
     suffix = suffix_of(path, [".dot", ".svg", ".png", ".pdf", ".mmd", ".html"])
     subject, depth = Subject(nodes_or_executor, feed_dict), _checked(depth)
@@ -57,7 +59,7 @@ def _checked(depth: int | None) -> int | None:
 
 
 def _picture(subject: Subject, depth: int | None, must_fit: bool) -> Picture:
-    picture = picture_of(subject.nodes, subject.values())
+    picture = picture_of(subject.outline, subject.values())
     if must_fit:
         drop_shape_arrows(picture)
     if depth is not None:

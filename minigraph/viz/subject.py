@@ -9,12 +9,14 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError
 from minigraph.graph.leaves import Placeholder, Source
 from minigraph.graph.node import Node
+from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.state import TrainOp
 from minigraph.runtime.executor import Executor
 from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.step import Options, PreparedStep, lock_of
 from minigraph.transforms.modes import in_mode
+from minigraph.viz.pictures.outline import outline_of
 
 Feeds = Mapping[Any, Any]
 
@@ -22,9 +24,10 @@ Feeds = Mapping[Any, Any]
 class Subject:
     def __init__(self, nodes_or_executor: Any, feed_dict: Feeds | None) -> None:
         self.executor = nodes_or_executor if isinstance(nodes_or_executor, Executor) else None
-        self.groups = self.executor._groups if self.executor else {"default": as_nodes(nodes_or_executor)}
+        self.groups = self.executor._groups if self.executor else {"default": _with_values(nodes_or_executor)}
         self.stabilize = self.executor._options.stabilize if self.executor else True
-        self.nodes = topological_order(node for nodes in self.groups.values() for node in nodes)
+        outputs = [node for nodes in self.groups.values() for node in nodes]
+        self.nodes, self.outline = topological_order(outputs), outline_of(outputs)
         self.feeds = None if feed_dict is None else checked_feeds(feed_dict)
 
     def is_fed(self, node: Node) -> bool:
@@ -49,7 +52,7 @@ class Subject:
             for node in nodes:
                 if self.is_fed(node) and not isinstance(node, TrainOp) and all(x in ready for x in node.inputs):
                     ready[node] = None
-            wanted = [node for node in ready if node not in values]
+            wanted = [node for node in ready if node not in values and not isinstance(node, MultiOp)]
             training = any(isinstance(node, TrainOp) for node in outputs)
             values |= zip(wanted, Probe(wanted, self.stabilize, training, name, placeholders)(self.feeds))
         return values
@@ -83,6 +86,10 @@ def as_nodes(nodes: Any) -> list[Node]:
         if not isinstance(node, Node):
             raise DtypeError(f"expected a node or a list of nodes, but got a {type(node).__name__}")
     return listed
+
+
+def _with_values(nodes: Any) -> list[Node]:
+    return [x for node in as_nodes(nodes) for x in (node.results if isinstance(node, MultiOp) else [node])]
 
 
 def checked_feeds(feed_dict: Any) -> Feeds:

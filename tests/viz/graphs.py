@@ -54,3 +54,42 @@ def unrolled(count, scope_name="step{}"):
             gate = mg.sigmoid(h * w + x)
             h = gate * mg.tanh(h + x) + mg.cos(gate) * mg.sin(h)
     return h
+
+
+def rnn():
+    """A scan whose carry is called `carry`. Nobody uses what it stacks."""
+    xs, h = mg.placeholder("xs", (4, 2)), mg.placeholder("h", (2,))
+    w = mg.Variable("w", [[0.5, -1], [1, 0.25]])
+    last, _ = mg.scan(lambda h, x: (mg.tanh(h @ w + x), mg.exp(x)), h, xs)
+    return last.sum(), [w, h, xs], {xs: np.linspace(-1, 1, 8).reshape(4, 2), h: [0.5, -0.5]}
+
+
+def nested():
+    """A cond in a while_loop in a scan."""
+    xs, w = mg.placeholder("xs", (None,)), mg.Variable("w", 1.5)
+
+    def grow(v):
+        return mg.cond(v < 2, lambda: mg.square(v) + w, lambda: v * w)
+
+    _, ys = mg.scan(lambda _, x: (None, mg.while_loop(lambda v: v < 5, grow, x)), None, xs)
+    return ys.sum(), [w, xs], {xs: [0.3, 2.5, 7]}
+
+
+class Polar(mg.MultiOp):
+    """r·cos θ and r·sin θ."""
+
+    result_count = 2
+
+    def __init__(self, r, angle):
+        super().__init__(Polar, [r, angle])
+
+    def infer_shape(self, input_shapes):
+        return [input_shapes[0]] * 2
+
+    def compute(self, input_vals, output_val, stream_handle=None):
+        r, angle = (x.asnumpy() for x in input_vals)
+        output_val[0][...], output_val[1][...] = r * np.cos(angle), r * np.sin(angle)
+
+    def gradient(self, output_grad):
+        (x, y), (by_x, by_y) = self.results, output_grad
+        return [(by_x * x + by_y * y) / self.inputs[0], by_y * x - by_x * y]

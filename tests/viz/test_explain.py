@@ -8,7 +8,7 @@ import pytest
 
 import minigraph as mg
 from tests import op_table
-from tests.viz.graphs import AWKWARD, mlp, named
+from tests.viz.graphs import AWKWARD, Polar, mlp, named, nested, rnn
 
 
 def lines(step):
@@ -126,6 +126,92 @@ def test_every_op_can_be_explained(row):
         for step in explanation.steps
         if step.value is not None and step.node.inputs and step.target is not step.node
     )
+
+
+def test_a_loop_is_one_step_with_a_gradient_for_each_result():
+    xs, h = mg.placeholder("xs", (2,)), mg.placeholder("h", ())
+    last, ys = mg.scan(lambda h, x: (h * x, h), h, xs)
+    last.name = "last"
+    explanation = mg.explain(2 * last + ys.sum(), [h], {xs: [3, 4], h: 5})
+    assert [step.title for step in explanation.steps[:3]] == ["Read h", "Read xs", "Compute (last, v2)"]
+    assert lines(explanation.steps[2])["numbers"] == "(last, v2) = scan(5, [3, 4]) = (60, [5, 15])"
+    (step,) = steps_to(explanation, h)
+    assert [str(x) for label, x in step.lines if label == "incoming"] == ["∂f/∂last = 2", "∂f/∂v2 = [1, 1]"]
+    assert lines(step)["rule"] == "∂f/∂h = scan_gradient(∂f/∂last, ∂f/∂v2, h, xs)"
+    assert step.value == 2 * 12 + 1 + 3
+
+
+def test_an_input_that_the_used_results_of_a_loop_ignore(tmp_path):
+    a, b = mg.placeholder("a", ()), mg.placeholder("b", ())
+    (first, _), _ = mg.scan(lambda c, _: ((c[0] * 2, c[1] * 3), None), (a, mg.exp(b)), length=2)
+    explanation = mg.explain(first, [a, b], {a: 1, b: 1})
+    assert explanation.gradients == [4, 0]
+    assert "f = scan(a)" in str(explanation)
+    explanation.save(tmp_path / "walk.html")
+
+
+@pytest.mark.parametrize("value, taken", [(1, "true"), (-1, "false")])
+def test_a_branch_says_which_way_it_went(value, taken):
+    x = mg.placeholder("x", ())
+    assert f"predicate is {taken}" in str(mg.explain(mg.cond(x > 0, lambda: x * x, lambda: -x), [x], {x: value}))
+
+
+def test_an_overflow_inside_a_body_shows_what_an_executor_gives():
+    x = mg.placeholder("x", ())
+    explanation = mg.explain(mg.recompute(lambda: mg.log(1 + mg.exp(x)))(), [x], {x: 100})
+    assert lines(explanation.steps[-1])["an executor"] == "∂f/∂x = 1"
+
+
+def test_the_rule_of_a_users_op_with_several_results():
+    r, angle = mg.placeholder("r", ()), mg.placeholder("angle", ())
+    x, y = Polar(r, angle).results
+    both, one = (mg.explain(output, [angle], {r: 2, angle: 0.5}) for output in (x * y, mg.square(y)))
+    assert lines(*steps_to(both, angle))["rule"] == "∂f/∂angle = ∂f/∂v2 · v1 − ∂f/∂v1 · v2"
+    assert lines(*steps_to(one, angle))["rule"] == "∂f/∂angle = ∂f/∂v1 · polar(r, angle)[0] − 0 · v1"
+    assert verdicts(both) == verdicts(one) == ["agrees"]
+
+
+@pytest.mark.parametrize("model", [rnn, nested])
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        lambda output, w: mg.gradients(output, [w])[0],
+        lambda output, w: mg.jvp(output, [w], [mg.cos(w)]),
+        lambda output, w: mg.jacobian(output * w, w),
+    ],
+    ids=["gradients", "jvp", "jacobian"],
+)
+def test_derivatives_can_be_explained(model, derivative, tmp_path):
+    loss, (w, *_), feeds = model()
+    explanation = mg.explain(mg.square(derivative(loss, w)).sum(), [w], feeds)
+    assert verdicts(explanation) == ["agrees"]
+    explanation.save(tmp_path / "walk.html")
+
+
+def test_a_sparse_embedding():
+    table, ids = mg.Variable("table", [[1.0], [2.0], [3.0]]), mg.placeholder("ids", (3,), "int32")
+    explanation = mg.explain(mg.square(mg.embedding(table, ids, sparse=True)).sum(), [table], {ids: [2, 0, 2]})
+    np.testing.assert_array_equal(explanation.gradients[0], [[2], [0], [12]])
+    assert lines(*steps_to(explanation, table))["rule"] == "∂f/∂table = embedding_gradient(checked_rows(ids), ∂f/∂v1)"
+
+
+def test_a_users_composite_and_loss_are_one_step_each():
+    class Swish(mg.Composite):
+        def expand(self, x):
+            return x * mg.sigmoid(x)
+
+    class Quartic(mg.losses.Loss):
+        def term(self, prediction, target):
+            return mg.square(mg.square(prediction - target))
+
+    x, y = mg.placeholder("x", (None,)), mg.placeholder("y", (None,))
+    explanation = mg.explain(Quartic(Swish(x), y, mask=[1, 0]), [x], {x: [1, 2], y: [0, 1]})
+    computed = [step for step in explanation.steps if step.title.startswith("Compute")]
+    assert [step.title for step in computed] == ["Compute v1", "Compute L"]
+    assert lines(computed[1])["fused loss"] == "L = mean(((prediction − target)²)²)"
+    assert "by the chain rule" in computed[1].notes[0]
+    assert lines(*steps_to(explanation, x))["rule"] == "∂L/∂x = swish_gradient(∂L/∂v1, x)"
+    assert verdicts(explanation) == ["agrees"]
 
 
 def test_the_graph_is_walked_as_written_even_where_it_overflows():

@@ -1,11 +1,9 @@
 import html
 import io
-import json
 import re
 import subprocess
 import sys
 import time
-from xml.etree import ElementTree
 
 import graphviz
 import numpy as np
@@ -16,38 +14,9 @@ from PIL import Image
 import minigraph as mg
 from minigraph.viz.pictures import render
 from tests.viz.graphs import AWKWARD, mlp, named, unrolled
+from tests.viz.reading import drawn, laid_out, mermaid_labels, page_data
 
-SVG = "{http://www.w3.org/2000/svg}"
 SUFFIXES = [".dot", ".svg", ".png", ".pdf", ".mmd", ".html"]
-
-
-@pytest.fixture
-def exported(tmp_path):
-    def export(subject, suffix, *arguments, **options):
-        mg.viz.export(subject, tmp_path / f"graph{suffix}", *arguments, **options)
-        content = (tmp_path / f"graph{suffix}").read_bytes()
-        return content if suffix in (".png", ".pdf") else content.decode()
-
-    return export
-
-
-def drawn(svg, kind):
-    """The lines of text of each node, edge or cluster that Graphviz drew."""
-    groups = [group for group in ElementTree.fromstring(svg).iter(f"{SVG}g") if group.get("class") == kind]
-    return [[text.text for text in group.iter(f"{SVG}text")] for group in groups]
-
-
-def laid_out(dot):
-    return pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot")
-
-
-def mermaid_labels(text):
-    labels = re.findall(r'^ *(?:subgraph )?\w+[\[({]+"([^"]*)"[\])}]+(?::::\w+)?$', text, re.MULTILINE)
-    return [re.sub(r"#(\d+);", lambda match: chr(int(match[1])), label.split("<br/>")[0]) for label in labels]
-
-
-def page_data(page):
-    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', page)[1])
 
 
 def test_names_are_never_syntax(exported):

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import minigraph as mg
-from tests.viz.graphs import AWKWARD, mlp, named, unrolled
+from tests.viz.graphs import AWKWARD, mlp, named, nested, rnn, unrolled
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -161,6 +161,40 @@ def test_a_huge_graph_opens_folded_and_search_reaches_inside(page, file):
     find(page, "step777/tanh")
     assert titles(page, ".chosen") == ["tanh"]
     assert len(titles(page)) < 100
+
+
+def test_a_click_opens_a_loop_and_then_what_is_in_it(page, file):
+    loss, wrt, feeds = nested()
+    mg.viz.export(mg.gradients(loss, wrt), file, feeds)
+    page.goto(file.as_uri())
+    before = titles(page)
+    assert titles(page, ".body") == ["⊞ scan", "⊞ scan (backward)"]
+    for name in ("scan", "while_loop", "cond"):
+        page.click("#fit")
+        page.locator(".box", has=page.get_by_text(f"⊞ {name}", exact=True)).click()
+        assert fact(page, "op").text_content() == name
+    assert page.locator(".label").all_text_contents()[-2:] == ["⊟ if true", "⊟ if false"]
+    assert {"square", "predicate", "next state"} < set(titles(page))
+    assert page.locator(".arrow.carry").count() == 2  # the state and the condition, but not the count of steps
+    page.click("#fit")
+    page.locator(".label", has_text="scan").click()
+    assert titles(page) == before
+    assert page.locator("#details figure", has_text="value").locator("td").all_text_contents()[1:] == ["5.625", "7"]
+
+
+def test_a_walk_takes_a_loop_as_one_step(page, file):
+    explanation = mg.explain(*rnn())
+    explanation.save(file)
+    page.goto(file.as_uri())
+    result = page.locator(".box", has_text="v1 = last carry").locator(".value")
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
+    assert result.text_content() == "?"
+    page.keyboard.press("ArrowRight")
+    assert (titles(page, ".active"), result.text_content()) == (["⊞ scan"], "[0.933, 0.801]")
+    for _ in range(4):
+        page.keyboard.press("ArrowRight")
+    assert (titles(page, ".active"), page.locator(".arrow.lit.reversed").count()) == (["h"], 1)
 
 
 def test_a_notebook_cell(page, file):

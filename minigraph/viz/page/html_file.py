@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from minigraph.graph.dtypes import Array, is_float
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node, Op
+from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill
 from minigraph.transforms.gradients import gradients
 from minigraph.viz.page.kernel_views import kernel_views
 from minigraph.viz.page.views import View, array_json, graph_view, link_partners, walkthrough_view
+from minigraph.viz.pictures.outline import outline_of
 from minigraph.viz.subject import Subject
 from minigraph.viz.text import printable
 from minigraph.viz.walkthrough.steps import Step, Walk
@@ -24,7 +27,7 @@ _SCRIPTS = ["web/layout.js", "web/canvas.js", "web/panel.js", "web/main.js"]
 
 def walkthrough_page(title: str, walk: Walk, steps: Sequence[Step]) -> str:
     found = {node: walk.values[total] for node, total in walk.totals.items()}
-    walkthrough, graph = walkthrough_view(walk, steps, found), graph_view(walk.with_backward, walk.values, found)
+    walkthrough, graph = walkthrough_view(walk, steps, found), graph_view(outline_of(walk.ends), walk.values, found)
     link_partners(walkthrough, graph)
     return _page(title, [walkthrough, graph])
 
@@ -33,7 +36,7 @@ def graph_page(title: str, subject: Subject, depth: int | None) -> str:
     by_node = {} if subject.feeds is None else _gradients_by_every_node(subject)
     values = subject.values(list(by_node.values()))
     found = {node: values[gradient] for node, gradient in by_node.items() if gradient in values}
-    views = [graph_view(subject.nodes, values, found, depth)]
+    views = [graph_view(subject.outline, values, found, depth)]
     if subject.executor is not None:
         for name, outputs in subject.groups.items():
             suffix = f" ({printable(name)})" if len(subject.groups) > 1 else ""
@@ -62,10 +65,15 @@ def _gradients_by_every_node(subject: Subject) -> dict[Node, Node]:
     if not outputs:
         return {}
     ancestors = topological_order(outputs[:1])
-    without_rule = [node for node in ancestors if isinstance(node, Op) and type(node).gradient is Op.gradient]
-    cut_off = set(topological_order(source for node in without_rule for source in node.inputs))
-    nodes = [x for x in ancestors if is_float(x.dtype) and not isinstance(x, Constant) and x not in cut_off]
+    cut_off = set(topological_order(source for node in filter(_lacks_rule, ancestors) for source in node.inputs))
+    nodes = [x for x in ancestors if is_float(x.dtype) and not isinstance(x, (Constant, MultiOp)) and x not in cut_off]
     return dict(zip(nodes, gradients(outputs[0], nodes, stabilize=subject.stabilize)))
+
+
+def _lacks_rule(node: Node) -> bool:
+    if isinstance(node, FunctionOp):
+        return any(is_float(x.dtype) and _lacks_rule(x) for x in topological_order(node.body.results))
+    return isinstance(node, Op) and bool(node.value_inputs) and type(node).gradient is Op.gradient
 
 
 def _page(title: str, views: Sequence[View]) -> str:

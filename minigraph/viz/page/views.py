@@ -10,10 +10,21 @@ import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, Op
+from minigraph.graph.results import MultiOp, Result
 from minigraph.viz.arrays import heat_map, is_small, summary
-from minigraph.viz.pictures.folding import cut_into_parts, drop_shape_arrows, fold_to_depth, fold_to_fit, frame_title
-from minigraph.viz.pictures.picture import Frame, Picture, kind_of, op_name, picture_of
-from minigraph.viz.text import brief_text, count_text, number_text, printable, range_text, shape_text
+from minigraph.viz.pictures.drawing import picture_of
+from minigraph.viz.pictures.folding import (
+    cut_into_parts,
+    drop_shape_arrows,
+    fold_to_depth,
+    fold_to_fit,
+    folded_box,
+    heading,
+)
+from minigraph.viz.pictures.labels import kind_of, op_name, result_role, result_title
+from minigraph.viz.pictures.outline import Outline
+from minigraph.viz.pictures.picture import Frame, Picture
+from minigraph.viz.text import brief_text, number_text, printable, range_text, shape_text
 from minigraph.viz.walkthrough.formulas import spell
 from minigraph.viz.walkthrough.notation import Formula, symbol
 from minigraph.viz.walkthrough.steps import Step, Walk, awaits_more, large_arrays
@@ -38,16 +49,24 @@ class View:
             fold_to_depth(picture, depth)
             cut_into_parts(picture, LONGEST)
 
-    def id(self, node: Node) -> str:
-        return self.picture.boxes[node].id
+    def id(self, place: Outline, node: Node) -> str:
+        return self.picture.items[place, node].id
 
-    def describe(self, node: Node, value: Array | None, gradient: Array | None = None) -> None:
-        details = self.details[self.id(node)]
-        facts = {"name": printable(node.full_name), "op": op_name(node), "line": _source_line(node)}
-        if kind_of(node) != "update":
-            facts["shape"] = f"{shape_text(node.shape if value is None else value.shape)}, {node.dtype}"
-        details["facts"] += [fact for fact in facts.items() if fact[1]]
-        details["arrays"] += [pair for pair in [("value", value), ("gradient", gradient)] if pair[1] is not None]
+    def describe_nodes(self, values: Mapping[Node, Array], gradients: Mapping[Node, Array]) -> None:
+        for (place, node), item in self.picture.items.items():
+            facts = {"name": printable(node.full_name), "op": op_name(node), "line": _source_line(node)}
+            arrays = []
+            if isinstance(node, MultiOp):  # it has no value of its own
+                for result in (x for x in place.results_of(node) if not place.is_saved(x)):
+                    name = f"[{result.index}] {result_title(result)}"
+                    facts[name] = _type_text(result, values)
+                    arrays += [(f"[{result.index}] value", values.get(result))]
+                    arrays += [(f"[{result.index}] gradient", gradients.get(result))]
+            elif kind_of(node) != "update":
+                facts["shape"] = _type_text(node, values)
+                arrays = [("value", values.get(node)), ("gradient", gradients.get(node))]
+            self.details[item.id]["facts"] += [fact for fact in facts.items() if fact[1]]
+            self.details[item.id]["arrays"] += [pair for pair in arrays if pair[1] is not None]
 
     def link(self, id: str, label: str, view: "View", target: str, text: str) -> None:
         """A button in the panel of box `id` that leads to a box of any view."""
@@ -60,8 +79,11 @@ class View:
         for item, parent in self.picture.root.walk():
             entry = {"id": item.id, "parent": parent.id, "title": item.title, "backward": item.backward}
             if isinstance(item, Frame):
-                lines = [count_text(len(item.boxes()), "node")]
-                entry |= {"title": frame_title(item), "kind": "frame", "folded": item.folded, "lines": lines}
+                box = folded_box(item)
+                entry |= {"title": box.title, "lines": box.lines, "heading": heading(item)}
+                entry |= {"kind": "frame", "folded": item.folded}
+                if item.kind == "body":
+                    entry |= {"isBody": True, "details": self.details[item.id]}
             else:
                 entry |= {"kind": item.kind, "lines": item.lines, "details": self.details[item.id]}
             items.append(entry | self.extras.get(item.id, {}))
@@ -75,46 +97,49 @@ class View:
 
 
 def graph_view(
-    nodes: Sequence[Node], values: Mapping[Node, Array], gradients: Mapping[Node, Array], depth: int | None = None
+    outline: Outline, values: Mapping[Node, Array], gradients: Mapping[Node, Array], depth: int | None = None
 ) -> View:
-    view = View(GRAPH, picture_of(nodes, values), "Every node of the graph, as it was written.", depth)
-    for node in nodes:
-        view.describe(node, values.get(node), gradients.get(node))
+    view = View(GRAPH, picture_of(outline, values), "Every node of the graph, as it was written.", depth)
+    view.describe_nodes(values, gradients)
     link_partners(view, view)
-    for node in sorted(nodes, key=lambda node: node._serial):  # forward, then backward, then the updates
-        if isinstance(node, Op):
+    for node in sorted(outline.nodes, key=lambda node: node._serial):  # forward, then backward, then the updates
+        if isinstance(node, Op) and not isinstance(node, Result):
             phase = (
                 "update" if kind_of(node) == "update" else "backward" if node.forward_node is not None else "forward"
             )
-            view.steps.append({"phase": phase, "node": view.id(node)})
+            view.steps.append({"phase": phase, "node": view.id(outline, node)})
     return view
 
 
 def link_partners(forward: View, backward: View) -> None:
-    for node, box in backward.picture.boxes.items():
+    for (_, node), item in backward.picture.items.items():
         partner = node.forward_node
-        if partner is not None and partner in forward.picture.boxes and isinstance(node, Op):
-            forward.link(forward.id(partner), "backward partners", backward, box.id, node.name)
-            if forward is backward:
-                backward.link(box.id, "forward partner", forward, forward.id(partner), partner.full_name)
+        if partner is not None and isinstance(node, Op) and item.kind != "port":
+            for other in forward.picture.standing_for(partner)[:1]:  # any others are computed again for a gradient
+                forward.link(other.id, "backward partners", backward, item.id, node.name)
+                if forward is backward:
+                    backward.link(item.id, "forward partner", forward, other.id, partner.full_name)
 
 
 def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node, Array]) -> View:
     note = "The forward graph, with each node's value and gradient. Step through it with the arrow keys."
-    view = View(WALKTHROUGH, picture_of(walk.nodes, {}), note)
-    for node, box in view.picture.boxes.items():
-        value = walk.values[node]
-        view.describe(node, value, gradients.get(node))
-        if node in walk.symbols:
-            box.title, box.lines = _caption(node, walk), []
-            shape = f"{shape_text(value.shape)}  " if value.size > 4 else ""
-            view.extras[box.id] = {"value": shape + brief_text(value)}
+    outline = walk.outline
+    view = View(WALKTHROUGH, picture_of(outline, {}, with_results=True), note)
+    view.describe_nodes(walk.values, gradients)
+    for node in walk.symbols:
+        box, value = view.picture.items[outline, node], walk.values[node]
+        box.title, box.lines = _caption(node, walk), []
+        shape = f"{shape_text(value.shape)}  " if value.size > 4 else ""
+        view.extras[box.id] = {"value": shape + brief_text(value)}
     for step in steps:
-        entry: Json = {"phase": step.phase, "title": step.title, "node": view.id(step.node), "notes": step.notes}
+        entry: Json = {"phase": step.phase, "title": step.title, "notes": step.notes}
+        entry["node"] = view.id(outline, step.node)
+        if isinstance(step.node, MultiOp):
+            entry["results"] = [view.id(outline, x) for x in outline.results_of(step.node)]
         entry |= {"lines": [[label, formula.text] for label, formula in step.lines]}
         entry |= {"arrays": [[name.text, array] for name, array in large_arrays(step).items()]}
         if step.target is not None:
-            entry["target"] = view.id(step.target)
+            entry["target"] = view.id(outline, step.target)
         if step.total is not None:  # "+ ?" stands for the contributions that are still to come
             entry["gradient"] = brief_text(step.total) + " + ?" * awaits_more(step)
         view.steps.append(entry)
@@ -140,6 +165,8 @@ def _caption(node: Node, walk: Walk) -> str:
     name = walk.name(node).text
     if not isinstance(node, Op):
         return printable(node.name) if name in (node.full_name, symbol(printable(node.name)).text) else name
+    if isinstance(node, Result):
+        return f"{name} = {result_role(node) if node.op in walk.outline.bodies else f'result {node.index}'}"
     formula = spell(node, [_short_name(x, walk) for x in node.value_inputs], walk.values).text
     return f"{name} = {formula if len(formula) <= 22 else op_name(node)}"
 
@@ -148,6 +175,10 @@ def _short_name(node: Node, walk: Walk) -> Formula:
     """Without the scope, which the frames show."""
     is_full = node in walk.symbols and walk.name(node).text == node.full_name
     return symbol(node.name) if is_full else walk.name(node)
+
+
+def _type_text(node: Node, values: Mapping[Node, Array]) -> str:
+    return f"{shape_text(values[node].shape if node in values else node.shape)}, {node.dtype}"
 
 
 def _source_line(node: Node) -> str:

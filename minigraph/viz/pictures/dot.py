@@ -3,11 +3,11 @@
 import html
 from typing import Any
 
-from minigraph.viz.pictures.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.pictures.folding import folded_box, heading, visible_arrows
 from minigraph.viz.pictures.picture import Box, Frame, Picture
 
 FONT = "Helvetica"
-INK, FAINT, BACKWARD = "#1f2937", "#566172", "#b4480b"
+INK, FAINT, BACKWARD, BODY = "#1f2937", "#566172", "#b4480b", "#0f766e"
 # Kinds differ in outline as well as in colour, so that a grey print keeps them apart.
 BOXES = {
     "input": {"shape": "box", "style": "filled", "fillcolor": "#dbeafe", "color": "#1d4ed8"},
@@ -16,12 +16,15 @@ BOXES = {
     "op": {"shape": "box", "style": "rounded,filled", "fillcolor": "#ffffff", "color": INK},
     "update": {"shape": "octagon", "style": "filled", "fillcolor": "#ede9fe", "color": "#6d28d9"},
     "folded": {"shape": "box3d", "style": "filled", "fillcolor": "#e5e7eb", "color": INK},
+    "body": {"shape": "box", "style": "rounded,filled", "fillcolor": "#ccfbf1", "color": BODY, "peripheries": "2"},
+    "port": {"shape": "box", "style": "filled", "fillcolor": "#ccfbf1", "color": BODY},
 }
 ARROWS = {
     "forward": {"weight": "8"},
     "backward": {"color": BACKWARD, "style": "dashed", "penwidth": "1.3", "weight": "4"},
     "saved": {"color": "#a3abb8", "arrowhead": "empty"},
     "shape": {"color": "#c3c9d3", "style": "dotted", "arrowhead": "odot"},
+    "carry": {"color": BODY, "penwidth": "2", "dir": "back"},
 }
 
 
@@ -41,13 +44,15 @@ def digraph_of(picture: Picture) -> Any:
         if isinstance(item, Frame) and not item.folded:
             open_frames.append(item)
             graph.body.append(f"\tsubgraph cluster_{item.id} {{\n")
-            graph.attr("graph", label=f"<{_text(frame_title(item))}>", **_frame_style(item))
+            graph.attr("graph", label=f"<{_text(heading(item))}>", **_frame_style(item))
         else:
             box = folded_box(item) if isinstance(item, Frame) else item
             graph.node(box.id, _label(box), **_box_style(box))
     graph.body += ["\t}\n"] * (len(open_frames) - 1)
     for arrow in visible_arrows(picture):
-        graph.edge(arrow.source, arrow.target, **ARROWS[arrow.kind])
+        # A carry is laid out from its end, so that it cannot turn its body upside down.
+        ends = (arrow.target, arrow.source) if arrow.kind == "carry" else (arrow.source, arrow.target)
+        graph.edge(*ends, **ARROWS[arrow.kind])
     return graph
 
 
@@ -73,4 +78,6 @@ def _box_style(box: Box) -> dict[str, str]:
 def _frame_style(frame: Frame) -> dict[str, str]:
     if frame.backward:
         return {"style": "rounded,filled,dashed", "fillcolor": "#fffaf3", "color": "#e0a273", "fontcolor": BACKWARD}
+    if frame.kind == "body":
+        return {"style": "rounded,filled", "fillcolor": "#f3fdfa", "color": BODY, "fontcolor": BODY}
     return {"style": "rounded,filled", "fillcolor": "#f6f8fb", "color": "#b6bfcc", "fontcolor": FAINT}

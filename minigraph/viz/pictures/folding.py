@@ -12,30 +12,43 @@ PART_SIZE = 20  # members of a part of a frame that is too long to draw
 
 
 def fold_to_depth(picture: Picture, depth: int) -> None:
-    """Fold the scopes that lie deeper than `depth`, optimizers, and repeated blocks."""
+    """Fold the scopes and bodies that lie deeper than `depth`, optimizers, and repeated blocks."""
     levels = {picture.root: 0}
     for item, parent in picture.root.walk():
         if isinstance(item, Frame):
-            levels[item] = levels[parent] + 1
-            item.folded = levels[item] > depth or item.kind == "optimizer"
-    _gather_repeats(picture.root)
+            levels[item] = levels[parent] + (item.kind != "branch")  # branches open with their op
+            item.folded = item.kind == "optimizer" or (levels[item] > depth and item.kind != "branch")
+    _gather_repeats(_frames(picture.root))
 
 
 def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
     """Fold optimizers, and then repeated blocks and deep scopes, until about `room` boxes are left.
 
-    A frame with more than `longest` members is cut into parts.
+    A frame with more than `longest` members is cut into parts. Bodies stay folded, and each has that room to itself.
     """
-    root = picture.root
-    for frame in _frames(root):
-        frame.folded = frame.kind == "optimizer"
-    if visible_count(root) > room:
-        _gather_repeats(root)
+    for frame in _frames(picture.root):
+        frame.folded = frame.kind in ("optimizer", "body")
+    tops = [frame for frame in _frames(picture.root) if frame is picture.root or frame.kind in ("body", "branch")]
+    for top in tops:
+        if visible_count(top) > room:
+            _gather_repeats([top, *_open_scopes(top)])
     cut_into_parts(picture, longest)
-    if visible_count(root) <= room:
-        return
-    may_open = {frame for frame in _frames(root) if not frame.folded}
-    for frame in _frames(root)[1:]:
+    for top in tops:
+        if visible_count(top) > room:
+            _fold_deep_scopes(top, room)
+
+
+def _open_scopes(top: Frame) -> list[Frame]:
+    """Those in sight, but not those in a branch."""
+    found = [top]
+    for frame in found:
+        found += [x for x in frame.members if isinstance(x, Frame) and not x.folded and x.kind != "branch"]
+    return found[1:]
+
+
+def _fold_deep_scopes(root: Frame, room: int) -> None:
+    may_open = set(_open_scopes(root))
+    for frame in may_open:
         frame.folded = True
     # Open level by level, and frames of one name together, so that equal blocks look equal both ways.
     count, level = len(root.members), [root]
@@ -81,12 +94,18 @@ def visible_count(root: Frame) -> int:
 
 
 def folded_box(frame: Frame) -> Box:
-    boxes = frame.boxes()
-    return Box(frame.id, frame_title(frame), [count_text(len(boxes), "node")], "folded", frame.backward)
+    if frame.kind == "body":
+        return Box(frame.id, frame_title(frame), frame.lines, "body", frame.backward)
+    return Box(frame.id, frame_title(frame), [count_text(len(frame.boxes()), "node")], "folded", frame.backward)
 
 
 def frame_title(frame: Frame) -> str:
     return f"{frame.title} (backward)" if frame.backward else frame.title
+
+
+def heading(frame: Frame) -> str:
+    """What is written on an open frame."""
+    return ": ".join([frame_title(frame), *frame.lines[:1]])
 
 
 def visible_arrows(picture: Picture) -> list[Arrow]:
@@ -112,9 +131,9 @@ def _frames(root: Frame) -> list[Frame]:
     return [root, *(item for item, _ in root.walk() if isinstance(item, Frame))]
 
 
-def _gather_repeats(root: Frame) -> None:
+def _gather_repeats(frames: list[Frame]) -> None:
     """Of sibling scopes that differ only in their numbers, keep the first, and fold the others into one frame."""
-    for frame in _frames(root):
+    for frame in frames:
         alike: dict[Hashable, list[Frame]] = {}
         for member in frame.members:
             if isinstance(member, Frame) and member.kind == "scope":

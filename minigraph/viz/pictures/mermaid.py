@@ -2,7 +2,7 @@
 
 import re
 
-from minigraph.viz.pictures.folding import folded_box, frame_title, visible_arrows
+from minigraph.viz.pictures.folding import folded_box, heading, visible_arrows
 from minigraph.viz.pictures.picture import Frame, Picture
 
 BRACKETS = {
@@ -12,8 +12,10 @@ BRACKETS = {
     "op": ("(", ")"),
     "update": ("{{", "}}"),
     "folded": ("[[", "]]"),
+    "body": ("[[", "]]"),
+    "port": ("[", "]"),
 }
-ARROWS = {"forward": "-->", "backward": "==>", "saved": "-.->", "shape": "-.-o"}
+ARROWS = {"forward": "-->", "backward": "==>", "saved": "-.->", "shape": "-.-o", "carry": "-->|next step|"}
 STYLES = {
     "input": "fill:#dbeafe,stroke:#1d4ed8",
     "variable": "fill:#dcfce7,stroke:#15803d",
@@ -21,6 +23,8 @@ STYLES = {
     "op": "fill:#ffffff,stroke:#1f2937",
     "update": "fill:#ede9fe,stroke:#6d28d9",
     "folded": "fill:#e5e7eb,stroke:#1f2937",
+    "body": "fill:#ccfbf1,stroke:#0f766e",
+    "port": "fill:#ccfbf1,stroke:#0f766e",
     "backward": "fill:#ffedd5,stroke:#b4480b,stroke-dasharray:5 3",
 }
 
@@ -39,7 +43,7 @@ def mermaid_of(picture: Picture) -> str:
         indent = "  " * len(open_frames)
         if isinstance(item, Frame) and not item.folded:
             open_frames.append(item)
-            lines.append(f'{indent}subgraph {item.id}["{_text(frame_title(item))}"]')
+            lines.append(f'{indent}subgraph {item.id}["{_text(heading(item))}"]')
         else:
             box = folded_box(item) if isinstance(item, Frame) else item
             left, right = BRACKETS[box.kind]

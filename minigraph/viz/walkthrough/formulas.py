@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from minigraph.compiler.simplify import simplify
 from minigraph.graph.dtypes import Array
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Placeholder, literal
 from minigraph.graph.node import Node, Op, settings_of
+from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops import arithmetic, logic
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
@@ -22,7 +24,7 @@ from minigraph.ops.size import Size
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import Reshaping, Transpose
 from minigraph.transforms.expansion import expand
-from minigraph.viz.pictures.picture import op_name
+from minigraph.viz.pictures.labels import has_own_name, op_name, title_of
 from minigraph.viz.text import printable, shape_text
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.notation import Formula
@@ -56,7 +58,8 @@ _SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
 
 def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, Formula]:
     """A distinct symbol for each node: the user's name where there is one, and otherwise v1, v2, ..."""
-    named = [x for x in nodes if not _is_number(x) and (not isinstance(x, Op) or printable(x.name) != op_name(x))]
+    nodes = [x for x in nodes if not _is_number(x) and not isinstance(x, MultiOp)]
+    named = list(filter(has_own_name, nodes))
     namesakes = Counter(node.name for node in named)
     names: dict[Node, str] = {}
     taken: Counter[str] = Counter()
@@ -67,7 +70,7 @@ def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, 
     numbered = fresh_names("v", taken)
     letter = "L" if isinstance(output, Loss) else "f"
     for node in nodes:
-        if node not in names and not _is_number(node):
+        if node not in names:
             names[node] = letter if node is output and letter not in taken else next(numbered)
     return {node: n.symbol(name) for node, name in names.items()}
 
@@ -99,7 +102,8 @@ class Reading:
         for node in self.inner:
             formulas[node] = spell(node, [formulas[x] for x in node.value_inputs], values)
             numbers[node] = spell(node, [numbers[x] for x in node.value_inputs], values)
-            if node is not root and len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4):
+            is_long = len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4)
+            if is_long and node is not root and not isinstance(node, MultiOp):
                 name = n.symbol(next(spare))
                 self.definitions.append(n.equation(name, formulas[node]))
                 formulas[node], numbers[node] = name, n.value_of(values[node])
@@ -108,7 +112,7 @@ class Reading:
 
 def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> Formula | None:
     """A fused gradient in the simple ops that compute it, if they are few and familiar."""
-    stand_ins = [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
+    stand_ins = _stand_ins(node, values)
     (root,) = simplify(expand([node.with_inputs(stand_ins)]))
     order = topological_order([root], operands)
     ops = [each for each in order if isinstance(each, Op)]
@@ -118,6 +122,24 @@ def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[N
     names = {new: Reading(old, symbols, values).formula for new, old in zip(stand_ins, node.inputs)}
     reading = Reading(root, names, inner)
     return None if reading.definitions else reading.formula
+
+
+def spell_term(loss: Loss, values: Mapping[Node, Array]) -> tuple[Formula, list[Formula]]:
+    """One term of a loss, and the definitions that it needs. Unless its class gives the text, `term` is read."""
+    nearest = next(vars(kind) for kind in type(loss).__mro__ if vars(kind).keys() & {"formula", "term"})
+    if "formula" in nearest:
+        return n.words(printable(loss.formula)), []
+    stand_ins = _stand_ins(loss, values)
+    ready, terms = loss.with_inputs(stand_ins)._terms(tuple(stand_ins))
+    order = topological_order([terms])
+    inner = dict(zip(order, Interpreter(order)({new: values[old] for new, old in zip(stand_ins, loss.inputs)})))
+    reading = Reading(terms, {x: n.symbol(role) for role, x in ready.arguments.items() if isinstance(x, Node)}, inner)
+    return reading.formula, reading.definitions
+
+
+def _stand_ins(node: Node, values: Mapping[Node, Array]) -> list[Node]:
+    """Inputs whose shapes are all known."""
+    return [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
 
 
 def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -> Formula:
@@ -132,6 +154,10 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
     if isinstance(node, Gradient):
         *arguments, incoming = inputs
         return n.call(op_name(node), [incoming, *arguments])
+    if isinstance(node, Result):
+        return Formula(f"{inputs[0].text}[{node.index}]", f"{inputs[0].latex}[{node.index}]")
+    if isinstance(node, FunctionOp):
+        return n.call(title_of(node), inputs)
     if isinstance(node, Fill):
         return n.number(node.number)
     if isinstance(node, Cast):

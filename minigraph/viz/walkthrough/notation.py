@@ -90,6 +90,11 @@ def call(name: str, arguments: Sequence[Formula]) -> Formula:
     return Formula(f"{name}({text})", rf"{words(name).latex}\left({latex}\right)")
 
 
+def together(items: Sequence[Formula]) -> Formula:
+    """The results of one op: in parentheses, if there are several."""
+    return items[0] if len(items) == 1 else call("", items)
+
+
 def derivative(a: Formula, by: Formula) -> Formula:
     a = a.enclosed(POWER)
     return Formula(f"∂{a.text}/∂{by.text}", rf"\frac{{\partial {a.latex}}}{{\partial {by.latex}}}", FRACTION)

@@ -10,22 +10,27 @@ from functools import reduce
 import numpy as np
 
 from minigraph.graph.dtypes import Array
+from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node, Op
 from minigraph.graph.origin import building
-from minigraph.graph.traversal import topological_order
+from minigraph.graph.results import MultiOp, Result, results_of
+from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.broadcast import Unbroadcast, ones_like
 from minigraph.ops.composite import Gradient
+from minigraph.ops.gather import RowGradient
 from minigraph.ops.losses.base import Loss
 from minigraph.transforms.gradients import gradients
 from minigraph.transforms.reverse import Link, sweep
 from minigraph.transforms.shortcuts import derived_from
 from minigraph.transforms.stable import stable_form
-from minigraph.viz.pictures.picture import kind_of, op_name
+from minigraph.viz.pictures.labels import kind_of, op_name, result_role, title_of
+from minigraph.viz.pictures.outline import outline_of
 from minigraph.viz.subject import Feeds, Probe
 from minigraph.viz.text import array_text, count_text, shape_text
 from minigraph.viz.walkthrough import notation as n
+from minigraph.viz.walkthrough.bodies import backward_note, forward_note
 from minigraph.viz.walkthrough.differences import compare
-from minigraph.viz.walkthrough.formulas import Reading, name_nodes, spell, spell_out, summed_axes
+from minigraph.viz.walkthrough.formulas import Reading, name_nodes, spell, spell_out, spell_term, summed_axes
 from minigraph.viz.walkthrough.notation import Formula
 
 
@@ -37,7 +42,7 @@ class Step:
     title: str
     node: Node
     target: Node | None = None
-    value: Array | None = None  # the node's value; in a backward step, the contribution
+    value: Array | None = None  # the node's value, or its first result's; in a backward step, the contribution
     total: Array | None = None  # the target's gradient so far
     lines: list[tuple[str, Formula]] = field(default_factory=list)  # formulas, each with a label
     notes: list[str] = field(default_factory=list)
@@ -65,29 +70,31 @@ class Walk:
 
     def __init__(self, output: Node, wrt: Sequence[Node], feeds: Feeds) -> None:
         self.output, self.wrt, self.feeds = output, wrt, feeds
-        stable_gradients = gradients(output, wrt)  # refuses what has no gradient
-        self.nodes = topological_order([output])
-        self.symbols = name_nodes(self.nodes, output)
+        self.stable_gradients = gradients(output, wrt)  # refuses what has no gradient
         with building(derived_from(output)):
             self.seed = ones_like(output)
         self.links: list[Link] = []
         self.totals = sweep([(output, self.seed)], wrt, links=self.links)
-        self.totals |= {link.op: link.incoming for link in self.links}
-        self.with_backward = topological_order([output, self.seed, *self.totals.values()])
-        self.values = dict(zip(self.with_backward, Probe(self.with_backward, stabilize=False)(feeds)))
+        self.totals |= {node: gradient for link in self.links for node, gradient in _incoming(link).items()}
+        # Of a loop's inputs, those that its results do not need are left out, unless the walk goes there.
+        self.outline = outline_of([output, *wrt, *(link.op.inputs[link.place] for link in self.links)])
+        self.nodes = self.outline.nodes
+        self.symbols = name_nodes(self.nodes, output)
+        self.ends = [output, self.seed, *self.totals.values()]
+        self.values = self._values_of(topological_order(self.ends))
         self.gradients = [
             self.values[self.totals[x]] if x in self.totals else np.zeros_like(self.values[x]) for x in wrt
         ]
 
         self.rewrites = {node: form for node in self.nodes if (form := stable_form(node)) is not None}
-        self.stable_gradients = Probe(stable_gradients, stabilize=True)(feeds) if self.rewrites else self.gradients
         self.arriving: dict[Node, list[Link]] = defaultdict(list)
         for link in self.links:
             if link.contribution is not None:
                 self.arriving[link.op.inputs[link.place]].append(link)
 
     def steps(self) -> list[Step]:
-        steps = [self._forward(node) for node in self.nodes if node in self.symbols]
+        told = [x for x in self.nodes if isinstance(x, MultiOp) or (x in self.symbols and not isinstance(x, Result))]
+        steps = list(map(self._forward, told))
         steps.append(self._seed())
         arrived: Counter[Node] = Counter()
         sums = {node: self._running_sums(node) for node in self.arriving}
@@ -100,29 +107,43 @@ class Walk:
         return [*steps, self._check()]
 
     def name(self, node: Node) -> Formula:
-        return self.symbols.get(node) or n.value_of(self.values[node])
+        return n.together([self.symbols.get(x) or n.value_of(self.values[x]) for x in self._results(node)])
 
     def slope(self, node: Node) -> Formula:
         return n.derivative(self.name(self.output), self.name(node))
 
+    def _values_of(self, nodes: Sequence[Node]) -> dict[Node, Array]:
+        nodes = [node for node in nodes if not isinstance(node, MultiOp)]
+        return dict(zip(nodes, Probe(nodes, stabilize=False)(self.feeds)))
+
+    def _results(self, node: Node) -> Sequence[Node]:
+        return self.outline.results_of(node) if isinstance(node, MultiOp) else [node]
+
+    def _formula(self, op: Op) -> Formula:
+        inputs = self.outline.inputs_of(op, operands)
+        return n.equation(self.name(op), spell(op, [self.name(x) for x in inputs], self.values))
+
     def _forward(self, node: Node) -> Step:
-        name, value = self.name(node), self.values[node]
-        step = Step("forward", f"{'Compute' if isinstance(node, Op) else 'Read'} {name}", node, value=value)
+        name, results = self.name(node), self._results(node)
+        value = n.together([n.value_of(self.values[x]) for x in results])
+        verb = "Compute" if isinstance(node, Op) else "Read"
+        step = Step("forward", f"{verb} {name}", node, value=self.values[results[0]])
         if isinstance(node, Op):
-            formula = spell(node, [self.name(x) for x in node.value_inputs], self.values)
-            numbers = spell(node, [n.value_of(self.values[x]) for x in node.value_inputs], self.values)
-            step.lines = [
-                ("rule", n.equation(name, formula)),
-                ("numbers", n.equation(name, numbers, n.value_of(value))),
-            ]
+            inputs = self.outline.inputs_of(node, operands)
+            numbers = spell(node, [n.value_of(self.values[x]) for x in inputs], self.values)
+            step.lines = [("rule", self._formula(node)), ("numbers", n.equation(name, numbers, value))]
         else:
-            step.lines = [(kind_of(node), n.equation(name, n.value_of(value)))]
+            step.lines = [(kind_of(node), n.equation(name, value))]
+        if isinstance(node, FunctionOp):
+            roles = ", ".join(f"{self.name(x)} ({result_role(x)})" for x in self.outline.results_of(node))
+            step.notes.append(f"{forward_note(node, self.values)} It gives {roles}.")
         self._mention_loss(step, node)
-        step._show(name, value)
+        for result in results:
+            step._show(self.name(result), self.values[result])
         if node in self.rewrites:
             form = self.rewrites[node]
             parts = topological_order([form], known=self.values)
-            values = ChainMap(dict(zip(parts, Probe(parts, stabilize=False)(self.feeds))), self.values)
+            values = ChainMap(self._values_of(parts), self.values)
             stable = n.equation(name, Reading(form, self.symbols, values).formula, n.value_of(values[form]))
             step.lines.append(("stable form", stable))
             step.notes.append("An executor would use the stable form here, which neither overflows nor rounds to 0.")
@@ -130,11 +151,13 @@ class Walk:
 
     def _mention_loss(self, step: Step, node: Node) -> None:
         if isinstance(node, Loss):
-            term = n.words(node.formula)
+            term, definitions = spell_term(node, self.values)
             whole = term if node.reduction == "none" else n.call(node.reduction, [term])
-            step.lines.insert(0, ("fused loss", n.equation(self.name(node), whole)))
+            step.lines[:0] = [("fused loss", n.equation(self.name(node), whole)), *(("with", x) for x in definitions)]
             roles = ", ".join(f"{role} = {self.name(x)}" for role, x in zip(node.roles, node.inputs))
-            step.notes.append(f"The loss is one node with a hand-derived gradient. Its inputs are {roles}.")
+            by_hand = type(node).slope is not Loss.slope or type(node).expand_gradient is not Loss.expand_gradient
+            gradient = "a hand-derived gradient" if by_hand else "a gradient by the chain rule"
+            step.notes.append(f"The loss is one node with {gradient}. Its inputs are {roles}.")
 
     def _seed(self) -> Step:
         name, ones = self.name(self.output), self.values[self.seed]
@@ -149,19 +172,39 @@ class Walk:
     def _backward(self, link: Link) -> Step:
         op, source = link.op, link.op.inputs[link.place]
         step = Step("backward", f"Back through {op_name(op)}, from {self.name(op)} to {self.name(source)}", op, source)
-        forward = spell(op, [self.name(x) for x in op.value_inputs], self.values)
-        step.lines.append(("forward", n.equation(self.name(op), forward)))
-        step.lines.append(("incoming", n.equation(self.slope(op), n.value_of(self.values[link.incoming]))))
+        step.lines.append(("forward", self._formula(op)))
+        incoming = _incoming(link)
+        for result, gradient in incoming.items():
+            step.lines.append(("incoming", n.equation(self.slope(result), n.value_of(self.values[gradient]))))
+            step._show(self.slope(result), self.values[gradient])
         self._mention_loss(step, op)
-        step._show(self.slope(op), self.values[link.incoming])
         if link.contribution is None:
             step.notes.append(f"The rule of {op_name(op)} passes no gradient to this input.")
             return step
 
-        symbols = ChainMap({link.incoming: self.slope(op)}, self.symbols)
-        reading = Reading(link.contribution, symbols, self.values)
         step.value = self.values[link.contribution]
         left = self.slope(source) if len(self.arriving[source]) == 1 else n.words("contribution")
+        if isinstance(op, FunctionOp):
+            self._through_body(step, op, incoming, left, step.value)
+        else:
+            self._read_rule(step, link.contribution, incoming, left)
+        step._show(left, step.value)
+        return step
+
+    def _through_body(
+        self, step: Step, op: FunctionOp, incoming: dict[Node, Node], left: Formula, value: Array
+    ) -> None:
+        """The rule is a whole body, so it is written as one call."""
+        name, inputs = f"{title_of(op)}_gradient", self.outline.inputs_of(op)
+        rule = n.call(name, [*map(self.slope, incoming), *map(self.name, inputs)])
+        numbers = n.call(name, [n.value_of(self.values[x]) for x in [*incoming.values(), *inputs]])
+        step.lines += [("rule", n.equation(left, rule)), ("numbers", n.equation(left, numbers, n.value_of(value)))]
+        step.notes.append(backward_note(op))
+
+    def _read_rule(self, step: Step, contribution: Node, incoming: dict[Node, Node], left: Formula) -> None:
+        op = step.node
+        symbols = ChainMap({gradient: self.slope(x) for x, gradient in incoming.items()}, self.symbols)
+        reading = Reading(contribution, symbols, self.values)
         step.lines.append(("rule", n.equation(left, reading.formula)))
         step.lines += [("with", definition) for definition in reading.definitions]
         for node in reading.inner:
@@ -172,11 +215,11 @@ class Walk:
                     step.notes.append(f"{op_name(op)} is one node for many simple ops, and so is its gradient.")
             if isinstance(node, Unbroadcast):
                 self._mention_broadcast(step, node)
-        step.lines.append(("numbers", n.equation(left, reading.numbers, n.value_of(step.value))))
+            if isinstance(node, RowGradient):
+                step.notes.append("Only the rows that were looked up get a gradient, and an optimizer gets only those.")
+        step.lines.append(("numbers", n.equation(left, reading.numbers, n.value_of(self.values[contribution]))))
         for node in reading.operands:
             step._show(symbols[node], self.values[node])
-        step._show(left, step.value)
-        return step
 
     def _mention_broadcast(self, step: Step, node: Unbroadcast) -> None:
         before, after = (self.values[x].shape for x in node.inputs)
@@ -217,7 +260,9 @@ class Walk:
     def _check(self) -> Step:
         step = Step("check", "Compare with finite differences", self.output)
         comparisons = compare(self.output, self.wrt, self.gradients, self.feeds)
-        for node, gradient, stable, found in zip(self.wrt, self.gradients, self.stable_gradients, comparisons):
+        all_agree = all(found.agrees for found in comparisons)
+        of_executor = self.gradients if all_agree else Probe(self.stable_gradients, stabilize=True)(self.feeds)
+        for node, gradient, stable, found in zip(self.wrt, self.gradients, of_executor, comparisons):
             left = n.times(self.slope(node), n.words("direction")) if found.projected else self.slope(node)
             both = n.words(f"{array_text(found.symbolic, 6)}, and by differences {array_text(found.numeric, 6)}")
             step.lines.append(("agrees" if found.agrees else "DIFFERS", n.equation(left, both)))
@@ -226,9 +271,14 @@ class Walk:
         step.notes.append("Each value was nudged up and down in float64, and the change in the output was measured.")
         if any(found.projected for found in comparisons):
             step.notes.append("A large array is nudged along one random direction, which tests all of its elements.")
-        if not all(found.agrees for found in comparisons):
+        if not all_agree:
             step.notes.append(
                 "The two differ where a gradient rule is wrong, where the graph overflows or loses its digits, at a "
-                "kink such as relu(0), and behind stop_gradient."
+                "kink such as relu(0), and behind stop_gradient or a custom_gradient that is not the true one."
             )
         return step
+
+
+def _incoming(link: Link) -> dict[Node, Node]:
+    """The results of the link's op that have a gradient, each with that gradient."""
+    return {x: gradient for x, gradient in zip(results_of(link.op), link.incoming) if gradient is not None}

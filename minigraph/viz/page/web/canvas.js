@@ -9,13 +9,13 @@ function svg(tag, attributes, ...children) {
   return element;
 }
 
-// Inputs are square, variables have a lid, updates have cut corners, and a folded frame is a stack.
+// Inputs and ports are square, variables have a lid, updates have cut corners, and a folded frame is a stack.
 function outlines(item, width, height) {
   const x = -width / 2, y = -height / 2;
   const rect = (shift, rx) => svg("rect", { class: "outline", x: x + shift, y: y - shift, width, height, rx });
   const path = (d) => svg("path", { class: "outline", d });
-  if (item.kind === "frame") return [rect(5, 4), rect(0, 4)];
-  if (item.kind === "input") return [rect(0, 0)];
+  if (item.kind === "frame") return [5, 0].map((shift) => rect(shift, item.isBody ? 12 : 4));
+  if (item.kind === "input" || item.kind === "port") return [rect(0, 0)];
   if (item.kind === "variable") return [rect(0, 0), path(`M${x + 5},${y}v${height}M${-x - 5},${y}v${height}`)];
   if (item.kind === "update") return [path(`M${x},0L${x + 10},${y}H${-x - 10}L${-x},0L${-x - 10},${-y}H${x + 10}Z`)];
   return [rect(0, 12)];
@@ -35,8 +35,8 @@ class Canvas {
     this.element = element;
     this.drawing = element.querySelector("#drawing");
     this.camera = { x: 0, y: 0, scale: 1 };
-    for (const kind of ["forward", "backward", "saved", "lit"]) {
-      const size = kind === "lit" ? 17 : 10;
+    for (const kind of ["forward", "backward", "saved", "carry", "lit"]) {
+      const size = kind === "lit" ? 17 : kind === "carry" ? 13 : 10;
       const marker = { id: `head-${kind}`, viewBox: "0 0 10 10", refX: 8, refY: 5, orient: "auto-start-reverse" };
       const sizes = { markerUnits: "userSpaceOnUse", markerWidth: size, markerHeight: size };
       element.querySelector("defs").append(svg("marker", { ...marker, ...sizes }, svg("path", { d: "M0,0L10,5L0,10Z" })));
@@ -64,8 +64,9 @@ class Canvas {
       const { x, y, width, height } = layout.places.get(frame.id);
       const corner = { x: x - width / 2, y: y - height / 2 };
       const label = { class: "label", x: corner.x + 8, y: corner.y, style: `font: 600 14px ${SANS}` };
-      labels.push(svg("text", { ...label, "data-id": frame.id, tabindex: 0, role: "button" }, `⊟ ${frame.title}`));
-      return svg("g", { class: frame.backward ? "frame backward" : "frame" }, svg("rect", { ...corner, width, height, rx: 10 }));
+      labels.push(svg("text", { ...label, "data-id": frame.id, tabindex: 0, role: "button" }, `⊟ ${frame.heading}`));
+      const classes = `frame${frame.isBody ? " body" : ""}${frame.backward ? " backward" : ""}`;
+      return svg("g", { class: classes }, svg("rect", { ...corner, width, height, rx: 10 }));
     });
     for (const arrow of layout.arrows) arrow.element = svg("path", { class: `arrow ${arrow.kind}`, d: curve(arrow.points) });
     for (const item of layout.boxes) this.boxes.set(item.id, this.box(item, layout.places.get(item.id)));
@@ -73,7 +74,7 @@ class Canvas {
   }
 
   box(item, { x, y, width, height }) {
-    const kind = item.kind === "frame" ? "folded" : item.kind;
+    const kind = item.isBody ? "body" : item.kind === "frame" ? "folded" : item.kind;
     const attributes = { class: `box ${kind}${item.backward ? " backward" : ""}`, transform: `translate(${x},${y})` };
     const ring = { class: "ring", x: -width / 2 - 6, y: -height / 2 - 6, width: width + 12, height: height + 12, rx: 14 };
     const rows = this.view.rowsOf(item, 0).map(([, role], index, all) =>

@@ -20,7 +20,8 @@ class View {
     for (const item of this.items) item.gradients = [];
     this.steps.forEach((step, index) => {
       if (step.gradient) this.byId.get(step.target).gradients.push([index + 1, step.gradient]);
-      if (step.phase === "forward" && step.lines) this.byId.get(step.node).computedAt = index + 1;
+      if (step.phase !== "forward" || !step.lines) return;
+      for (const id of [step.node, ...(step.results ?? [])]) this.byId.get(id).computedAt = index + 1;
     });
   }
 
@@ -71,17 +72,19 @@ class View {
     const arrows = this.visibleArrows();
     const isOpen = (item) => item.kind === "frame" && !item.folded;
     if ((items.length > MAX_BOXES || arrows.length > MAX_ARROWS) && items.some(isOpen)) return null;
-    const graph = new dagre.graphlib.Graph({ compound: true });
+    const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
     const ranker = items.length > 100 ? "tight-tree" : "network-simplex"; // the faster, or the tidier
     graph.setGraph({ rankdir: direction, ranker, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
     for (const item of items) {
       graph.setNode(item.id, isOpen(item) ? {} : this.sizeOf(item));
       if (item.parent !== "root") graph.setParent(item.id, item.parent);
     }
-    for (const { source, target, kind } of arrows) graph.setEdge(source, target, { weight: kind === "saved" ? 1 : 3 });
+    // A carry is laid out from its end, so that it cannot turn its body upside down.
+    const edgeOf = ({ source, target, kind }) => (kind === "carry" ? { v: target, w: source, name: kind } : { v: source, w: target });
+    for (const arrow of arrows) graph.setEdge(edgeOf(arrow), { weight: ["saved", "carry"].includes(arrow.kind) ? 1 : 3 });
     if (items.length) dagre.layout(graph);
     const places = new Map(items.map((item) => [item.id, graph.node(item.id)]));
-    for (const arrow of arrows) arrow.points = graph.edge(arrow.source, arrow.target).points;
+    for (const arrow of arrows) arrow.points = graph.edge(edgeOf(arrow)).points;
     // dagre's own size leaves out the arrows that swing wide.
     const points = arrows.flatMap((arrow) => arrow.points), { width: right = 1, height: bottom = 1 } = graph.graph();
     const extent = (axis, end) => points.reduce(([a, b], p) => [Math.min(a, p[axis]), Math.max(b, p[axis])], [0, end]);

@@ -22,7 +22,7 @@ function show(next) {
 // The first time, a small graph is laid out both ways, to see which fills the window better.
 function redraw() {
   let layout = view.layOut(view.direction ?? "TB");
-  $("message").textContent = layout ? "" : "That is too much to lay out at once. Fold another scope first.";
+  $("message").textContent = layout ? "" : "That is too much to lay out at once. Fold something else first.";
   if (!layout) return false;
   if (!view.direction) {
     const across = layout.boxes.length < 100 ? view.layOut("LR") : layout;
@@ -56,6 +56,7 @@ function click(id) {
     view.openedByStep = [];
     item.folded ? refold([item]) : refold([], [item]);
     canvas.follow([id]);
+    if (item.isBody) chosen = id;
   } else {
     chosen = id;
   }
@@ -89,7 +90,7 @@ function update() {
   const shown = (ids) => new Set(ids.filter(Boolean).map((id) => view.shownAs(id)));
   const [node] = shown([step?.node]), [target] = shown([step?.target]);
   const isLit = (arrow) => step?.phase !== "check" && arrow.target === node && (!target || arrow.source === target);
-  const lit = new Set([node, ...canvas.layout.arrows.filter(isLit).map((arrow) => arrow.source)]);
+  const lit = new Set([node, ...shown(step?.results ?? []), ...canvas.layout.arrows.filter(isLit).map((arrow) => arrow.source)]);
   canvas.mark({ active: new Set([target ?? node]), lit, chosen: shown([chosen]), found: shown(matches) }, isLit, !!target);
 
   // A step with no text of its own shows the details of its node.

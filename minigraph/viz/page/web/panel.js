@@ -3,9 +3,10 @@
 const PHASES = { forward: "Forward pass", backward: "Backward pass", check: "Check", update: "Update", run: "Run" };
 const LEGEND = [
   ["← →", "Step backwards and forwards."],
-  ["Click", "A node shows its details. ⊞ opens a scope, and ⊟ folds it."],
+  ["Click", "A node shows its details. ⊞ opens a scope, a loop or a branch, and ⊟ folds it."],
   ["Drag", "Move the graph. The wheel zooms."],
   ["Boxes", "Square: an input. Double sides: a variable. Round: an op. Dashed: a backward node. Pointed: an update."],
+  ["Loops", "Values enter and leave through the teal boxes. A thick teal arrow takes a carry to the next step."],
   ["Heat maps", "Orange is positive and blue negative. A cell in the colour of this text is not finite."],
 ];
 
