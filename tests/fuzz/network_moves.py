@@ -13,7 +13,12 @@ from tests.fuzz.terms import require
 def normalize(g, r):
     x = floats(g, g.pick(range(1, 6)))
     scale, bias = g.shaped(x.sizes[-1:]), g.shaped(x.sizes[-1:])
-    g.apply(mg.layer_norm, lambda x, scale, bias: F.layer_norm(x, x.shape[-1:], scale, bias), x, scale, bias)
+
+    def theirs(x, scale, bias):  # PyTorch's own has wrong third derivatives, which the gradient of a jvp's twin needs
+        centered = x - x.mean(-1, keepdim=True)
+        return centered * (centered.square().mean(-1, keepdim=True) + 1e-5).rsqrt() * scale + bias
+
+    g.apply(mg.layer_norm, theirs, x, scale, bias)
 
 
 @move(1)
