@@ -20,6 +20,7 @@ SCRIPTS = {
     "detector": (2, "detector.png", r"Cross entropy: average precision \d"),
     "reconstruction": (2, "reconstruction.png", r"Masked BCE: squared error in the holes of held-out digits \d"),
     "transformer": (1, "transformer.png", r"held-out lines: \d"),
+    "char_lstm": (1, "char_lstm.png", r"held-out characters: \d.*by pairs alone: \d"),
     "oscillator": (1, "oscillator.png", r"exact solution: \d"),
 }
 
@@ -73,10 +74,19 @@ def test_the_transformer_takes_any_text(tmp_path):
     assert "on 2 held-out lines" in output_of("transformer", tmp_path, "--short", "prices.txt")
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"one line", "at least 10"), (b"\xff\xfe", "cannot read")])
-def test_the_transformer_refuses_a_useless_text(tmp_path, content, message):
+def test_the_lstm_learns_to_write_any_text(tmp_path):
+    # Pairs cannot tell what follows a space here, so both loops must carry their state.
+    (tmp_path / "prices.txt").write_text("café $1^$ thé $2^$ " * 300, encoding="utf-8")
+    output = output_of("char_lstm", tmp_path, "prices.txt")
+    bits, pair_bits = map(float, re.search(r"characters: (\S+); by pairs alone: (\S+)", output).groups())
+    assert bits < pair_bits / 4 and "café $1^$ thé $2^$ " * 3 in output
+
+
+@pytest.mark.parametrize("script", ["transformer", "char_lstm"])
+@pytest.mark.parametrize(("content", "message"), [(b"one line", "needs at least"), (b"\xff\xfe", "cannot read")])
+def test_a_useless_text_is_refused(tmp_path, script, content, message):
     (tmp_path / "text").write_bytes(content)
-    done = run("transformer", tmp_path, "text")
+    done = run(script, tmp_path, "text")
     assert done.returncode == 2 and message in done.stderr
 
 
