@@ -1,15 +1,14 @@
-"""Time minigraph beside PyTorch and JAX, in float32 on all cores, and print a Markdown table."""
+"""Time minigraph beside PyTorch and JAX, in float32 on all cores, and print Markdown tables."""
 
 import argparse
 import os
 import sys
 import time
-from contextlib import ExitStack
 
-from benchmarks import machine, workloads
+from benchmarks import features, machine, workloads
 from benchmarks.harness import Schedule, measure
 from benchmarks.markdown import duration, print_header, print_row
-from benchmarks.worker import ENGINES, BenchmarkError, Worker
+from benchmarks.worker import ENGINES, BenchmarkError, Worker, workers_named
 from benchmarks.workloads import Workload
 
 CPU_NOTE = """
@@ -20,11 +19,19 @@ GPU_NOTE = """
 An engine's column is the median time of a step, with feeds on the device, until its loss is on the host. The ratio is
 the fastest peer's time over minigraph's. "Kernels" is the best time on the device alone. The main kernel is
 minigraph's longest, and its rate is compared with a device-to-device copy that moves as many bytes."""
+FEATURES_NOTE = """
+Times are medians, and memory is the growth of the process's resident size. The two sides of a comparison must agree
+first. A model that runs at several lengths must also agree with the NumPy backend."""
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", metavar="SUBSTRING", help="rows whose work or size contains one of these")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        metavar="SUBSTRING",
+        help=f"rows whose work or size contains one of these. 'features' picks {', '.join(features.SECTIONS)}",
+    )
     parser.add_argument("--engines", nargs="+", choices=ENGINES, help="default: all that the device has")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--other-sizes", action="store_true", help="odd widths, few classes and many rows")
@@ -42,10 +49,14 @@ def parse_arguments() -> argparse.Namespace:
 
     rows = workloads.OTHER if options.other_sizes else workloads.MAIN + (workloads.LARGE if on_gpu else [])
     labels = {row: f"{row.title} {row.size}" for row in rows}
+    if not (on_gpu or options.other_sizes):
+        labels |= {name: f"features: {name}" for name in features.possible_with(options.engines)}
     for word in options.only or []:
         if not any(_matches(word, label) for label in labels.values()):
             parser.error(f"no row contains {word!r}. The rows are:\n  " + "\n  ".join(labels.values()))
-    rows = [row for row in rows if any(_matches(word, labels[row]) for word in options.only or [""])]
+    chosen = [row for row, label in labels.items() if any(_matches(word, label) for word in options.only or [""])]
+    rows = [row for row in rows if row in chosen]
+    options.features = [name for name in features.SECTIONS if name in chosen]
     options.rows = workloads.tiny(rows) if options.quick else rows
     return options
 
@@ -86,11 +97,21 @@ def gpu_cells(workers: list[Worker]) -> list[str]:
     return [*cells, duration(ours["main"]), f"{rate:.0f}", f"{ours['copy'] / ours['main']:.0%}"]
 
 
+def schedule_of(options: argparse.Namespace) -> Schedule:
+    if options.quick:
+        return Schedule(1, 0.01, 0)
+    return Schedule(options.rounds, 0.05, 0) if options.device == "gpu" else Schedule(options.rounds, 0.3, 0.25)
+
+
+def warning(options: argparse.Namespace) -> str:
+    """What to add to the title of a row that has just been timed."""
+    time.sleep(schedule_of(options).pause)
+    disturbed = options.device == "cpu" and not options.quick and machine.is_busy()
+    return " (not valid: the machine was busy)" if disturbed else ""
+
+
 def print_table(workers: list[Worker], options: argparse.Namespace) -> None:
     on_gpu = options.device == "gpu"
-    schedule = Schedule(options.rounds, 0.05, 0) if on_gpu else Schedule(options.rounds, 0.3, 0.25)
-    if options.quick:
-        schedule = Schedule(1, 0.01, 0)
     for worker in workers:
         worker.ask("start", worker.name, options.device)
     versions = dict.fromkeys(worker.answer() for worker in workers)
@@ -102,29 +123,36 @@ def print_table(workers: list[Worker], options: argparse.Namespace) -> None:
     gpu_titles = [*(f"Kernels, {name}" for name in options.engines), "Main kernel", "GB/s", "Share of a copy"]
     print_header("Work", "Size", *options.engines, "Ratio", *(gpu_titles if on_gpu else ["Target", "Share of limit"]))
     for workload in options.rows:
-        seconds = measure(workers, workload, schedule)
-        time.sleep(schedule.pause)
-        # A lost core can slow PyTorch's threads a hundredfold, which would flatter minigraph.
-        disturbed = not (on_gpu or options.quick) and machine.busy_cores() > max(0.5, machine.cores() / 16)
+        seconds = measure(workers, workload, schedule_of(options))
+        title = workload.title + warning(options)
         ratio = ratio_of(seconds)
         cells = [*map(duration, seconds.values()), "" if ratio is None else f"{ratio:.2f}"]
         cells += gpu_cells(workers) if on_gpu else cpu_cells(workload, seconds)
-        print_row(workload.title + (" (not valid: the machine was busy)" if disturbed else ""), workload.size, *cells)
+        print_row(title, workload.size, *cells)
+
+
+def print_features(options: argparse.Namespace) -> None:
+    print(FEATURES_NOTE)
+    print_header("Measurement", "Result", "Ratio", "Target")
+    for name in options.features:
+        for row in features.SECTIONS[name](schedule_of(options), options.quick):
+            print_row(row.title + warning(options), row.result, f"{row.ratio:.2f}", row.verdict)
 
 
 def main() -> None:
     options = parse_arguments()
     for name in ("MINIGRAPH_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = str(machine.cores())  # the workers inherit these; JAX always takes every core
-    with ExitStack() as stack:
-        workers = []
-        for name in options.engines:
-            workers.append(Worker(name))
-            stack.callback(workers[-1].close)
-        try:
-            print_table(workers, options)
-        except BenchmarkError as error:
-            sys.exit(f"error: {error}")
+    try:
+        if options.rows:
+            with workers_named(options.engines) as workers:
+                print_table(workers, options)
+        else:
+            print(f"{machine.describe()}.")
+        if options.features:
+            print_features(options)
+    except BenchmarkError as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

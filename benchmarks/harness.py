@@ -3,6 +3,7 @@
 import statistics
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,18 @@ def measure(workers: list[Worker], workload: Workload, schedule: Schedule) -> di
     """Each engine's median seconds for a step."""
     for worker in workers:
         worker.ask("prepare", workload)
-    check_agreement(workload, {worker.name: worker.answer() for worker in workers})
+    return _check_and_time(workers, workload.label, schedule)
+
+
+def measure_calls(workers: list[Worker], label: str, schedule: Schedule, *arguments: Any) -> dict[str, float]:
+    """The same, for workers that are each named after a function: see `Engine.prepare_call`."""
+    for worker in workers:
+        worker.ask("prepare_call", worker.name, *arguments)
+    return _check_and_time(workers, label, schedule)
+
+
+def _check_and_time(workers: list[Worker], label: str, schedule: Schedule) -> dict[str, float]:
+    check_agreement(label, {worker.name: worker.answer() for worker in workers})
     seconds: dict[str, list[float]] = {worker.name: [] for worker in workers}
     for number in range(schedule.rounds):
         first = number % len(workers)  # the engines take turns at going first
@@ -35,13 +47,13 @@ def measure(workers: list[Worker], workload: Workload, schedule: Schedule) -> di
     return {name: statistics.median(times) for name, times in seconds.items()}
 
 
-def check_agreement(workload: Workload, results: dict[str, Arrays]) -> None:
+def check_agreement(label: str, results: dict[str, Arrays]) -> None:
     """Compare each engine with the first."""
     (first, expected), *others = results.items()
     for engine, found in others:
         problem = _disagreement(expected, found)
         if problem:
-            raise BenchmarkError(f"{first} and {engine} disagree on {workload.title}, {workload.size}: {problem}")
+            raise BenchmarkError(f"{first} and {engine} disagree on {label}: {problem}")
 
 
 def _disagreement(expected: Arrays, found: Arrays) -> str | None:

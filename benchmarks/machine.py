@@ -41,6 +41,11 @@ def busy_cores(seconds: float = 0.25) -> float:
     return cores() - (idle_seconds() - before) / (time.perf_counter() - start)
 
 
+def is_busy() -> bool:
+    """A lost core can slow a peer's threads a hundredfold, which would flatter minigraph."""
+    return busy_cores() > max(0.5, cores() / 16)
+
+
 def copy_seconds(moved: int) -> float:
     """The best time of a copy that reads and writes this many bytes in all."""
     # For a small copy, Python's threads cost more than they bring.

@@ -16,3 +16,7 @@ def duration(seconds: float) -> str:
         if seconds >= 0.9995 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
+
+
+def mib(size: float) -> str:
+    return f"{size / 2**20:.1f} MiB"

@@ -1,36 +1,24 @@
 """Measure minigraph's memory and latency on Linux, and print a Markdown table."""
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import minigraph as mg
 from benchmarks import machine, probes
-from benchmarks.markdown import duration, print_header, print_row
+from benchmarks.markdown import duration, mib, print_header, print_row
+from benchmarks.worker import fresh
 from benchmarks.workloads import MAIN, Workload, tiny
 
 Rows = Iterator[tuple[str, str, str]]  # what was measured, the result, and the aim
 
 
-def fresh(probe: Callable[..., Any], *arguments: Any) -> Any:
-    """Run a probe in a new process, where nothing is loaded, compiled or allocated yet."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(probe, *arguments).result()
-
-
 def workload_of(kind: str, quick: bool) -> Workload:
     return next(row for row in (tiny(MAIN) if quick else MAIN) if row.kind == kind)
-
-
-def mib(size: float) -> str:
-    return f"{size / 2**20:.1f} MiB"
 
 
 def logits(quick: bool) -> Rows:

@@ -51,7 +51,7 @@ def lenet(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
 
 
 def transformer(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
-    batch, time, blocks, width, heads, _ = sizes
+    batch, time, blocks, width, heads, _ = sizes  # time may be a node
 
     def norm(name: str, h: mg.Node) -> mg.Node:
         return mg.layer_norm(h, p[f"{name}.w"], p[f"{name}.b"])
@@ -59,7 +59,7 @@ def transformer(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.
     h = mg.embedding(p["symbols"], x) + p["positions"]
     for i in range(blocks):
         qkv = mg.split(norm(f"{i}.norm0", h) @ p[f"{i}.qkv.w"], 3, axis=-1)
-        q, k, v = (mg.transpose(part.reshape((batch, time, heads, -1)), (0, 2, 1, 3)) for part in qkv)
+        q, k, v = (mg.transpose(part.reshape((batch, time, heads, width // heads)), (0, 2, 1, 3)) for part in qkv)
         seen = mg.transpose(mg.attention(q, k, v, causal=True), (0, 2, 1, 3))
         h = h + linear(p, f"{i}.mix", seen.reshape((batch, time, width)))
         h = h + linear(p, f"{i}.down", mg.gelu(linear(p, f"{i}.up", norm(f"{i}.norm1", h))))

@@ -2,8 +2,12 @@
 
 import importlib
 import multiprocessing
+import pkgutil
 import time
 import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -28,6 +32,8 @@ class BenchmarkError(Exception):
 class Engine:
     """The methods that a worker runs on request."""
 
+    device = "cpu"
+
     def start(self, name: str, device: str) -> str:
         self.name, self.device, self.module = name, device, importlib.import_module(ENGINES[name])
         return self.module.version(name, device)
@@ -35,8 +41,9 @@ class Engine:
     def prepare(self, workload: Workload) -> Arrays:
         """Build the step and run it a few times. Returns everything that the engines must agree on."""
         problem = make_problem(workload)
-        self.step = None  # frees the last row's memory first
+        self.step = self.run = None  # frees the last row's memory first
         self.step = step = self.module.Step(self.name, self.device, workload, problem)
+        self.run = step.run if self.device == "cpu" else lambda: float(step.run()[0])  # reading waits for the GPU
         losses = []
         for _ in range(CHECKED_STEPS):
             loss, gradient = step.run()
@@ -46,12 +53,15 @@ class Engine:
             results["gradient"] = step.to_numpy(gradient)
         return results | {f"change of {name}": now - problem.state[name] for name, now in step.state().items()}
 
+    def prepare_call(self, function: str, *arguments: Any) -> Arrays:
+        """`function` is "module:name". It returns the call to be timed, which returns its results by name."""
+        self.run = pkgutil.resolve_name(function)(*arguments)
+        return {name: np.array(value) for name, value in self.run().items()}
+
     def take_turn(self, duration: float) -> list[float]:
         """The seconds of each step in one turn, after a few that wake the threads and fill the caches."""
-        step = self.step.run
-        run = step if self.device == "cpu" else lambda: float(step()[0])  # reading the loss waits for the GPU
-        time_calls(run, duration / 4, least=1)
-        return time_calls(run, duration, least=3)
+        time_calls(self.run, duration / 4, least=1)
+        return time_calls(self.run, duration, least=3)
 
     def device_times(self) -> dict[str, float]:
         return self.step.device_times()
@@ -96,6 +106,18 @@ class Worker:
         self.connection.close()
         self.process.join(5)
         self.process.kill()
+
+
+@contextmanager
+def workers_named(names: Iterable[str]) -> Iterator[list[Worker]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(Worker(name))) for name in names]
+
+
+def fresh(probe: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a probe in a new process, where nothing is loaded, compiled or allocated yet."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(probe, *arguments).result()
 
 
 def _serve(connection: Connection) -> None:

@@ -29,6 +29,10 @@ class Workload:
         return KINDS[self.kind].size.format(*self.sizes, layers="-".join(map(str, self.sizes[1:])))
 
     @property
+    def label(self) -> str:
+        return f"{self.title}, {self.size}"
+
+    @property
     def optimizer(self) -> str | None:
         """None for a loss, of which the value and the gradient are timed."""
         return KINDS[self.kind].optimizer
@@ -128,6 +132,18 @@ def make_problem(workload: Workload) -> Problem:
         return _loss_problem(draw, workload.kind, workload.sizes)
     make = {"binary_mlp": _mlp, "mlp": _mlp, "lenet": _lenet, "transformer": _transformer}[workload.kind]
     return make(draw, *workload.sizes)
+
+
+def jacobian_problem(side: int, hidden: int) -> Problem:
+    """One input vector, and a network with as many outputs."""
+    draw = _Draw()
+    return Problem({"x": draw.normal(side)}, draw.dense_layers((side, hidden, side)))
+
+
+def lstm_problem(steps: int, batch: int, inputs: int, width: int) -> Problem:
+    draw = _Draw()
+    state = draw.linear("input", inputs, 4 * width) | draw.linear("state", width, 4 * width)
+    return Problem({"x": draw.normal(steps, batch, inputs), "y": draw.normal(steps, batch, width)}, state)
 
 
 class _Draw:

@@ -1,16 +1,20 @@
 """The benchmarks give a figure only for results that agree."""
 
+import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import workloads
+from benchmarks import calls_minigraph, features, workloads
 from benchmarks.harness import Schedule, check_agreement, measure
-from benchmarks.worker import BenchmarkError, Engine
+from benchmarks.worker import ENGINES, BenchmarkError, Engine
 
 ROWS = {row.kind: row for row in workloads.tiny(workloads.MAIN)}
 
@@ -20,7 +24,8 @@ class LocalWorker:
 
     def __init__(self, name):
         self.name, self.engine, self.asked = name, Engine(), []
-        self.engine.start(name, "cpu")
+        if name in ENGINES:
+            self.engine.start(name, "cpu")
 
     def ask(self, method, *arguments):
         self.asked.append(method)
@@ -29,6 +34,19 @@ class LocalWorker:
 
     def answer(self):
         return self.reply
+
+
+@pytest.fixture
+def rows_of(monkeypatch):
+    """The rows of a section at tiny sizes, without the seconds that new processes take."""
+
+    def here(probe, *arguments):
+        with mock.patch.dict(os.environ):  # probes choose their own cache
+            return probe(*arguments)
+
+    monkeypatch.setattr(features, "fresh", here)
+    monkeypatch.setattr(features, "workers_named", lambda names: nullcontext(list(map(LocalWorker, names))))
+    return lambda name: list(features.SECTIONS[name](Schedule(rounds=1, turn=0, pause=0), quick=True))
 
 
 def benchmarks(*arguments):
@@ -71,7 +89,7 @@ def test_an_engine_that_does_other_work_is_not_timed(monkeypatch, kind, name, va
 def test_each_engine_must_agree(wrong):
     right = {"gradient": np.array([1e-9, 2e-9])}
     with pytest.raises(BenchmarkError, match=r"first and third disagree.*gradient"):
-        check_agreement(ROWS["nll"], {"first": right, "second": right, "third": wrong})
+        check_agreement("NLL", {"first": right, "second": right, "third": wrong})
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -81,6 +99,49 @@ def test_the_command_prints_a_table(device):
     header, rule, loss, model = (line for line in done.stdout.splitlines() if line.startswith("|"))
     assert header.count("|") == rule.count("|") == loss.count("|") == model.count("|")
     assert "Masked MSE" in loss and "MLP" in model and "%" in loss and "%" in model
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "words"),
+    [
+        ("fresh-length", 1, "; 0 new plans"),
+        ("scan-start", 2, "the step itself adds"),
+        ("scan-memory", 1, "KiB a step"),
+        ("user-loss", 4, " and "),
+    ],
+)
+def test_both_sides_of_a_feature_do_the_same_work(rows_of, name, count, words):
+    if name not in features.possible_with(["minigraph"]):
+        pytest.skip("this system cannot measure it")
+    rows = rows_of(name)
+    assert len(rows) == count and all(words in row.result for row in rows)
+
+
+def test_a_user_loss_that_does_other_work_is_not_timed(rows_of, monkeypatch):
+    monkeypatch.setitem(calls_minigraph.USER_LOSSES, "huber", calls_minigraph.Mse)
+    with pytest.raises(BenchmarkError, match=r"disagree on A user's Huber.*the loss differs"):
+        rows_of("user-loss")
+
+
+@pytest.mark.parametrize(
+    ("ratio", "at_least", "verdict"),
+    [
+        (1.5, False, "at most 2"),
+        (2.5, False, "at most 2, missed"),
+        (1.5, True, "at least 2, missed"),
+        (np.nan, False, "at most 2, missed"),
+    ],
+)
+def test_a_missed_target_is_marked(ratio, at_least, verdict):
+    assert features.Row("", "", ratio, 2, at_least).verdict == verdict
+
+
+@pytest.mark.skipif(find_spec("jax") is None, reason="JAX comes with the bench extra")
+def test_the_command_prints_only_the_features_named():
+    done = benchmarks("--quick", "--only", "jacobian", "per-sample")
+    assert done.returncode == 0, done.stderr
+    _, _, jacobian, per_sample = (line for line in done.stdout.splitlines() if line.startswith("|"))
+    assert "`jacfwd`" in jacobian and "`vmap(grad)`" in per_sample and "at least 1" in jacobian
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this PyTorch has CUDA")
