@@ -1,27 +1,34 @@
 """Working through a huge matrix product a block of rows at a time, so that it never exists whole.
 
 The logits of a large vocabulary are the case in point. Their loss and its gradient treat each row alone, and all
-that leaves is small: sums, and further products. So that region of the graph is repeated for each block of rows.
+that leaves is small: sums, and further products. So that region of the graph becomes the body of a loop
+over blocks of rows.
 """
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import cast
 
+from minigraph.compiler.hoisting import running_sum
+from minigraph.graph.dtypes import INT32
+from minigraph.graph.function import Function, Parameter, parameter_like
+from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node, Op, standing_for, users_node
-from minigraph.graph.origin import building, current_origin
-from minigraph.graph.sizes import at_least, ceil_divide
+from minigraph.graph.origin import building
+from minigraph.graph.shapes import Sizes
+from minigraph.graph.sizes import at_least
 from minigraph.graph.traversal import operands, rewrite, topological_order
-from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
+from minigraph.ops.control.branches import Call
+from minigraph.ops.control.loop import Output
+from minigraph.ops.control.scan import Scan
 from minigraph.ops.elementwise import Elementwise
-from minigraph.ops.matmul import AddProduct, Matmul
+from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce, Sum
 from minigraph.ops.regions import Assemble, Region, Slice
-from minigraph.ops.size import Iota
-from minigraph.ops.views import Reshaping
+from minigraph.ops.size import Iota, count_along
+from minigraph.ops.views import Reshaping, View
 
 BLOCK_BYTES = 48 * 2**20  # smaller blocks would read the weights too often
 MIN_BLOCK_ROWS = 128
@@ -48,7 +55,7 @@ def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
 
 
 def _is_huge(node: Node) -> bool:
-    is_product = type(node) is Matmul and node.ndim == 2 and node._origin.turn is None
+    is_product = type(node) is Matmul and node.ndim == 2
     return is_product and node.known_shape[0] > 2 * _block_rows(node)
 
 
@@ -78,9 +85,8 @@ class _RowWork:
                 afterwards.add(node)
                 leaving += node.value_inputs
         used = [node for node in dict.fromkeys(leaving) if node in self.members]
-        self.joined = [
-            node for node in used if 2 * node.known_shape[-1] <= product.known_shape[1]
-        ]  # from the blocks' rows
+        # Those that are narrow are put together from the blocks' rows.
+        self.joined = [node for node in used if 2 * node.known_shape[-1] <= product.known_shape[1]]
         self.keeps_product = len(self.joined) < len(used)
 
     def _has_rows(self, node: Node) -> bool:
@@ -102,66 +108,94 @@ class _RowWork:
         return isinstance(node, (Elementwise, BroadcastTo, Reduce, Reshaping))
 
     def in_blocks(self) -> dict[Node, Node]:
-        """A replacement for each node that leaves the region."""
-        size = _block_rows(self.product)
-        last_serial = max(users_node(node)._serial for node in [*self.members, *self.sums])
-        starts = [block * size for block in range(ceil_divide(self.rows, size))]
-        counts = [*[size] * (len(starts) - 1), self.rows - starts[-1]]
-        parts: dict[Node, list[Node]] = {node: [] for node in [*self.joined, *self.sums]}
-        for block, (start, count) in enumerate(zip(starts, counts)):
-            copies: dict[Node, Node] = {}
-            for node in [*self.members, *self.sums]:
-                with building(standing_for(node)._replace(turn=(last_serial, block))):
-                    copies[node] = self._in_block(cast(Op, node), copies, start, count, parts.get(node, []))
-                parts.get(node, []).append(copies[node])
+        """A replacement for each node that leaves the region. The last rows go first, and start off the sums."""
+        size, leaving = _block_rows(self.product), [*self.sums, *self.joined]
+        count = (self.rows - 1) // size
+        cut, rest = count * size, self.rows - count * size
+        with building(standing_for(self.product)):
+            block = _Block(self, rest)
+            given = block.shared | {own: _rows(x, cut, rest) for own, x in block.by_rows.items()}
+            last = Call(Function(list(given), [block.copies[x] for x in leaving]), given.values()).results
+
+            block = _Block(self, size)
+            sequences: dict[Node, Node] = {Parameter("block", (), INT32): count_along(count)}
+            sequences |= {own: _rows(x, 0, cut).reshape(count, *own.known_shape) for own, x in block.by_rows.items()}
+            carries = [running_sum(first, block.copies[node]) for node, first in zip(self.sums, last)]
+            results = Scan(carries, sequences, block.shared, [Output(block.copies[x]) for x in self.joined]).results
 
         replacements = {}
-        for node, pieces in parts.items():
+        for node, most, end in zip(leaving, results, last):
             with building(standing_for(node)):
                 if node in self.members:
                     sizes = (self.rows, node.known_shape[-1])
-                    whole: Node = Assemble(sizes, pieces, [Region.along(sizes, 0, *at) for at in zip(starts, counts)])
-                else:
-                    whole = pieces[-1] if isinstance(node, Matmul) else reduce(Add, pieces)
-                replacements[node] = whole.reshape(node.shape)
+                    regions = [Region.along(sizes, 0, 0, cut), Region.along(sizes, 0, cut, rest)]
+                    most = Assemble(sizes, [most.reshape(cut, sizes[1]), end], regions)
+                replacements[node] = most.reshape(node.shape)
         return replacements
 
-    def _in_block(self, op: Op, copies: dict[Node, Node], start: int, count: int, earlier: list[Node]) -> Node:
-        """`op` on one block. Every copy is a matrix."""
 
-        def block_of(x: Node, axis: int = 0) -> Node:
-            return copies[x] if x in copies else Slice(x, Region.along(x.known_shape, axis, start, count))
+def _rows(x: Node, start: int, count: int) -> Node:
+    return Slice(x, Region.along(x.known_shape, 0, start, count))
 
-        def as_rows(x: Node, depth: int) -> Node:
-            width = x.known_shape[-1] if x.known_shape else 1
-            if x in copies:
-                return copies[x]
-            if math.prod(x.known_shape) == width:  # the same for every row
-                return (
-                    x
-                    if len(x.known_shape) < 3
-                    else Iota((width,), x.dtype)
-                    if isinstance(x, Iota)
-                    else x.reshape(width)
-                )
-            if isinstance(x, Elementwise) and x.is_cheap and width > 1 and depth < MAX_MOVED:
-                return moved(x, depth + 1)  # such as one-hot labels, which would be as large as the product
-            return block_of(BroadcastTo(x, (*op.known_shape[:-1], width)).reshape(self.rows, width))
 
-        def moved(elementwise: Op, depth: int = 0) -> Node:
-            copy = elementwise.with_inputs([as_rows(x, depth) for x in elementwise.inputs])
-            copy._origin = current_origin()
-            return copy
+class _Block:
+    """A region's work on `count` rows, as a body. Every copy is a matrix."""
 
-        if isinstance(op, Matmul) and op in self.members:
-            return Matmul(block_of(op.inputs[0]), op.inputs[1])
+    def __init__(self, region: _RowWork, count: int) -> None:
+        self.region, self.count = region, count
+        self.by_rows: dict[Node, Node] = {}  # each parameter with the matrix that it is some rows of
+        self.shared: dict[Node, Node] = {}  # each parameter with the node that every block reads whole
+        self.copies: dict[Node, Node] = {}
+        self.stretched: dict[tuple[Node, Sizes], Node] = {}  # an operand's parameter, by the rows that it met
+        for node in [*region.members, *region.sums]:
+            with building(standing_for(node)):
+                self.copies[node] = self._copy(cast(Op, node))
+
+    def _copy(self, op: Op) -> Node:
+        first, is_member = op.inputs[0], op in self.region.members
+        if isinstance(op, Matmul) and is_member:
+            return Matmul(
+                self.copies[first] if first in self.copies else self._some_rows(first), self._whole(op.inputs[1])
+            )
         if isinstance(op, Matmul):
-            factors = block_of(op.inputs[0], 1), copies[op.inputs[1]]
-            return AddProduct(*factors, earlier[-1]) if earlier else Matmul(*factors)
+            return Matmul(self._some_rows(first.T).T, self.copies[op.inputs[1]])
         if isinstance(op, Reduce):
-            axes = [0] * (op not in self.members) + [1] * (op.known_shape[-1] == 1)
-            return type(op)(copies[op.inputs[0]], axes, keepdims=True)
+            return type(op)(self.copies[first], [0] * (not is_member) + [1] * (op.known_shape[-1] == 1), keepdims=True)
         if isinstance(op, (Reshaping, BroadcastTo)):
-            x = copies[op.inputs[0]]
-            return x if x.known_shape[-1] == op.known_shape[-1] else BroadcastTo(x, (count, op.known_shape[-1]))
-        return moved(op)
+            x = self.copies[first]
+            return x if x.known_shape[-1] == op.known_shape[-1] else BroadcastTo(x, (self.count, op.known_shape[-1]))
+        return op.with_inputs([self._operand(x, op) for x in op.inputs])
+
+    def _operand(self, x: Node, op: Op, depth: int = 0) -> Node:
+        width = x.known_shape[-1] if x.known_shape else 1
+        if x in self.copies:
+            return self.copies[x]
+        if math.prod(x.known_shape) == width:  # the same for every row
+            return (
+                Iota((width,), x.dtype)
+                if isinstance(x, Iota)
+                else self._whole(x.reshape(width) if len(x.known_shape) > 2 else x)
+            )
+        if isinstance(x, Elementwise) and x.is_cheap and width > 1 and depth < MAX_MOVED:
+            # Such as one-hot labels, which would be as large as the product.
+            return x.with_inputs([self._operand(each, op, depth + 1) for each in x.inputs])
+        if (x, op.known_shape[:-1]) not in self.stretched:
+            matrix = BroadcastTo(x, (*op.known_shape[:-1], width)).reshape(self.region.rows, width)
+            self.stretched[x, op.known_shape[:-1]] = self._some_rows(matrix)
+        return self.stretched[x, op.known_shape[:-1]]
+
+    def _some_rows(self, matrix: Node) -> Node:
+        own = parameter_like(matrix, (self.count, matrix.known_shape[1]))
+        self.by_rows[own] = matrix
+        return own
+
+    def _whole(self, x: Node) -> Node:
+        """A view is taken inside the body, since an input that is not contiguous would be copied."""
+        if isinstance(x, (View, BroadcastTo)):
+            return x.with_inputs([self._whole(x.inputs[0])])
+        if isinstance(x, Constant):
+            return x
+        own = next((own for own, node in self.shared.items() if node is x), None)
+        if own is None:
+            self.shared[own := parameter_like(x)] = x
+        return own

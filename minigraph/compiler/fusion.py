@@ -97,8 +97,7 @@ def _read_from_memory(node: Node) -> list[Node]:
 
 def _position(node: Node, index: int) -> tuple[int, ...]:
     """Sorts the node that the user's code made last to the front."""
-    serial, block = node._origin.turn or (users_node(node)._serial, 0)
-    return -serial, -block, -index
+    return -users_node(node)._serial, -index
 
 
 class _Scheduler:
@@ -193,8 +192,6 @@ class _Scheduler:
         scalar = not loop_sizes(node)
         finishes = is_total(node) and self.family_waits_for[self.family[node]] == 0
         rank = 0 if isinstance(node, Update) else 1 if scalar or finishes or base_of(node) is not node else 2
-        if node._origin.turn is not None and base_of(node) is node:
-            rank = 3  # once all that uses the blocks is placed, they can be placed one whole block at a time
         heapq.heappush(self.queue, (rank, self.position[node], node))
         self.ready[self.family[node]][node] = None
 
@@ -233,8 +230,6 @@ class _Scheduler:
     def _may_join(self, node: Node, first: Node, members: dict[Node, None]) -> bool:
         inside = [user for user in self.users[node] if user in members]
         if (inside and is_total(node)) or any(node in _read_from_memory(user) for user in inside):
-            return False
-        if node._origin.turn != first._origin.turn and loop_sizes(node):
             return False
         if isinstance(first, Assign):
             return not isinstance(node, (Check, Reduce)) and self._reads_old_state(node, members)

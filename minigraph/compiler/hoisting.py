@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from minigraph.graph.dtypes import working_dtype
+from minigraph.compiler.layouts import Accumulator
+from minigraph.graph.dtypes import is_float, working_dtype
 from minigraph.graph.function import parameter_like, rewrite_everywhere
+from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, Op, PureOp, is_pure
 from minigraph.graph.results import Bundle, MultiOp
 from minigraph.graph.traversal import dependents, operands, substitute, topological_order
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.control.bodies import has_effect
 from minigraph.ops.control.loop import Carry, Loop, Output
-from minigraph.ops.elementwise import astype
-from minigraph.ops.matmul import Matmul
+from minigraph.ops.matmul import AddProduct, Matmul
 from minigraph.ops.views import View
 from minigraph.transforms.batching import Batch, linear_parts
 
@@ -38,11 +39,8 @@ def sums_as_carries(outputs: Sequence[Node]) -> list[Node]:
         sums, stacked = {}, {}
         for index, (node, is_summed) in enumerate(loop.outputs, loop.carry_count):
             if is_summed:
-                zeros = BroadcastTo(
-                    astype(0, working_dtype(node.dtype) if node.dtype.kind == "f" else node.dtype), node.shape
-                )
-                so_far = parameter_like(zeros)
-                sums[index] = Carry(so_far, zeros, so_far + node)
+                dtype = working_dtype(node.dtype) if is_float(node.dtype) else node.dtype
+                sums[index] = running_sum(Accumulator(BroadcastTo(constant(0, dtype), node.shape)), node)
             else:
                 stacked[index] = Output(node)
         new = type(loop)(
@@ -52,6 +50,13 @@ def sums_as_carries(outputs: Sequence[Node]) -> list[Node]:
         return Bundle({index: x.astype(loop.result(index).dtype) for index, x in zip(places, new.results)})
 
     return rewrite_everywhere(outputs, rule, operands)
+
+
+def running_sum(first: Node, term: Node) -> Carry:
+    """Nothing else may use `first`: a product is added to it in place."""
+    so_far = parameter_like(first)
+    is_product = type(term) is Matmul and term.ndim == 2 and term.dtype == first.dtype
+    return Carry(so_far, first, AddProduct(*term.inputs, so_far) if is_product else so_far + term)
 
 
 def _beneath_views(node: Node) -> Node:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cache
 
 from minigraph.compiler.plan import Call, Target
-from minigraph.graph.function import FunctionOp
 from minigraph.graph.leaves import VaryingNumber
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Shape, Sizes, c_strides
@@ -37,6 +36,12 @@ class Strided(PureOp):
 
 class Copy(Identity):
     """A node's elements in memory of their own, in C order."""
+
+
+class Accumulator(Copy):
+    """A copy that is never merged with another, since a loop adds to it in place."""
+
+    setting_names = None
 
 
 def is_fusable(node: Node) -> bool:
@@ -133,8 +138,6 @@ def add_copies(outputs: Sequence[Node], target: Target) -> list[Node]:
 def _can_read(op: Op, x: Node) -> bool:
     if isinstance(op, Update) and isinstance(base_of(x), Variable):
         return False  # another update might change it first
-    if isinstance(op, FunctionOp):  # a body's kernels count on the alignment of a whole buffer
-        return is_contiguous(x) and layout_of(x).offset == 0
     if isinstance(op, Matmul):
         return blas_form(x.known_shape, layout_of(x).strides) is not None
     return is_fusable(op) or isinstance(op, (Strided, Assemble)) or is_contiguous(x)

@@ -27,7 +27,13 @@ def nested_stage(op: FunctionOp, reads: list[Tensor], writes: list[Tensor], plan
             bodies[0].runs, bodies[1].runs = "if", "unless"
             bodies[0].predicate = bodies[1].predicate = reads[0]
         arena = _temporary((at_least(*(body.plan.arena_bytes for body in bodies)),), BOOL)
-    spares = [relay.spare for body in bodies for relay in body.relays]
+    for body in bodies:
+        for inner, outer, stride in body.windows:
+            inner.within += [(outer.buffer, outer.offset), (outer.buffer, stride // inner.dtype.itemsize)]
+        for relay in body.relays:
+            relay.now.within += [(relay.first.buffer, relay.first.offset), (relay.last.buffer, 0)]
+            relay.next.within.append((relay.last.buffer, 0))
+    spares = [relay.spare for body in bodies for relay in body.relays if relay.spare is not relay.last]
     return Nested([op], reads, [*writes, *spares, arena], bodies, arena.buffer)
 
 
@@ -42,10 +48,12 @@ def _temporary(sizes: Sizes, dtype: Dtype) -> Tensor:
 def _loop(op: Loop, reads: list[Tensor], writes: list[Tensor], plan: Plan) -> Body:
     (now, rows, shared), (firsts, sequences, wholes) = op.split(plan.feeds), op.split(reads)
     results, count = [tensor.buffer for tensor in plan.results], op.carry_count
-    spares = [_temporary(last.sizes, last.buffer.dtype) for last in writes[:count]]
+    # A carry that begins where it ends is changed in place.
+    spares = [
+        x if x.buffer is first.buffer else _temporary(x.sizes, x.buffer.dtype) for first, x in zip(firsts, writes)
+    ]
     windows = list(map(Window, shared, wholes))
     for row, stack in [*zip(rows, sequences), *zip(results[count:], writes[count:])]:
-        row.is_row = True
         windows.append(Window(row, stack, row.nbytes))
     relays = list(map(Relay, now, results, firsts, writes, spares))
     return (

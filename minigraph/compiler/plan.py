@@ -30,7 +30,13 @@ class Buffer:
     kind: Literal["feed", "variable", "constant", "result", "temporary"]
     node: Node
     place: int = 0  # for a temporary: its first byte in the arena
-    is_row: bool = False  # of a larger array, so that it starts at a multiple of its own size only
+    # For a parameter or result of a body: each buffer that it may lie in, and a number of elements whose multiples
+    # make up its offset there.
+    within: list[tuple[Buffer, int]] = field(default_factory=list)
+
+    def starts_on(self, elements: int) -> bool:
+        """Whether it is as aligned as that many elements, given that buffers which lie in no other are."""
+        return all(offset % elements == 0 and outer.starts_on(elements) for outer, offset in self.within)
 
     @property
     def dtype(self) -> Dtype:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from minigraph.compiler.layouts import Copy
 from minigraph.graph.errors import MinigraphError
 from minigraph.graph.function import rewrite_everywhere
 from minigraph.graph.interpreter import compute
@@ -52,8 +53,7 @@ def _first_equal(node: Node, seen: dict[Hashable, Node]) -> Node | None:
     if isinstance(node, Constant) and node._array.size <= 4096:
         key: Hashable = node._array.tobytes()
     elif isinstance(node, PureOp) and node.setting_names is not None and node.is_pure:
-        # Work that is repeated for a block is repeated on purpose, to save memory.
-        key = (type(node), node._origin.turn, *node.value_inputs, *settings_of(node).values())
+        key = (type(node), *node.value_inputs, *settings_of(node).values())
     else:
         return None
     first = seen.setdefault((key, node.shape, node.dtype), node)
@@ -109,7 +109,7 @@ def _drop_idle_op(op: PureOp) -> Node | None:
 
 def _broadcast_last(op: PureOp) -> Node | None:
     """Work on the small array, and broadcast the result."""
-    if not any(isinstance(node, BroadcastTo) for node in op.value_inputs) or isinstance(op, Check):
+    if not any(isinstance(node, BroadcastTo) for node in op.value_inputs) or isinstance(op, (Check, Copy)):
         return None
     small = [node.inputs[0] if isinstance(node, BroadcastTo) else node for node in op.value_inputs]
     if isinstance(op, Elementwise):

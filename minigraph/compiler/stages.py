@@ -19,6 +19,7 @@ from minigraph.graph.shapes import Sizes, c_strides, replaced
 from minigraph.graph.variable import Variable
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
+from minigraph.ops.control.loop import Loop
 from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.gather import Gather
 from minigraph.ops.matmul import AddProduct
@@ -48,8 +49,9 @@ def build_stages(feeds: Sequence[Node], outputs: Sequence[Node], schedule: Sched
     for result in results:
         result.buffer.kind = "result"
     for node in (group.nodes[0] for group in reversed(schedule.groups)):
-        if isinstance(node, AddProduct):
-            buffers[node.inputs[2]] = buffers[node]
+        for index, carry in enumerate(node.carries if isinstance(node, Loop) else ()):
+            if isinstance(carry.next, AddProduct):  # it adds in place
+                buffers[carry.first] = buffers[results_of(node)[index]]
     stages: list[Stage] = []
     checks: list[PlannedCheck] = []
     for group in schedule.groups:

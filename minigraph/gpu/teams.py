@@ -47,8 +47,7 @@ def can_pack(access: Access, pack: int) -> bool:
     *outer, inner = (*access.row_strides, *access.column_strides)
     if pack == 1 or access.buffer is None or inner != 1:
         return False
-    start = math.prod(access.buffer.node.known_shape) if access.buffer.is_row else 0
-    return all(n % pack == 0 for n in (*outer, access.offset, start))
+    return all(n % pack == 0 for n in (*outer, access.offset)) and access.buffer.starts_on(pack)
 
 
 def choose_team(kernel: Kernel, shared_limit: int) -> Team:

@@ -32,7 +32,6 @@ class Origin(NamedTuple):
     location: Location | None = None
     forward: Node | None = None  # for a backward node: the node whose gradient rule built it
     source: Node | None = None  # for a node that a rewrite made: the user's node that it stands for
-    turn: tuple[int, int] | None = None  # for work that the compiler cut into blocks: when it runs, and which block
 
 
 _current: ContextVar[Origin] = ContextVar("origin", default=Origin())  # noqa: B039 (immutable)

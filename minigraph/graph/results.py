@@ -84,5 +84,5 @@ class Bundle(Op):
         self.shape = ()
 
 
-def results_of(op: Op) -> list[Node]:
+def results_of(op: Node) -> list[Node]:
     return op.results if isinstance(op, MultiOp) else [op]

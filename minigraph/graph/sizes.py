@@ -36,7 +36,7 @@ class SizeTrace:
         values = [*sizes, *self.values[len(sizes) :]]
         try:
             for slot, function, arguments, expected in self._recipe:
-                values[slot] = value = function(*arguments(values)[1:])
+                values[slot] = value = function(*arguments(values))
                 if expected is not _ANY and value != expected:
                     return None
         except Exception:  # such as a user's `infer_shape` that refuses them, which planning anew will report
@@ -48,7 +48,7 @@ class SizeTrace:
         key = (function, is_guard, *slots)
         if key not in self._known:
             value = function(*(self.values[slot] for slot in slots))
-            getter = operator.itemgetter(0, *slots)  # the extra first item makes it return a tuple always
+            getter = operator.itemgetter(*slots if len(slots) > 1 else [slice(slots[0], slots[0] + 1)])
             self._recipe.append((len(self.values), function, getter, value if is_guard else _ANY))
             self._add(key, value)
         return self._known[key]

@@ -59,10 +59,11 @@ class NativeBackend:
             suspects = " or ".join(f"{x.kernel!r} of {describe(x)}" for x in users)
             raise DeviceError(f"the kernel {suspects} does not compile: {error}") from None
 
-    def reserve(self, nbytes: int) -> None:
-        """An arena that grows is likely to grow again, and only the pages that are touched cost anything."""
+    def reserve(self, nbytes: int, may_grow: bool) -> None:
+        """Room to grow costs nothing until it is touched, and saves a longer input from starting on fresh pages."""
         if nbytes > self.arena.size:
-            self.arena = aligned_empty((nbytes + (nbytes // 2 if self.arena.size else 0),), BYTE)
+            spare = min(nbytes, int(physical_memory() - nbytes) // 4) if may_grow else 0
+            self.arena = aligned_empty((nbytes + spare,), BYTE)
 
 
 class NativeProgram:
@@ -132,6 +133,9 @@ class NativeProgram:
             return structs.Pointer(self.temporary_slot, buffer.place + offset * buffer.dtype.itemsize)
         return structs.Pointer(self.slot_of[buffer], offset * buffer.dtype.itemsize)
 
+    def _start(self, tensor: Tensor) -> structs.Pointer:
+        return self._pointer(tensor.buffer, tensor.offset)
+
     def _body(self, plan: Plan) -> structs.Body:
         launches = [(stage, launch) for stage in plan.stages for launch in self._launches(stage)]
         start, width = self.table.add(launch for _, launch in launches), len(structs.Launch._fields)
@@ -157,14 +161,14 @@ class NativeProgram:
 
     def _nested(self, stage: Nested, body: Body) -> structs.Address:
         table, slot = self.table, self.slot_of
-        windows = [structs.Window(slot[x.inner], self._pointer(x.outer.buffer), x.stride) for x in body.windows]
+        windows = [structs.Window(slot[x.inner], self._start(x.outer), x.stride) for x in body.windows]
         relays = [
             structs.Relay(
                 now_slot=slot[x.now],
                 next_slot=slot[x.next],
-                first=self._pointer(x.first.buffer),
-                last=self._pointer(x.last.buffer),
-                spare=self._pointer(x.spare.buffer),
+                first=self._start(x.first),
+                last=self._start(x.last),
+                spare=self._start(x.spare),
                 bytes=x.now.nbytes,
             )
             for x in body.relays
@@ -173,7 +177,7 @@ class NativeProgram:
             runs=_RUNS.index(body.runs),
             length=body.length,
             reverse=body.reverse,
-            predicate=self._pointer(None if body.predicate is None else body.predicate.buffer),
+            predicate=self._pointer(None) if body.predicate is None else self._start(body.predicate),
             windows=table.add(windows),
             window_count=len(windows),
             relays=table.add(relays),
@@ -190,7 +194,7 @@ class NativeProgram:
     def bind(self, values: list[Any]) -> None:
         needed = int(self.workspace_bytes + self.scratch_bytes + self.plan.arena_bytes)
         self._check_fits(max(needed, int(self.largest)))
-        self.backend.reserve(needed)
+        self.backend.reserve(needed, may_grow=type(self.plan.arena_bytes) is not int)
         self.table.bind(values)
         self.makers, self.arena_size = [result.maker() for result in self.results], -1
 

@@ -75,10 +75,13 @@ class Matmul(PureOp):
 
 
 class AddProduct(Matmul):
-    """a @ b + c, written over c, which nothing else may use. Only the compiler makes it."""
+    """a @ b + c, written over c, which is a loop's carry that nothing else reads. Only the compiler makes it."""
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[2]
+
+    def expand(self, *inputs: Node) -> None:
+        return None
 
 
 @numpy_function

@@ -1,6 +1,6 @@
 """One group of nodes in one mode, from the user's graph to a program that is bound to the feeds' shapes."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,18 +110,20 @@ class PreparedStep:
         return results
 
     def profile(self, feed_dict: Mapping[Any, Any], repeats: int) -> Profile:
-        """Each part's best time over a few runs, which are then undone."""
+        """Each part's best time over a few runs. Each is undone, so that all do the same work."""
         before = {node.variable: node.variable.value for node in self.outputs if isinstance(node, Update)}
-        profiles = []
-        try:
-            self.values(feed_dict)  # finds the room that loops need
-            program, arrays = self.prepare(feed_dict)[:2]
-            for _ in range(repeats):
-                profiles.append(program.profile(arrays))
-        finally:
-            with uninterrupted():
-                for variable, value in before.items():
-                    variable.assign(value)
+
+        def undone(run: Callable[..., Any], *arguments: Any) -> Any:
+            try:
+                return run(*arguments)
+            finally:
+                with uninterrupted():
+                    for variable, value in before.items():
+                        variable.assign(value)
+
+        undone(self.values, feed_dict)  # finds the room that loops need
+        program, arrays = self.prepare(feed_dict)[:2]
+        profiles: list[Profile] = [undone(program.profile, arrays) for _ in range(repeats)]
         for rows in zip(*(profile.rows for profile in profiles)):
             rows[0].seconds = min(row.seconds for row in rows)
         return profiles[0]

@@ -1,21 +1,23 @@
-"""Jacobians and Hessians. Each is one sweep, batched over the rows of an identity matrix."""
+"""Jacobians and Hessians. Each is one sweep, batched over the elements at one of its ends."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from minigraph.graph.dtypes import BOOL, Dtype
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
-from minigraph.graph.shapes import Shape, is_concrete, product
+from minigraph.graph.shapes import Shape, is_concrete
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.broadcast import SameShape
+from minigraph.ops.broadcast import SameShape, ones_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.control.branches import cond
+from minigraph.ops.control.loop import Positions
 from minigraph.ops.control.vmap import vmap
 from minigraph.ops.elementwise import astype
-from minigraph.ops.logic import equal
-from minigraph.ops.size import Iota, count_along
-from minigraph.ops.views import Reshaping
+from minigraph.ops.one_element import OneElement
+from minigraph.ops.size import size
+from minigraph.ops.views import Reshaping, move_axis
 from minigraph.transforms.gradients import checked_ancestors, gradients, jvp
 
 
@@ -30,11 +32,11 @@ def jacobian(output: Node, node: Node, unconnected: str = "error") -> Node:
     checked_ancestors(output, [node], unconnected)
 
     def by_rows() -> Node:
-        rows = vmap(lambda seed: gradients(output, [node], seed, "zero")[0])(UnitVectors(output))
+        rows = _for_each_element(output, lambda seed: gradients(output, [node], seed, "zero")[0])
         return Jacobian(rows, output, node)
 
     def by_columns() -> Node:
-        columns = vmap(lambda tangent: jvp(output, [node], [tangent], "zero"), out_axes=-1)(UnitVectors(node))
+        columns = move_axis(_for_each_element(node, lambda tangent: jvp(output, [node], [tangent], "zero")), 0, -1)
         return Jacobian(columns.astype(node.dtype), output, node)
 
     if is_concrete(output.shape) and is_concrete(node.shape):
@@ -54,20 +56,11 @@ def _prefers_columns(output: Node, node: Node) -> bool:
     return math.prod(output.known_shape) > 2 * math.prod(node.known_shape)
 
 
-class UnitVectors(Composite):
-    """For each element of x, an array of x's shape with a 1 there and zeros elsewhere."""
-
-    value_input_count = 0
-
-    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        return (product(input_shapes[0]), *input_shapes[0])
-
-    def expand(self, x: Node) -> Node:
-        rows = count_along(math.prod(x.known_shape), 0, len(x.known_shape) + 1)
-        return equal(rows, Iota(x.known_shape)).astype(x.dtype)
-
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [None]
+def _for_each_element(x: Node, sweep: Callable[[Node], Node]) -> Node:
+    """The sweep from each array of x's shape that has a single 1."""
+    ones = ones_like(x)
+    stacked: Node = vmap(lambda position: sweep(OneElement(ones, position)))(Positions(ones.reshape(size(x))))
+    return stacked
 
 
 class Jacobian(Reshaping):

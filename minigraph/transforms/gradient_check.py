@@ -123,7 +123,8 @@ def first_agreeing(estimates: Iterable[tuple[Array, Array]], symbolic: Array, al
     attempts = []
     for slopes, noise in estimates:
         with np.errstate(all="ignore"):
-            if np.all(np.abs(symbolic - slopes) <= allowed + noise):
+            error = np.abs(symbolic - slopes)
+            if np.all(np.isfinite(error) & (error <= allowed + noise)):
                 return slopes, True
         attempts.append(slopes)
     return attempts[0], False

@@ -181,7 +181,7 @@ def test_each_reduction_in_each_kind_of_team():
     ]
     calls += [lambda module, x, n, many: module.argmax(x, 1), lambda module, x, n, many: module.sum(many, 0)]
     nodes = [call(mg, *feeds) for call in calls]
-    teams = {choose_team(step, H100_SHARED) for step in plan_for(nodes).steps if isinstance(step, Kernel)}
+    teams = {choose_team(step, H100_SHARED) for step in plan_for(nodes).stages if isinstance(step, Kernel)}
     assert {(team.size, team.is_spread) for team in teams} >= {(16, True), (32, True), (512, False)}
     for got, call in zip(on_gpu(nodes, feeds), calls):
         expected = call(np, *feeds.values())

@@ -236,3 +236,10 @@ def test_an_unconnected_node_is_an_error_or_gives_zeros(function):
     with pytest.raises(mg.GradientError, match="does not depend on 'x'"):
         function(y * y, x)
     assert mg.evaluate(function(y * y, x, unconnected="zero")) == 0
+
+
+def test_an_infinite_slope_stays_in_its_own_row_of_a_jacobian(executor):
+    x = mg.Variable("x", [0.0, 4.0])
+    y = mg.sqrt(mg.constant([[1.0, 0.0], [0.5, 1.0]]) @ x)
+    elementwise, of_product = map(np.asarray, executor([mg.jacobian(mg.sqrt(x), x), mg.jacobian(y, x)]).run())
+    assert elementwise.tolist() == [[np.inf, 0], [0, 0.25]] and of_product[1].tolist() == [0.125, 0.25]

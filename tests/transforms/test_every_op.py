@@ -80,4 +80,4 @@ def test_one_plan_serves_other_batch_sizes(executor, backend, rows, monkeypatch)
             results = runner.run(feed_dict=feeds)
         for node, got, expected in zip(nodes, results, mg.evaluate(nodes, feeds)):
             assert_allclose(np.asarray(got), expected, rtol=1e-9, atol=1e-12, err_msg=node.full_name)
-    assert len(plans) == 1 or backend == "gpu"
+    assert len(plans) == 1

@@ -54,12 +54,15 @@ class Scan(Loop):
             else None
         )
 
-    def history(self, node: Node) -> Node:
-        """A node of the body in every step. The loop gains a result, which costs nothing unless it is used."""
-        if Output(node) not in self.outputs:
-            self.body, self.summed = Function(self.body.parameters, [*self.body.results, node]), [*self.summed, False]
-            self._types = self._result_types()
-        return self.result(self.carry_count + self.outputs.index(Output(node)))
+    def histories(self, nodes: Sequence[Node]) -> list[Node]:
+        """Nodes of the body in every step. The loop gains results, which cost nothing unless they are used."""
+        places = {output: index for index, output in enumerate(self.outputs, self.carry_count)}
+        new = [node for node in nodes if Output(node) not in places]
+        places |= {Output(node): index for index, node in enumerate(new, len(self.body.results))}
+        self.body = Function(self.body.parameters, [*self.body.results, *new])
+        self.summed = [*self.summed, *[False] * len(new)]
+        self._types = self._result_types()
+        return [self.result(places[Output(node)]) for node in nodes]
 
     def backward(self, grads: Sequence[Node | None], wanted: Sequence[bool], stable: StableForm) -> list[Node | None]:
         parameters, results = self.body.parameters, self.body.results
@@ -123,7 +126,7 @@ class Scan(Loop):
 
         read = topological_order(backward, lambda node: [] if is_saved(node) else node.value_inputs)
         saved = {node: parameter_like(node) for node in [*carried, *filter(is_saved, read)]}
-        return substitute(backward, saved), {parameter: self.history(node) for node, parameter in saved.items()}
+        return substitute(backward, saved), dict(zip(saved.values(), self.histories(list(saved))))
 
 
 def scan(

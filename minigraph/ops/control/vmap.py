@@ -15,6 +15,7 @@ from minigraph.ops.arithmetic import maximum
 from minigraph.ops.control.bodies import as_result, drawing_anew, ops_with_saved_state, state_in
 from minigraph.ops.control.loop import Output, Positions
 from minigraph.ops.control.scan import Scan
+from minigraph.ops.one_element import with_one_element_kept
 from minigraph.ops.size import size
 from minigraph.ops.views import move_axis
 from minigraph.transforms.batching import Batch
@@ -29,8 +30,9 @@ class Vmap(Scan):
             return super().expand(*inputs)
         if ops_with_saved_state(self.body.results):  # each sample's gradient op must follow its own forward op
             return Bundle(Scan([], self.sequences, self.shared, self.outputs).results)
-        batch = Batch(self.body.results, self.sequences, self.shared, self.length)
-        return Bundle([batch.total(node) if is_summed else batch.of(node) for node, is_summed in self.outputs])
+        results = with_one_element_kept(self.body.results)
+        batch = Batch(results, self.sequences, self.shared, self.length)
+        return Bundle([batch.total(x) if is_summed else batch.of(x) for x, is_summed in zip(results, self.summed)])
 
     def moved_state(self, *values: Node) -> list[Node]:
         """Each sample moves the state from where it stood, and the mean of the moves is taken."""

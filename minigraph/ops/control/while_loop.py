@@ -24,16 +24,19 @@ from minigraph.graph.function import (
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape
-from minigraph.graph.traversal import operands, substitute
+from minigraph.graph.traversal import operands, substitute, topological_order
 from minigraph.graph.trees import with_leaves
+from minigraph.ops.broadcast import all_batched
 from minigraph.ops.checks import Check
 from minigraph.ops.composite import Composite
-from minigraph.ops.control.bodies import as_result, matching_leaves
+from minigraph.ops.control.bodies import as_result, has_effect, matching_leaves
 from minigraph.ops.control.branches import Cond, as_predicate
 from minigraph.ops.control.loop import Carry, Loop
 from minigraph.ops.control.scan import Scan, close_loop, first_carries
+from minigraph.ops.elementwise import lined_up
 from minigraph.ops.logic import where
 from minigraph.ops.size import count_along, size
+from minigraph.transforms.batching import Batch
 from minigraph.transforms.shortcuts import StableForm
 
 # While a plan is made, this tells for how many steps of a loop there is room.
@@ -68,9 +71,24 @@ class WhileLoop(Loop):
         return [*found[:carried], *found[carried + 1 : -1]]
 
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Any:
-        """Samples that may stop at different steps are run one by one."""
-        moving = self.reached_from((x for x, is_batch in zip(self.body.parameters, batched) if is_batch), operands)
-        return None if self.body.parameters[0] in moving else super().batch_rule(inputs, batched)
+        """Samples may stop at different steps. Those that have are held still, unless running them could be noticed."""
+        parameters, count = self.body.parameters, inputs[batched.index(True)].known_shape[0]
+        if parameters[0] not in self.reached_from(
+            (x for x, is_batch in zip(parameters, batched) if is_batch), operands
+        ):
+            return super().batch_rule(inputs, batched)
+        if any(map(has_effect, topological_order(self.body.results, operands))):
+            return None
+        carried, firsts = self.carry_count, all_batched(inputs, batched)
+        own = {
+            x: parameter_like(x, (count, *x.known_shape)) for i, x in enumerate(parameters) if i < carried or batched[i]
+        }
+        batch, goes_on = Batch(self.body.results, own, {}, count), own[parameters[0]]
+        nexts = [where(lined_up(goes_on, x), batch.of(result), own[x]) for x, _, result in self.carries]
+        any_goes_on, step = map(parameter_like, parameters[:2])
+        carries = [Carry(any_goes_on, firsts[0].max(), nexts[0].max()), Carry(step, constant(0, INT64), step + 1)]
+        shared = {own.get(x, x): node for x, node in zip(parameters[carried:], inputs[carried:])}
+        return WhileLoop([*carries, *map(Carry, own.values(), firsts, nexts)], {}, shared).results[2:]
 
     def only(self, used: Sequence[int], prune: Prune) -> tuple[Loop, list[int]]:
         loop, places = super().only([0, 1, *used], prune)

@@ -187,3 +187,22 @@ def test_a_malformed_custom_gradient_is_refused():
         mg.custom_gradient(lambda x: x)(1.0)
     with pytest.raises(mg.GradientError, match="for each of its 2 inputs"):
         mg.custom_gradient(lambda x, y: (x, lambda g: g))(1.0, 2.0)
+
+
+def test_profiling_repeats_the_same_step():
+    seen = []
+
+    class Watch(mg.Op):
+        def __init__(self, x):
+            super().__init__(Watch, [x])
+
+        def infer_shape(self, input_shapes):
+            return input_shapes[0]
+
+        def compute(self, input_vals, output_val, stream_handle=None):
+            seen.append(float(input_vals[0].asnumpy()))
+
+    w = mg.Variable("w", 1.5)
+    loss = mg.while_loop(lambda v: v < 5, lambda v: v * w, 1.0)
+    mg.Executor([Watch(w), mg.optim.SGDOptimizer(0.001).minimize(loss)], backend="numpy").profile()
+    assert len(seen) > 2 and set(seen) == {1.5}

@@ -6,6 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import minigraph as mg
+from minigraph.graph.trees import leaves
 from tests.ops.control.helpers import Square, assert_same, derivatives, double, unrolled, values
 
 
@@ -76,6 +77,25 @@ def test_an_lstm_matches_pytorch_at_every_length(executor, random, shape):
         by_u, by_w, by_x = torch.autograd.grad((out * out).sum(), [theirs.weight_ih_l0, theirs.weight_hh_l0, x])
         for got, expected in zip(runner.run(feed_dict={xs: x.detach()}), [out.detach(), by_u.T, by_w.T, by_x]):
             assert_allclose(np.asarray(got), expected, rtol=1e-4, atol=1e-6)
+
+
+def test_rows_that_start_at_odd_places_reach_inner_bodies(executor, random):
+    xs = mg.Variable("xs", random.normal(size=(3, 19)))
+
+    def model(scan):
+        return scan(
+            lambda c, x: (c, scan(lambda c, _: (c + mg.exp(x[1:17].reshape(2, 8)).sum(1), c), x[:2], length=2)),
+            None,
+            xs,
+        )
+
+    assert_same(executor, leaves(model(mg.scan)), leaves(model(unrolled)), rtol=1e-5)
+
+
+def test_a_wide_batch_adds_its_weights_gradients_in_place(executor, random):
+    w, v, h = double(random, 3, 3), double(random, 3, 3), double(random, 50, 3)
+    loops = (loop(lambda h, _: (mg.tanh(mg.tanh(h @ w) @ v), None), h, length=3)[0] for loop in (mg.scan, unrolled))
+    assert_same(executor, *(derivatives(last, [w, v]) for last in loops))
 
 
 def test_no_steps_give_the_first_carry(executor):

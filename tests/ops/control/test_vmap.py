@@ -13,6 +13,7 @@ FUNCTIONS = {
     "cond": lambda x, w: mg.cond(x.sum() > 0, lambda: mg.sqrt(x.sum()) * w, lambda: x.T @ x),
     "shared cond": lambda x, w: mg.cond(w.sum() > 0, lambda: x @ w, lambda: x),
     "shared while": lambda x, w: mg.while_loop(lambda s: s[1] < 2, lambda s: (s[0] @ w, s[1] + 1), (x, 0))[0],
+    "while": lambda x, w: mg.while_loop(lambda s: (s * s).sum() < 9, lambda s: 1.5 * s + s @ w / 9, x),
     "vmap": lambda x, w: mg.vmap(lambda row: mg.softmax(row @ w) * x)(x),
     "recompute": lambda x, w: mg.recompute(mg.tanh)(x @ w),
     "gradient": lambda x, w: mg.gradients(mg.losses.sparse_softmax_cross_entropy(x @ w, mg.argmax(x, 1)), [w]),
