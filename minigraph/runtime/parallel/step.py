@@ -52,7 +52,7 @@ class ParallelStep(PreparedStep):
             if len(set(on_ranks)) > 1:  # the ranks' weights would drift apart
                 raise OptionError(
                     f"{describe(node)} differs between the ranks: {list(on_ranks)}. "
-                    "PreparedStep a scheduler on every rank, and with the same value"
+                    "Step a scheduler on every rank, and with the same value"
                 )
         return self.programs.bound_to(
             [x for each in everyones for x in each], lambda trace: self._plan_all(everyones, trace)
