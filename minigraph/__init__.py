@@ -48,8 +48,9 @@ from minigraph.ops.gather import embedding, one_hot, take, take_along_axis
 from minigraph.ops.joining import concatenate, pad, split, stack
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.matmul import matmul
+from minigraph.ops.moments import var
 from minigraph.ops.normalization import batch_norm, layer_norm
-from minigraph.ops.reductions import argmax, cumsum, max, mean, min, prod, sum, var
+from minigraph.ops.reductions import argmax, cumsum, max, mean, min, prod, sum
 from minigraph.ops.size import size
 from minigraph.ops.softmax import log_softmax, logsumexp, softmax
 from minigraph.ops.state import assign

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from minigraph.graph.device import Device
-from minigraph.graph.dtypes import Array, as_dtype, convert
+from minigraph.graph.dtypes import Array, as_dtype
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, ShapeError, check_integer
-from minigraph.graph.leaves import check_name
+from minigraph.graph.leaves import check_name, stored_as
+from minigraph.graph.locks import state_at_rest
 from minigraph.graph.node import Node, describe
 from minigraph.runtime.cursors import Batches, Cursor
 
@@ -40,7 +41,9 @@ class Dataloader:
                 raise OptionError(f"{role} must be a function, but got {function!r:.60}")
         self._batch_func, self._shuffle, self._drop_last = batch_func, bool(shuffle), bool(drop_last)
         try:
-            self._data = convert(raw_data if func is None else func(raw_data), self.dtype)
+            self._data = stored_as(
+                raw_data if func is None else func(raw_data), self.dtype, f"the loader {self.name!r}"
+            )
         except DtypeError as error:
             raise DtypeError(f"the data of the loader {self.name!r}: {error}") from None
         if self._data.ndim == 0 or len(self._data) == 0:
@@ -62,7 +65,10 @@ class Dataloader:
         count = min(self.batch_size, len(self._data) - start)
         span = slice(start + count * rank // ranks, start + count * (rank + 1) // ranks)
         batch = self._data[span if cursor.seed is None else cursor.order(epoch, len(self._data))[span]]
-        return batch if self._batch_func is None else self._batch_func(batch.copy())  # it may write to its argument
+        if self._batch_func is None:
+            return batch
+        with state_at_rest():
+            return self._batch_func(batch.copy())  # it may write to its argument
 
 
 class _LoaderInput(Batches):
@@ -96,12 +102,10 @@ class _LoaderInput(Batches):
         return len(loader._data), loader.batch_size, loader.get_batch_num()
 
     def _read(self, group: str, shard: tuple[int, int]) -> Array:
-        loader = self._loader(group)
-        self._read_at = self._cursors[group].position
-        return loader._batch(self._cursors[group], *shard)  # type: ignore[no-any-return]
+        return self._loader(group)._batch(self._cursors[group], *shard)  # type: ignore[no-any-return]
 
-    def _advance(self, group: str) -> None:
-        self._cursors[group].position = self._read_at + 1  # not +=, since each sharer of the cursor does this
+    def _follow(self, group: str, finished: Array | None) -> None:
+        self._cursors[group].follow(finished)
 
 
 def dataloader_op(dataloaders: Iterable[Any], dtype: Any = None, ctx: Device | None = None) -> Node:

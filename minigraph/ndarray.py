@@ -7,8 +7,9 @@ import numpy as np
 from minigraph.gpu.array import to_device
 from minigraph.graph.array import NDArray
 from minigraph.graph.device import Device, check_device, context, cpu, gpu, is_gpu_ctx
-from minigraph.graph.dtypes import Array, as_dtype, convert
+from minigraph.graph.dtypes import Array, as_dtype
 from minigraph.graph.errors import ShapeError
+from minigraph.graph.leaves import stored_as
 from minigraph.graph.shapes import as_shape
 
 __all__ = ["NDArray", "array", "context", "cpu", "empty", "gpu", "is_gpu_ctx"]
@@ -16,7 +17,7 @@ __all__ = ["NDArray", "array", "context", "cpu", "empty", "gpu", "is_gpu_ctx"]
 
 def array(arr: Any, ctx: Device | None = None, dtype: Any = np.float32, *, data_type: Any = None) -> Any:
     """A copy of anything array-like on `ctx`, by default the CPU. `data_type` is Hetu's older name for `dtype`."""
-    values = convert(arr, as_dtype(dtype if data_type is None else data_type))
+    values = stored_as(arr, as_dtype(dtype if data_type is None else data_type), "an array")
     return _placed(values if is_gpu_ctx(ctx) else values.copy(), ctx)
 
 

@@ -69,7 +69,8 @@ def rounded(text: str, dtype: Dtype) -> str:
 
 
 def loaded(text: str, dtype: Dtype) -> str:
-    return f"mg_from_half({text})" if dtype == FLOAT16 else text
+    """As in NumPy, any byte but 0 is true."""
+    return f"mg_from_half({text})" if dtype == FLOAT16 else f"({text} != 0)" if dtype == BOOL else text
 
 
 def storable(text: str, dtype: Dtype) -> str:

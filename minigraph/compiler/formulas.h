@@ -51,6 +51,11 @@ MG_INLINE real MG_TYPED(mg_sigmoid, real)(real x) {
     return (x >= 0 ? 1 : small) * share;
 }
 
+MG_INLINE real MG_TYPED(mg_tanh_slope, real)(real x) {
+    const real small = mg_exp_negative(-2 * mg_abs(x));
+    return 4 * small / ((1 + small) * (1 + small));
+}
+
 MG_INLINE real MG_TYPED(mg_softplus, real)(real x) {
     return (x > 0 ? x : 0) + mg_log1p_unit(mg_exp_negative(-mg_abs(x)));
 }
@@ -62,8 +67,8 @@ MG_INLINE real MG_TYPED(mg_remainder, real)(real x, real y) {
 
 MG_INLINE real MG_TYPED(mg_floor_divide, real)(real x, real y) {
     const real rest = mg_fmod(x, y);
-    const real whole = mg_floor((x - rest) / y + (real)0.5);
-    return y == 0 ? x / y : whole - (rest != 0 && (rest < 0) != (y < 0));
+    const real nearly = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0));  // a whole number, but for rounding
+    return y == 0 ? x / y : mg_floor(nearly) + (nearly - mg_floor(nearly) > (real)0.5);
 }
 
 #endif

@@ -19,13 +19,16 @@ from minigraph.graph.traversal import operands, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
+from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.gather import Gather
+from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Iota
 from minigraph.ops.state import Assign, Update
 
 MAX_GROUP = 128  # nodes in a kernel; compile time grows faster than its length
+MAX_PRODUCTS = 8  # that one kernel reads, and so keeps alive together, as the gradients of a weight that is used often
 MAX_REPEATED = 3  # cheap ops in a row that each user computes again
 MAX_OF_SIZES = 12  # the same, for arithmetic on sizes, which a kernel does only once
 
@@ -213,19 +216,24 @@ class _Scheduler:
         if not isinstance(first, Assign):
             spaces = [space for space in [*spaces, *self.spaces[self.family[first]]] if _fits(first, space)]
         refused: set[Node] = set()
+        products = self._products_read_by(first)
         ready = self.ready[self.family[first]]
         while len(members) < self.limit and len(refused) < MAX_GROUP:
             node = next((node for node in reversed(ready) if node not in refused), None)
             if node is None:
                 break
             remaining = [space for space in spaces if _fits(node, space)]
-            if remaining and self._may_join(node, first, members):
-                members[node], spaces = None, remaining
+            more = products | self._products_read_by(node)
+            if remaining and len(more) <= MAX_PRODUCTS and self._may_join(node, first, members):
+                members[node], spaces, products = None, remaining, more
                 self._place(node)
             else:
                 refused.add(node)
         self.result.stored.update(x for x in members if any(user not in members for user in self.users[x]))
         return Group(list(reversed(members)), spaces[0])
+
+    def _products_read_by(self, node: Node) -> set[Node]:
+        return {base_of(x) for x in self.sources[node] if isinstance(base_of(x), (Matmul, Composite))}
 
     def _may_join(self, node: Node, first: Node, members: dict[Node, None]) -> bool:
         inside = [user for user in self.users[node] if user in members]

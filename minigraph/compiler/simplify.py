@@ -20,12 +20,12 @@ from minigraph.ops.elementwise import Cast, Elementwise, Identity, StopGradient
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce
-from minigraph.ops.regions import Assemble
 from minigraph.ops.state import TrainOp
 from minigraph.ops.transcendental import Power
 from minigraph.ops.views import Reshaping, View
 
 _NEUTRAL: dict[type, int] = {Add: 0, Subtract: 0, Multiply: 1, Divide: 1, Power: 1}  # as the second operand
+MAX_UNMASKED = 5  # cheap ops in a row between two choices by one condition
 
 
 def simplify(outputs: Sequence[Node]) -> list[Node]:
@@ -34,7 +34,7 @@ def simplify(outputs: Sequence[Node]) -> list[Node]:
 
     def rule(node: Node) -> Node | None:
         if not isinstance(node, (TrainOp, MultiOp)) and is_pure(node):
-            for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _join_assemblies):
+            for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _choose_once):
                 better = attempt(node)
                 if better is not None:
                     return better
@@ -131,12 +131,19 @@ def _cast_beside_arithmetic(op: PureOp) -> Node | None:
     return None
 
 
-def _join_assemblies(op: PureOp) -> Node | None:
-    """The gradients of an array's slices go into one array of zeros, instead of one each."""
-    if not isinstance(op, Add):
+def _choose_once(op: PureOp) -> Node | None:
+    """In where(c, f(where(c, x, 0)), 0), as a masked loss has it, the inner choice only served the gradient."""
+    if not isinstance(op, Where):
         return None
-    parts = [x for x in op.inputs if isinstance(x, Assemble) and x.fill == 0 and x.shape == op.shape]
-    if len(parts) < 2 or sum(len(part.inputs) for part in parts) > 256:
-        return None
-    a, b = parts
-    return Assemble(a.sizes, a.inputs + b.inputs, a.regions + b.regions, fill=0, adds=True)
+    condition = op.inputs[0]
+
+    def given_condition(x: Node, depth: int) -> Node:
+        if isinstance(x, Where) and x.inputs[0] is condition:
+            return x.inputs[1]
+        if depth == 0 or not isinstance(x, Elementwise) or not x.is_cheap:
+            return x
+        inputs = [given_condition(each, depth - 1) for each in x.inputs]
+        return x if inputs == x.inputs else x.with_inputs(inputs)
+
+    chosen = given_condition(op.inputs[1], MAX_UNMASKED)
+    return None if chosen is op.inputs[1] else BroadcastTo(Where(condition, chosen, op.inputs[2]), op.shape)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+
 from minigraph.compiler.pipeline import make_plan
 from minigraph.compiler.plan import Call, Nested, Plan, Stage
 from minigraph.compiler.profile import Profile, profile_of
@@ -41,6 +43,7 @@ class GpuBackend:
         self.ctx, self.gpu = ctx, open_gpu(ctx.device_id)
         find_nvcc()
         self.scratch = Scratch(self.gpu)
+        self.finished = np.zeros(1, np.int64)
         self.without: tuple[str, ...] = ()  # passes to leave out
 
     def convert(self, value: Any, dtype: Dtype) -> Array | DeviceArray:
@@ -54,7 +57,7 @@ class GpuBackend:
 
 class GpuProgram:
     def __init__(self, backend: GpuBackend, plan: Plan) -> None:
-        self.plan, self.gpu, self.ctx = plan, backend.gpu, backend.ctx
+        self.plan, self.gpu, self.ctx, self.finished = plan, backend.gpu, backend.ctx, backend.finished
         self.capacity = self.gpu.device.total_memory()
         self.largest = at_least(plan.arena_bytes, *(x.nbytes for each in plan.every_plan() for x in each.buffers))
         self._check_fits()
@@ -96,12 +99,13 @@ class GpuProgram:
                 graphs = self._graphs() if seconds is None else None
                 for number, (_, call) in enumerate(self.segments[id(self.plan)]):
                     self.places.take_variables()  # each time, as a user's op may have read one to the host
-                    if graphs is None:
-                        with uninterrupted():  # or only some of the variables might be updated
+                    with uninterrupted():  # or only some of the variables might be updated
+                        if graphs is None:
                             self._enqueue(number, seconds, gpu.stream)
-                    else:
-                        graphs[number].launch()
-                    self._wait(self.plan)
+                        else:
+                            graphs[number].launch()
+                        self._wait(self.plan)
+                        self.finished += call is None
                     self._run_on_host(call, seconds)
             except BaseException:
                 gpu.stream.synchronize()  # the next run must not refill pinned memory that is still being read

@@ -1,5 +1,6 @@
 """The six dtypes, and the conversion of outside data to them."""
 
+from collections import deque
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ def working_dtype(dtype: Dtype) -> Dtype:
 
 def as_numbers(value: Any) -> Array:
     """Read anything array-like as a NumPy array of real numbers, without a copy where possible."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+    if _has_masked_part(value):
         raise DtypeError("a masked array would lose its mask: pass array.filled(...) and a mask of its own")
     try:
         if getattr(value, "requires_grad", False):  # PyTorch will not share such a tensor
@@ -53,6 +54,33 @@ def as_numbers(value: Any) -> Array:
     if array.dtype.kind not in "biuf":
         raise DtypeError(f"expected real numbers, but got a {type(value).__name__} of {array.dtype}")
     return array
+
+
+def _has_masked_part(value: Any) -> bool:
+    parts, seen = [value], set()
+    while parts:
+        part = parts.pop()
+        if isinstance(part, np.ma.MaskedArray) and np.ma.getmaskarray(part).any():
+            return True
+        holds_objects = isinstance(part, np.ndarray) and part.dtype == object
+        if (holds_objects or isinstance(part, (list, tuple, deque))) and id(part) not in seen:
+            seen.add(id(part))
+            items = list(part.flat) if holds_objects else part
+            parts += () if set(map(type, items)) <= {int, float, bool} else items
+    return False
+
+
+def rounded_integer(array: Array, dtype: Dtype) -> str | None:
+    """Says which integer a float dtype would change, if any. As an id, 16,777,217 would become its neighbour."""
+    if array.dtype.kind not in "iu" or array.size == 0 or not is_float(dtype):
+        return None
+    if max(int(array.max()), -int(array.min())) <= 2 ** (np.finfo(dtype).nmant + 1):
+        return None
+    with np.errstate(all="ignore"):
+        floats = array.astype(dtype)
+        changed = np.asarray((floats.astype(array.dtype) != array) | (floats >= float(np.iinfo(array.dtype).max + 1)))
+    at = first_position(changed)
+    return f"the integer {array[at]} at position {at} would be rounded" if changed.any() else None
 
 
 def convert(value: Any, dtype: Dtype) -> Array:

@@ -9,6 +9,7 @@ from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, add_note
 from minigraph.graph.leaves import Constant
+from minigraph.graph.locks import state_at_rest
 from minigraph.graph.node import Node, Op, PureOp, describe, is_pure
 from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
@@ -73,7 +74,8 @@ def call_users_op(op: Op, inputs: list[Any], output: Any, stream: Any = None) ->
         shapes = [tuple(map(int, node.known_shape)) for node in op.inputs]
         if original._last_shapes not in (None, shapes):  # Hetu's ops remember shapes in `infer_shape`
             original._ask_shape([len(shape) for shape in shapes], *(size for shape in shapes for size in shape))
-        returned = cast(Any, original).compute(inputs, output, stream)
+        with state_at_rest():
+            returned = cast(Any, original).compute(inputs, output, stream)
     except Exception as error:
         add_note(error, f"while computing {describe(op)}")
         raise

@@ -12,6 +12,7 @@ from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import OptionError
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, PureOp
+from minigraph.graph.origin import warn
 from minigraph.graph.shapes import Shape, as_shape
 from minigraph.graph.sizes import Varying
 
@@ -44,8 +45,8 @@ class Source(Placeholder):
         """The value for this step of a group. `shard` is this process's rank, and the number of ranks."""
         raise NotImplementedError
 
-    def _advance(self, group: str) -> None:
-        """Called once the step has succeeded."""
+    def _follow(self, group: str, finished: Array | None) -> None:
+        """Move on at the very moment at which a backend's count of finished steps does. None ends that."""
 
 
 class Constant(Node):
@@ -89,6 +90,14 @@ def constant(value: Any, dtype: Any = None) -> Node:
     if dtype is not None:
         return Constant(dtypes.convert(exact, as_dtype(dtype)))
     return Constant(dtypes.convert(exact, _natural_dtype(value, exact)), exact)
+
+
+def stored_as(value: Any, dtype: Dtype, owner: str) -> Array:
+    """As `convert`, with a warning if an integer is rounded."""
+    array = dtypes.as_numbers(value)
+    if loss := dtypes.rounded_integer(array, dtype):
+        warn(f"in {owner}, which is {dtype}, {loss}. Use an integer dtype, or give floats if rounding is harmless")
+    return dtypes.convert(array, dtype)
 
 
 def is_loose(node: Node) -> TypeGuard[Constant]:

@@ -11,6 +11,7 @@ from weakref import WeakSet
 _every: WeakSet[StateLock] = WeakSet()
 _registry = threading.RLock()
 _held_for_fork: list[StateLock] = []
+_resting: list[int] = []  # the threads that are in the middle of a step, but in code of the user's
 
 
 class StateLock:
@@ -23,6 +24,7 @@ class StateLock:
         self.mutex = threading.RLock()
         self.successor: StateLock | None = None  # the lock that has taken this one's place
         self.members = 1
+        self.holder: int | None = None  # the thread that is in a step
         with _registry:
             _every.add(self)
 
@@ -44,9 +46,11 @@ class StateLock:
     def held(self) -> Iterator[None]:
         lock = self.acquire()
         assert lock is not None
+        before, lock.holder = lock.holder, threading.get_ident()
         try:
             yield
         finally:
+            lock.holder = before
             lock.mutex.release()
 
 
@@ -75,21 +79,46 @@ def joined(locks: Iterable[StateLock]) -> StateLock:
     return largest
 
 
+@contextmanager
+def state_at_rest() -> Iterator[None]:
+    """For the user's code within a step, which runs before any write. It may wait for another thread that forks."""
+    _resting.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _registry:  # which a thread that forks holds
+            _resting.remove(threading.get_ident())
+
+
 def _before_fork() -> None:
-    with _registry:
-        locks = list(_every)
-    held = _acquire_all(locks)
-    _registry.acquire()
-    _held_for_fork[:] = held
+    awaited = None
+    while True:
+        _registry.acquire()
+        locks = {lock.current() for lock in _every}
+        taken = [lock for lock in locks if lock.mutex.acquire(blocking=False)]
+        busy = [lock for lock in locks.difference(taken) if lock.holder not in _resting]
+        _held_for_fork[:] = taken + ([] if awaited is None else [awaited])
+        if not busy:
+            return
+        _after_fork()
+        awaited = busy[0].acquire(timeout=0.01)
 
 
 def _after_fork() -> None:
-    """The child's one thread is a copy of the one that took the locks, so it may release them too."""
     held = _held_for_fork[:]
     _registry.release()
     for lock in held:
         lock.mutex.release()
 
 
+def _in_child() -> None:
+    """Its one thread is a copy of the one that took the locks. Those that other threads held are made anew."""
+    for lock in set(_every).difference(_held_for_fork):
+        if lock.holder is not None:
+            lock.mutex, lock.holder = threading.RLock(), None
+    _resting[:] = [thread for thread in _resting if thread == threading.get_ident()]
+    _after_fork()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

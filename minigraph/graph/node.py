@@ -12,7 +12,7 @@ from minigraph.graph.dtypes import BOOL, FLOAT32, Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, GradientError, OptionError, ShapeError, add_note
 from minigraph.graph.operators import Operators
 from minigraph.graph.origin import Origin, current_origin
-from minigraph.graph.shapes import Shape, Sizes, as_shape, is_concrete
+from minigraph.graph.shapes import Shape, Sizes, as_shape, check_axis_count, is_concrete
 from minigraph.graph.sizes import computed
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ class Node(Operators):
     _given_forward_node: Node | None = None
     _traced_in: Trace | None = None  # the innermost body, as of a loop, whose parameters it depends on
     _is_from_shapes = False  # a number that shapes and constants alone decide
-    # `gradients` notes where a sweep begins and ends: the nodes that this is the seed for, or the gradient by.
+    # `gradients` notes where a sweep begins and ends: what this is the seed for, or the gradient by.
     _seed_for: tuple[Node, ...] = ()
-    _gradient_by: tuple[Node, ...] = ()
+    _gradient_by: Node | None = None
 
     def __init__(self, name: str, shape: Shape | None, dtype: Dtype, ctx: Device | None = None) -> None:
         self.name = name
@@ -214,6 +214,9 @@ class PureOp(Op):
     value_input_count: int | None = None  # how many leading inputs are read; None for all
     linear_inputs: ClassVar[tuple[int, ...]] = ()  # if it is linear in each of these, that gives its forward rule
     is_cheap: ClassVar[bool] = False  # cheaper to compute again than to store
+    moves: ClassVar[str | None] = (
+        None  # if it only moves or adds elements: "all" or "some" of the first, or "every input"
+    )
 
     def __init__(self, *inputs: Node) -> None:
         super().__init__(type(self), inputs)
@@ -236,6 +239,10 @@ class PureOp(Op):
         terms: list[Node] = [self.with_inputs([*inputs[:i], tangent, *inputs[i + 1 :]]) for i, tangent in moving]
         return sum(terms[1:], terms[0]) if terms else None
 
+    def picked(self) -> list[Node | None]:
+        """For each input, a mask of the elements that the result depends on, or None for all of them."""
+        return [None] * len(self.inputs)
+
     def total_rule(self, inputs: list[Node]) -> Node | None:
         """The sum of this op over a batch of each input, if that can be had without the op's value for each sample."""
         return None
@@ -243,7 +250,7 @@ class PureOp(Op):
     def _infer_type(self) -> None:
         self.dtype = as_dtype(self.infer_dtype([node.dtype for node in self.inputs]))
         shapes: list[Any] = [node.shape for node in self.inputs]
-        self.shape = self.shape_without_ranks() if None in shapes else tuple(self.infer_shape(shapes))
+        self.shape = self.shape_without_ranks() if None in shapes else check_axis_count(tuple(self.infer_shape(shapes)))
         is_number = self.shape == () and self.dtype != BOOL and self.is_pure
         self._is_from_shapes = is_number and all(node._is_from_shapes for node in self.value_inputs)
 

@@ -96,14 +96,21 @@ class Operators:
 
     __hash__ = object.__hash__
 
-    def __eq__(self, other: object) -> bool:
-        """Identity, because nodes are dictionary keys. Against data that could only be a mistake."""
-        if isinstance(other, (numbers.Number, np.ndarray, np.generic, list)):
-            raise DtypeError("== and != on a node test identity: compare values with equal or not_equal")
-        return self is other
+    def __eq__(self, other: object) -> Any:
+        return _compared(self, other, "equal")
 
-    def __bool__(self) -> NoReturn:
-        raise DtypeError("a node has no truth value until it is run: choose with where(condition, a, b)")
+    def __ne__(self, other: object) -> Any:
+        return _compared(self, other, "not_equal")
+
+    def __bool__(self) -> bool:
+        raise DtypeError("a node has no truth value until it is run: choose with where(condition, a, b), or with cond")
 
     def __iter__(self) -> NoReturn:
         raise DtypeError("a node cannot be iterated: index it, or use split")
+
+
+def _compared(node: Operators, other: object, name: str) -> Any:
+    if issubclass(type(other), Operators):
+        return _FUNCTIONS["comparison"](name, node, other)
+    is_data = isinstance(other, (numbers.Number, np.ndarray, np.generic, list))
+    return _FUNCTIONS[name](node, other) if is_data else NotImplemented

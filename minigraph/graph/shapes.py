@@ -5,18 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from minigraph.graph.errors import ShapeError, check_integer
-from minigraph.graph.sizes import Varying
+from minigraph.graph.sizes import Varying, now
 
 Shape: TypeAlias = tuple[int | None, ...]
 Sizes: TypeAlias = tuple[int, ...]  # a shape with every size known
 Axes: TypeAlias = int | Sequence[int] | None
+MAX_AXES = 32 if np.__version__.startswith("1.") else 64  # NumPy's limit
 
 
 def as_shape(shape: Any) -> Shape:
     """A shape as users write it: an integer, or a sequence of integers and Nones."""
     sizes = shape if isinstance(shape, Iterable) else [shape]
-    return tuple(None if size is None else check_integer("a size", size, 0) for size in sizes)
+    return check_axis_count(tuple(None if size is None else as_size(size) for size in sizes))
+
+
+def as_size(size: Any, low: int = 0) -> int:
+    checked = check_integer("a size", size, low)
+    if now(checked) >= 2**63:
+        raise ShapeError(f"a size must be below 2⁶³, but got {checked}")
+    return checked
+
+
+def check_axis_count(shape: Shape) -> Shape:
+    if len(shape) > MAX_AXES:
+        raise ShapeError(f"an array can have at most {MAX_AXES} axes, but this one would have {len(shape)}")
+    return shape
 
 
 def is_concrete(shape: Shape | None) -> bool:

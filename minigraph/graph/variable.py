@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
-from minigraph.graph import dtypes, seeds
+from minigraph.graph import seeds
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError
-from minigraph.graph.leaves import Placeholder, check_name
+from minigraph.graph.leaves import Placeholder, check_name, stored_as
 from minigraph.graph.limits import check_fits
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, describe
@@ -39,6 +39,8 @@ class Variable(Node):
     """State that every executor shares. With neither value nor initializer it is a placeholder of any rank."""
 
     _any_mirrored: ClassVar[bool] = False  # until a GPU is used, CPU steps need not track who is current
+    _switches: ClassVar[int] = 0  # counts changes of `trainable`, so that a step need only compare one number
+    _last_assigned: ClassVar[list[int]] = [0]  # the same, for `assign`
 
     def __new__(cls, name: str, value: Any = None, initializer: Any = None, *args: Any, **options: Any) -> Any:
         if value is None and initializer is None:
@@ -55,13 +57,13 @@ class Variable(Node):
         ctx: Device | None = None,
     ) -> None:
         super().__init__(check_name(name), None, as_dtype(dtype), ctx)
-        self.trainable = bool(trainable)
+        self._trainable, self._assigned_at = bool(trainable), 0
         self._lock = StateLock()
         self._initializer = initializer
         self._only_for_training = False  # such as an optimizer's slot
         self._is_random_counter = False  # a loop gives each of its steps a counter of its own
         self._host: Array | None = None  # allocated once: compiled steps hold its address
-        self._drawn_from: object = None  # the seed that gave the first value
+        self._stream: tuple[int | None, int] | None = None  # the seed and number that gave a random first value
         self._mirrors: dict[Device, Mirror] = {}
         self._current: set[Mirror | None] = {None}  # the copies that are up to date; None is the host's
         if initializer is None:
@@ -72,6 +74,16 @@ class Variable(Node):
             self.shape = initializer.shape
         else:
             raise OptionError(f"{describe(self)} takes either a value or an init.Initializer")
+
+    @property
+    def trainable(self) -> bool:
+        """Whether optimizers move it. Clearing this also stops the train ops that were made before."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self._trainable = bool(trainable)
+        Variable._switches += 1
 
     @property
     def value(self) -> Array:
@@ -89,6 +101,7 @@ class Variable(Node):
                 self._host = aligned_empty(self.known_shape, self.dtype)
             self._host[...] = array
             self._current = {None}
+            self._assigned_at = self._last_assigned[0] = self._last_assigned[0] + 1
 
     def __reduce__(self) -> NoReturn:
         """Refused here, since a failure in the receiving process would hang a multiprocessing pool."""
@@ -96,7 +109,7 @@ class Variable(Node):
 
     def _converted(self, value: Any) -> Array:
         try:
-            return dtypes.convert(value, self.dtype)
+            return stored_as(value, self.dtype, describe(self))
         except DtypeError as error:
             raise DtypeError(f"{describe(self)}: {error}") from None
 
@@ -107,7 +120,7 @@ class Variable(Node):
             generator = seeds.generator(seed, self.full_name, repeat, self._initializer.is_random)
             value = np.asarray(self._initializer.draw(generator, self.known_shape))
             self.assign(np.broadcast_to(value, self.known_shape) if value.ndim == 0 else value)
-            self._drawn_from = ("seed", seed) if self._initializer.is_random else None
+            self._stream = (seed, repeat) if self._initializer.is_random else None
 
     def _read(self) -> Array:
         """The host's buffer itself, brought up to date."""

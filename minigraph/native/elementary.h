@@ -184,6 +184,7 @@ MG_INLINE double mg_normal_cdf_double(double x) { return 0.5 * erfc(-x * 0.70710
 #define mg_erf(x) MG_BY_TYPE(x, mg_erf_float, erf)(x)
 #define mg_normal_cdf(x) MG_BY_TYPE(x, mg_normal_cdf_float, mg_normal_cdf_double)(x)
 #define mg_sigmoid(x) MG_BY_TYPE(x, mg_sigmoid_float, mg_sigmoid_double)(x)
+#define mg_tanh_slope(x) MG_BY_TYPE(x, mg_tanh_slope_float, mg_tanh_slope_double)(x)
 #define mg_softplus(x) MG_BY_TYPE(x, mg_softplus_float, mg_softplus_double)(x)
 #define mg_remainder(x, y) MG_BY_NUMBER(x, mg_remainder)(x, y)
 #define mg_floor_divide(x, y) MG_BY_NUMBER(x, mg_floor_divide)(x, y)

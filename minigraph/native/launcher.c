@@ -18,6 +18,7 @@ void mg_connect_python(void *const *functions) { memcpy(&python, functions, size
 enum { DONE = 0, CHECK_FAILED = 1, PYTHON_ERROR = -1 };
 enum { COUNTED, WHILE, IF, UNLESS };
 enum { SIGNAL_NANOSECONDS = 20000000 };  // how often a loop lets Python see a Ctrl-C
+enum { MAX_BLAS_CALLERS = 64 };          // NumPy's OpenBLAS is built for this many threads
 
 // All memory is reached through slots, which hold addresses.
 typedef struct { int64 slot, offset; } Pointer;
@@ -53,6 +54,7 @@ typedef struct {
     Body *main;
     char **slots;  // first those of this run's feeds and results
     int64 array_count, workspace_slot, scratch_slot, scratch_bytes, threads, uses_blas;
+    int64 *finished;  // counts the runs that have succeeded
 } Program;
 
 typedef struct { const Program *program; void *host, *thread_state; int64 next_signals; } Run;
@@ -93,7 +95,8 @@ static int run_body(Run *run, Body *body);
 
 static int run_launches(Run *run, const Body *body) {
     const Program *program = run->program;
-    const Crew crew = {program->threads, program->slots[program->scratch_slot], program->scratch_bytes};
+    const int64 threads = program->uses_blas ? mg_fewer(program->threads, MAX_BLAS_CALLERS) : program->threads;
+    const Crew crew = {threads, program->slots[program->scratch_slot], program->scratch_bytes};
     for (Launch *launch = body->launches; launch < body->launches + body->launch_count; launch++) {
         const int64 start = program->is_timed ? nanoseconds() : 0;
         int status;
@@ -151,6 +154,7 @@ int mg_run(const Program *program, void *arrays, void *host) {
     Run run = {program, host};
     leave_python(&run);
     const int status = run_launches(&run, program->main);
+    *program->finished += status == DONE;
     enter_python(&run);
     return status;
 }

@@ -45,6 +45,7 @@ class NativeBackend:
         self.library = shared_library()
         self.machine = Machine(get_num_threads(), self.library.lanes, self.library.controls_blas)
         self.arena = aligned_empty((0,), BYTE)
+        self.finished = np.zeros(1, np.int64)
         self.without: tuple[str, ...] = ()  # passes to leave out
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NativeProgram":
@@ -106,6 +107,7 @@ class NativeProgram:
                 scratch_bytes=self.scratch_bytes,
                 threads=backend.machine.threads,
                 uses_blas=at_least(*(x.uses_blas for x in code.every)),
+                finished=backend.finished.ctypes.data,
             )
         )
         table.finish()

@@ -112,6 +112,7 @@ class Program(NamedTuple):
     scratch_bytes: int
     threads: int
     uses_blas: int
+    finished: int
 
 
 # matmul.c

@@ -36,7 +36,6 @@ COUNTERPARTS: dict[type[Op], str] = {
     transcendental.Cos: "Cos",
     transcendental.Tanh: "Tanh",
     transcendental.Erf: "Erf",
-    activations.Sigmoid: "Sigmoid",
     activations.Gelu: "Gelu",
     logic.Less: "Less",
     logic.LessEqual: "LessOrEqual",
@@ -130,6 +129,19 @@ def _cosh(op: Op, x: Node) -> Node:
 @translates(transcendental.Sinh)
 def _sinh(op: Op, x: Node) -> Node:
     return tanh(x) * cosh(x) if op.dtype == FLOAT64 else Onnx("Sinh", x)
+
+
+@translates(transcendental.TanhSlope)
+def _tanh_slope(op: Op, x: Node) -> Node:
+    small = exp(-2 * abs(widen(x)))
+    return (4 * small / arithmetic.square(1 + small)).astype(op.dtype)
+
+
+@translates(activations.Sigmoid)
+def _sigmoid(op: Op, x: Node) -> Node:
+    """onnxruntime's Sigmoid is right only to about 1e-7, so it gives 0 for small probabilities."""
+    small = exp(-abs(widen(x)))
+    return (where(x < 0, small, 1) / (1 + small)).astype(op.dtype)
 
 
 @translates(activations.Relu)

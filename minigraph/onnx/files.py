@@ -16,7 +16,7 @@ from minigraph.onnx.layout import Layout
 from minigraph.onnx.model import model_of
 from minigraph.onnx.nodes import refusal
 from minigraph.ops.state import TrainOp
-from minigraph.runtime.feeds import check_shape, placeholder_for
+from minigraph.runtime.feeds import check_shape, placeholders_for
 
 
 def export(
@@ -60,8 +60,8 @@ def _with_ranks(placeholders: list[Node], feed_dict: Mapping[Any, Any]) -> dict[
     """Each placeholder, or a stand-in that has a shape."""
     if not isinstance(feed_dict, Mapping):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
-    known = [*placeholders, *(key for key in feed_dict if isinstance(key, Placeholder))]  # such as unused labels
-    examples = {placeholder_for(key, placeholders, known): value for key, value in feed_dict.items()}
+    known = dict.fromkeys([*placeholders, *(x for x in feed_dict if isinstance(x, Placeholder))])  # as unused labels
+    examples = dict(zip(placeholders_for(feed_dict, placeholders, known), feed_dict.values()))
     inputs = {}
     for node in placeholders:
         inputs[node] = node

@@ -10,6 +10,7 @@ from minigraph.graph.node import Node, Op
 from minigraph.graph.shapes import is_concrete, normal_axes
 from minigraph.onnx.nodes import Onnx, arange, integers, lengths, translates
 from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape, Unbroadcast
+from minigraph.ops.control.custom import FromBackward
 from minigraph.ops.gather import take
 from minigraph.ops.hetu_shapes import BroadcastShape, DropAxes, PadLastAxes
 from minigraph.ops.joining import Concatenate, Pad, Section, folded
@@ -83,7 +84,7 @@ def _broadcast_like(op: Op, x: Node, like: Node) -> Node:
     return Onnx("Expand", x, integers(lengths(like)))
 
 
-@translates(Unbroadcast)
+@translates(Unbroadcast, FromBackward)
 def _unbroadcast(op: Unbroadcast, x: Node, like: Node) -> Node:
     if is_concrete(x.shape) and is_concrete(like.shape):
         return op.expand(x, like)

@@ -9,7 +9,7 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import check_number
 from minigraph.graph.node import Node
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.elementwise import Elementwise, promote
+from minigraph.ops.elementwise import Elementwise, promote, widening
 from minigraph.ops.logic import where
 from minigraph.ops.transcendental import ExpOfNegative, on_each
 
@@ -44,10 +44,13 @@ class Relu(Elementwise):
 
     numpy = staticmethod(lambda x: np.maximum(x, 0))
     kernel = "x < 0 ? 0 : x"
-    keeps_integers = True
+    keeps_integers, has_finite_slope = True, True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [where(self > 0, output_grad, 0)]  # asks y and not x, so that x need not be kept
+
+    def picked(self) -> list[Node | None]:
+        return [self > 0]
 
 
 class NormalCdf(Elementwise):
@@ -90,7 +93,7 @@ def relu(x: Any) -> Node:
 def leaky_relu(x: Any, alpha: float = 0.01) -> Node:
     """x where it is positive, and alpha·x elsewhere."""
     (x,) = promote(x)
-    return where(x > 0, x, MultiplyOrZero(check_number("alpha", alpha), x))
+    return where(x > 0, x, widening(MultiplyOrZero)(check_number("alpha", alpha), x))
 
 
 def gelu(x: Any) -> Node:

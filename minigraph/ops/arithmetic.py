@@ -7,7 +7,7 @@ import numpy as np
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
 from minigraph.graph.operators import answers, numpy_function
-from minigraph.ops.elementwise import Elementwise
+from minigraph.ops.elementwise import Elementwise, widening
 from minigraph.ops.logic import equal, where
 
 
@@ -19,6 +19,7 @@ class Arithmetic(Elementwise):
 class Add(Arithmetic):
     numpy = np.add
     kernel = "x + y"
+    has_finite_slope = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad, output_grad]
@@ -27,6 +28,7 @@ class Add(Arithmetic):
 class Subtract(Arithmetic):
     numpy = np.subtract
     kernel = "x - y"
+    has_finite_slope = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad, -output_grad]
@@ -83,6 +85,7 @@ class Remainder(Elementwise):
 class Negative(Arithmetic):
     numpy = np.negative
     kernel = "-x"
+    has_finite_slope = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [-output_grad]
@@ -117,11 +120,15 @@ class Maximum(Arithmetic):
 
     numpy: ClassVar[Any] = np.maximum
     kernel = "(x > y) | (x != x) ? x : y"
+    has_finite_slope = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         x, y = self.inputs
         share = where(equal(x, y), output_grad / 2, output_grad)
         return [where(equal(x, self), share, 0), where(equal(y, self), share, 0)]
+
+    def picked(self) -> list[Node | None]:
+        return [equal(x, self) for x in self.inputs]
 
 
 class Minimum(Maximum):
@@ -132,12 +139,12 @@ class Minimum(Maximum):
 
 
 answers(
-    add=Add,
-    subtract=Subtract,
-    multiply=Multiply,
-    divide=Divide,
-    floor_divide=FloorDivide,
-    remainder=Remainder,
+    add=widening(Add),
+    subtract=widening(Subtract),
+    multiply=widening(Multiply),
+    divide=widening(Divide),
+    floor_divide=widening(FloorDivide),
+    remainder=widening(Remainder),
     negative=Negative,
 )
 

@@ -10,12 +10,22 @@ from minigraph.graph.leaves import as_node, constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, broadcast, check_stretches, same_size
 from minigraph.ops.composite import Composite
-from minigraph.ops.elementwise import promote, widen
-from minigraph.ops.logic import where
+from minigraph.ops.elementwise import Identity, promote, stop_gradient, widen
+from minigraph.ops.logic import not_equal, where
 from minigraph.ops.size import count_along
 from minigraph.ops.softmax import MaskedSoftmax
 from minigraph.ops.transcendental import rsqrt
 from minigraph.ops.views import move_axis
+
+
+class FiniteOrZero(Identity):
+    numpy = staticmethod(lambda x: np.where(np.isfinite(x), x, 0))
+    kernel = "x - x == 0 ? x : 0"
+
+
+def _nan_unless_finite(x: Node) -> Node:
+    """For each row, 0 or NaN."""
+    return stop_gradient(x - x).sum(-1, keepdims=True)
 
 
 class Attention(Composite):
@@ -36,13 +46,21 @@ class Attention(Composite):
         return (*broadcast(q[:-2], k[:-2], v[:-2]), q[-2], v[-1])
 
     def expand(self, q: Node, k: Node, v: Node, mask: Node | None = None) -> Node:
-        scores = widen(q) @ move_axis(widen(k), -1, -2)
-        scores = scores * rsqrt(constant(q.known_shape[-1] or 1, scores.dtype))
+        dtype, (q, k, v) = q.dtype, map(widen, (q, k, v))
+        spoiled = constant(0, q.dtype)
+        # In a product, a weight of 0 would not hide a NaN. So it moves to its row's scores, which a mask can hide.
+        if mask is not None or self.causal:
+            spoiled = move_axis(_nan_unless_finite(k) + _nan_unless_finite(v), -1, -2)
+            k, v = FiniteOrZero(k), FiniteOrZero(v)
+        if mask is not None:  # which may hide all keys from a query
+            spoiled, q = spoiled + _nan_unless_finite(q), FiniteOrZero(q)
+        scores = (q @ move_axis(k, -1, -2)) * rsqrt(constant(q.known_shape[-1] or 1, q.dtype)) + spoiled
         if mask is not None:
-            scores = scores + mask.astype(scores.dtype) if is_float(mask.dtype) else where(mask, scores, -np.inf)
+            shown = not_equal(mask, -np.inf) if is_float(mask.dtype) else mask
+            scores = where(shown, scores + mask.astype(q.dtype) if is_float(mask.dtype) else scores, -np.inf)
         if self.causal:
             scores = where(count_along(k.known_shape[-2]) <= count_along(q.known_shape[-2], 0, 2), scores, -np.inf)
-        return (MaskedSoftmax(scores, -1) @ widen(v)).astype(q.dtype)
+        return (MaskedSoftmax(scores, -1) @ v).astype(dtype)
 
 
 def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) -> Node:
@@ -50,5 +68,6 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) ->
 
     A boolean or integer mask is true where a query may look at a key; a float mask is added to the scores.
     With `causal`, query i sees keys 0 to i. A query that may see no key gives zeros.
+    A NaN or an infinity at a position reaches only the queries that may see it.
     """
     return Attention(q, k, v, mask, causal)

@@ -19,6 +19,7 @@ class Broadcast(PureOp):
 
     setting_names = ()  # its shape says the rest
     value_input_count, linear_inputs, is_cheap = 1, (0,), True
+    moves = "all"
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         output_val[...] = input_vals[0]
@@ -66,6 +67,7 @@ class Unbroadcast(PureOp):
     """Sums x over the axes along which the second input was stretched, by the shapes that were really fed."""
 
     value_input_count, linear_inputs = 1, (0,)
+    moves = "all"
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         check_stretches(input_shapes[1], input_shapes[0])

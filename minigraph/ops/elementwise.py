@@ -23,6 +23,7 @@ class Elementwise(PureOp):
     numpy: ClassVar[Callable[..., Any]]
     kernel: str = ""
     keeps_integers: ClassVar[bool] = False  # otherwise integer inputs become floats
+    has_finite_slope: ClassVar[bool] = False  # whatever its inputs hold, so that a gradient of 0 stays 0
     setting_names: ClassVar[tuple[str, ...] | None] = ("kernel",)
 
     def __init__(self, *inputs: Any, ctx: Device | None = None) -> None:
@@ -69,8 +70,9 @@ def lined_up(batch: Node, like: Node) -> Node:
 class Identity(Elementwise):
     """y = x, as a node of its own."""
 
-    numpy = np.asarray
+    numpy: ClassVar[Any] = np.asarray
     kernel = "x"
+    has_finite_slope = True
 
     def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         return [as_node(inputs[0])]
@@ -136,6 +138,29 @@ def _common_dtype(nodes: list[Node], keep_integers: bool) -> Dtype:
         return dtypes.FLOAT32
     narrow = dtypes.INT64 not in firm and all(fits_int32(node._array) for node in loose)
     return dtypes.INT32 if narrow else dtypes.INT64
+
+
+def widening(kind: Callable[[Any, Any], Node]) -> Callable[[Any, Any], Node]:
+    """`kind`, computed in a wider dtype if an operand would become 0 or infinite in its own, as 1e5 in float16."""
+
+    def call(x: Any, y: Any) -> Node:
+        nodes = [as_node(x), as_node(y)]
+        dtype = wide = _common_dtype(nodes, keep_integers=True)
+        while is_float(wide) and wide != dtypes.FLOAT64 and not all(_holds(wide, node) for node in nodes):
+            wide = dtypes.FLOAT32 if wide == dtypes.FLOAT16 else dtypes.FLOAT64
+        if wide == dtype:
+            return kind(*(node if node.dtype == dtype else value for node, value in zip(nodes, (x, y))))
+        result = kind(astype(x, wide), astype(y, wide))
+        return astype(result, dtype) if is_float(result.dtype) else result
+
+    return call
+
+
+def _holds(dtype: Dtype, node: Node) -> bool:
+    if not is_loose(node):
+        return dtype != dtypes.FLOAT16 or node.dtype.kind != "i"
+    limits, sizes = np.finfo(dtype), np.abs(np.asarray(node._exact, np.float64))
+    return not (((sizes > 0) & (sizes < limits.smallest_normal)) | ((sizes > limits.max) & (sizes < np.inf))).any()
 
 
 def widen(x: Node) -> Node:

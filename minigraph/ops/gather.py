@@ -10,7 +10,7 @@ from minigraph.graph.errors import DtypeError, ShapeError, check_integer
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, broadcast, c_strides, check_rank, normal_axis, product, replaced
+from minigraph.graph.shapes import Shape, Sizes, broadcast, c_strides, check_rank, normal_axis, product, replaced
 from minigraph.ops.arithmetic import Add, maximum
 from minigraph.ops.broadcast import all_batched, broadcast_to
 from minigraph.ops.checks import checked_indices
@@ -25,6 +25,7 @@ class Gather(PureOp):
     """NumPy's take_along_axis, for indices that are known to be in range."""
 
     setting_names, linear_inputs = ("axis",), (0,)
+    moves = "some"
 
     def __init__(self, x: Node, indices: Node, axis: int) -> None:
         super().__init__(x, indices)
@@ -38,20 +39,36 @@ class Gather(PureOp):
             output_val[...] = np.take_along_axis(input_vals[0], input_vals[1], self.axis)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        x, indices = self.inputs
-        rank = len(x.known_shape)
-        flat: Any = 0  # where in x each output element came from
-        for axis, (size, stride) in enumerate(zip(x.known_shape, c_strides(x.known_shape))):
-            flat = (
-                flat + (indices.astype(INT64) if axis == self.axis else count_along(size, axis, rank, INT64)) * stride
-            )
-        count = math.prod(self.known_shape)
-        rows = broadcast_to(flat, self.shape).reshape(count)
-        return [ScatterAdd(output_grad.reshape(count, 1), rows, math.prod(x.known_shape)).reshape(x.shape), None]
+        return [ScatterAlong(output_grad, self.inputs[1], self.inputs[0].known_shape, self.axis), None]
 
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
         x, indices = (node if is_batch else expand_dims(node, 0) for node, is_batch in zip(inputs, batched))
         return Gather(x, indices, self.axis + 1)
+
+
+class ScatterAlong(Composite):
+    """The gradient of a Gather from an array of `sizes`."""
+
+    setting_names, linear_inputs = ("axis",), (0,)
+
+    def __init__(self, values: Node, indices: Node, sizes: Sizes, axis: int) -> None:
+        super().__init__(values, indices)
+        self.sizes, self.axis = sizes, axis
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return self.sizes
+
+    def expand(self, values: Node, indices: Node) -> Node:
+        flat: Any = 0  # where in the array each value came from
+        for axis, (size, stride) in enumerate(zip(self.sizes, c_strides(self.sizes))):
+            along = indices.astype(INT64) if axis == self.axis else count_along(size, axis, len(self.sizes), INT64)
+            flat = flat + along * stride
+        count = math.prod(values.known_shape)
+        rows = broadcast_to(flat, values.shape).reshape(count)
+        return ScatterAdd(values.reshape(count, 1), rows, math.prod(self.sizes)).reshape(self.sizes)
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [Gather(output_grad, self.inputs[1], self.axis), None]
 
 
 class ScatterAdd(PureOp):
@@ -137,6 +154,7 @@ def _check_not_empty(shape: Shape, axis: int, indices: Shape) -> None:
 
 class Take(Composite):
     setting_names, linear_inputs = ("axis",), (0,)
+    moves = "some"
 
     def __init__(self, x: Node, indices: Any, axis: int) -> None:
         super().__init__(x, as_indices(indices))
@@ -248,6 +266,7 @@ class CheckedRows(Composite):
 
 class TakeAlongAxis(Composite):
     setting_names, linear_inputs = ("axis",), (0,)
+    moves = "some"
 
     def __init__(self, x: Node, indices: Any, axis: int) -> None:
         super().__init__(x, as_indices(indices))

@@ -39,6 +39,8 @@ def reduced(reduction: Any, x: Any, axes: Axes, keepdims: Any = False) -> Node:
 class SwapLastAxes(Composite):
     """Transposes each matrix of a stack."""
 
+    moves = "all"
+
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         if len(input_shapes[0]) < 2:
             raise ShapeError("only a matrix, or a stack of them, can be transposed for a product")
@@ -54,6 +56,8 @@ class SwapLastAxes(Composite):
 
 class Box(Composite):
     """size[i] elements from begin[i] along each axis, or all from there for −1. It must lie inside x."""
+
+    moves = "some"
 
     def __init__(self, x: Any, begin: Iterable[int], size: Iterable[int]) -> None:
         super().__init__(as_node(x))
@@ -78,6 +82,8 @@ class Box(Composite):
 
 class BroadcastShape(Composite):
     """x stretched to a shape in which −1 keeps x's size. `add_axes` are the new axes; by default, the first ones."""
+
+    moves = "all"
 
     def __init__(self, x: Any, shape: Iterable[int], add_axes: Axes) -> None:
         super().__init__(as_node(x))

@@ -24,6 +24,7 @@ class Index(Composite):
     """A key holds integers, slices, None, one Ellipsis, and ARRAY for each further input."""
 
     linear_inputs = (0,)
+    moves = "some"
 
     def __init__(self, x: Node, key: list[Any], arrays: list[Node], mask_sizes: dict[int, int]) -> None:
         super().__init__(x, *arrays)

@@ -21,9 +21,12 @@ from minigraph.ops.regions import Assemble, Region, Slice
 from minigraph.ops.size import count_along
 from minigraph.ops.views import expand_dims
 
+MAX_SECTIONS = 100_000
+
 
 class Concatenate(Composite):
     setting_names = ("axis",)
+    moves = "every input"
 
     def __init__(self, pieces: Sequence[Node], axis: int) -> None:
         super().__init__(*pieces)
@@ -96,6 +99,7 @@ class Section(Composite):
 
     setting_names = ("axis",)
     linear_inputs, is_cheap = (0,), True
+    moves = "some"
 
     def __init__(self, x: Node, index: int, count: int, axis: int) -> None:
         super().__init__(x)
@@ -113,6 +117,8 @@ class Section(Composite):
 
 
 class Pad(Composite):
+    moves = "all"
+
     def __init__(self, x: Node, pad_width: Any, mode: str, fill: Any) -> None:
         super().__init__(x)
         self.mode = check_choice("mode", mode, ["constant", "edge", "reflect", "symmetric", "wrap"])
@@ -183,6 +189,8 @@ def split(ary: Any, indices_or_sections: int | Iterable[int], axis: int = 0) -> 
     x, axis = as_node(ary), check_integer("axis", axis)
     if not isinstance(indices_or_sections, Iterable):
         count = check_integer("the number of sections", indices_or_sections, 1)
+        if count > MAX_SECTIONS:
+            raise OptionError(f"split makes a node for each section, and at most {MAX_SECTIONS:,}: use reshape or scan")
         return [Section(x, index, count, axis) for index in range(count)]
     cuts = [None, *indices_or_sections, None]
     before, after = ((slice(None),) * axis, ()) if axis >= 0 else ((...,), (slice(None),) * (-1 - axis))

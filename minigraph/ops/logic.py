@@ -8,8 +8,8 @@ from minigraph.graph.dtypes import BOOL, Dtype
 from minigraph.graph.errors import DtypeError
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, describe
-from minigraph.graph.operators import answers, numpy_function
-from minigraph.ops.elementwise import Elementwise, astype, promote
+from minigraph.graph.operators import answers, numpy_function, registered
+from minigraph.ops.elementwise import Elementwise, astype, promote, widening
 
 
 class Predicate(Elementwise):
@@ -55,6 +55,26 @@ class NotEqual(Predicate):
     kernel = "x != y"
 
 
+class Comparison(Node):
+    """`a == b` or `a != b` between nodes. As a truth value it tests identity, so that nodes can be looked up in lists.
+
+    That is its usual use, so it turns into the op only when it is first used as a node.
+    """
+
+    def __init__(self, name: str, a: Node, b: Node) -> None:
+        self.parts = name, a, b
+
+    def __bool__(self) -> bool:
+        name, a, b = object.__getattribute__(self, "parts")
+        return bool((a is b) == (name == "equal"))
+
+    def __getattribute__(self, attribute: str) -> Any:
+        name, a, b = object.__getattribute__(self, "parts")
+        op = registered(name)(a, b)
+        self.__dict__, self.__class__ = vars(op), type(op)
+        return getattr(self, attribute)
+
+
 class IsFinite(Predicate):
     numpy = np.isfinite
     kernel = "x - x == 0"
@@ -89,7 +109,7 @@ class Where(Elementwise):
 
     numpy = np.where
     kernel = "x ? y : z"
-    is_cheap = True
+    is_cheap, has_finite_slope = True, True
 
     def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
         condition, *branches = inputs
@@ -104,6 +124,9 @@ class Where(Elementwise):
         condition = self.inputs[0]
         return [None, where(condition, output_grad, 0), where(condition, 0, output_grad)]
 
+    def picked(self) -> list[Node | None]:
+        return [None, self.inputs[0], ~self.inputs[0]]
+
 
 @numpy_function
 def where(condition: Any, x: Any, y: Any) -> Node:
@@ -112,19 +135,20 @@ def where(condition: Any, x: Any, y: Any) -> Node:
 
 @numpy_function
 def equal(x1: Any, x2: Any) -> Node:
-    return Equal(x1, x2)
+    return widening(Equal)(x1, x2)
 
 
 @numpy_function
 def not_equal(x1: Any, x2: Any) -> Node:
-    return NotEqual(x1, x2)
+    return widening(NotEqual)(x1, x2)
 
 
 answers(
-    less=Less,
-    less_equal=LessEqual,
-    greater=Greater,
-    greater_equal=GreaterEqual,
+    comparison=Comparison,
+    less=widening(Less),
+    less_equal=widening(LessEqual),
+    greater=widening(Greater),
+    greater_equal=widening(GreaterEqual),
     isfinite=IsFinite,
     isnan=lambda x: NotEqual(x, x),
     bitwise_and=And,

@@ -7,6 +7,7 @@ from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.shapes import Shape, product
 from minigraph.ops.elementwise import Identity
+from minigraph.ops.views import Reshaping
 
 
 class Marker(Identity):
@@ -27,8 +28,11 @@ class Summary(Marker):
         return input_shapes[0]
 
 
-class WholeBatch(Marker):
-    """In a data-parallel step, the rows of every rank, one after another."""
+class WholeBatch(Reshaping):
+    """In a data-parallel step, the rows of every rank. They differ by rank if any of its inputs does."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
 
 
 class After(PureOp):

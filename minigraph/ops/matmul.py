@@ -12,7 +12,7 @@ from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, broadcast, might_stretch, same_size
 from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.composite import gradients_of_expansion
-from minigraph.ops.elementwise import lined_up, promote, widen
+from minigraph.ops.elementwise import lined_up, promote, widen, widening
 from minigraph.ops.views import expand_dims, move_axis
 
 THIN = 16  # columns that do not fill a vector
@@ -86,4 +86,4 @@ class AddProduct(Matmul):
 
 @numpy_function
 def matmul(x1: Any, x2: Any) -> Node:
-    return Matmul(*promote(x1, x2, keep_integers=True))
+    return widening(lambda a, b: Matmul(*promote(a, b, keep_integers=True)))(x1, x2)

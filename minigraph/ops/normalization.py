@@ -1,28 +1,22 @@
 """Layer and batch normalization."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from minigraph.graph.dtypes import working_dtype
 from minigraph.graph.errors import ShapeError, check_number
+from minigraph.graph.function import every_node
 from minigraph.graph.leaves import Training
-from minigraph.graph.node import Node, describe
-from minigraph.graph.origin import building
+from minigraph.graph.node import Node, users_node
 from minigraph.graph.shapes import Shape, check_stretches, product, same_size
-from minigraph.graph.variable import Initializer, Variable
-from minigraph.ops.arithmetic import maximum, square
+from minigraph.ops.arithmetic import maximum
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.logic import where
+from minigraph.ops.moments import Moments, standardized
+from minigraph.ops.running_statistics import running_statistics
 from minigraph.ops.size import size
 from minigraph.ops.transcendental import rsqrt
-
-
-def _moments(x: Node, axes: Sequence[int]) -> tuple[Node, Node]:
-    """The mean, and then the variance about it: E[x²] − E[x]² would cancel."""
-    mean = x.mean(axes, keepdims=True)
-    return mean, square(x - mean).mean(axes, keepdims=True)
 
 
 def _through_moments(g: Node, normal: Node, axes: Sequence[int]) -> Node:
@@ -45,18 +39,13 @@ class LayerNorm(Composite):
             check_stretches(shape, x)
         return x
 
-    def _normalized(self, x: Node) -> tuple[Node, Node]:
-        mean, variance = _moments(x, [-1])
-        inverse_spread = rsqrt(variance + self.eps)
-        return (x - mean) * inverse_spread, inverse_spread
-
     def expand(self, x: Node, scale: Node, bias: Node) -> Node:
-        return (self._normalized(widen(x))[0] * scale + bias).astype(x.dtype)
+        return (standardized(widen(x), -1, self.eps)[0] * scale + bias).astype(x.dtype)
 
     def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
-        normal, inverse_spread = self._normalized(widen(inputs[0]))
+        normal, inverse_spread = standardized(widen(inputs[0]), -1, self.eps)
         g = widen(output_grad) * inputs[1]
         return (g - _through_moments(g, normal, [-1])) * inverse_spread
 
@@ -66,9 +55,12 @@ class BatchNorm(Composite):
 
     setting_names = ("momentum", "eps")
 
-    def __init__(self, inputs: list[Node], statistics: tuple[Variable, Variable], momentum: float, eps: float) -> None:
-        super().__init__(*inputs, *statistics, Training())
-        self.state_variables = statistics
+    def __init__(self, x: Any, scale: Any, bias: Any, momentum: float, eps: float) -> None:
+        inputs = promote(x, scale, bias)
+        self.given_scale = scale if isinstance(scale, Node) else inputs[1]
+        self.statistics = running_statistics(inputs[0], self.given_scale, inputs[2])
+        self.state_variables = self.statistics.variables
+        super().__init__(*inputs, *self.state_variables, Training())
         self.momentum, self.eps = check_number("momentum", momentum, 0, 1), check_number("eps", eps, 0)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
@@ -83,9 +75,9 @@ class BatchNorm(Composite):
         return [*super().gradient(output_grad)[:3], None, None, None]
 
     def _normalized(self, x: Node, running_mean: Node, running_variance: Node, training: Node) -> tuple[Node, Node]:
-        mean, variance = _moments(x, batch_axes(x))
-        inverse_spread = rsqrt(where(training, variance, by_channel(running_variance, x)) + self.eps)
-        return (x - where(training, mean, by_channel(running_mean, x))) * inverse_spread, inverse_spread
+        by_batch, fixed = standardized(x, batch_axes(x), self.eps), rsqrt(by_channel(running_variance, x) + self.eps)
+        normal = where(training, by_batch[0], (x - by_channel(running_mean, x)) * fixed)
+        return normal, where(training, by_batch[1], fixed)
 
     def expand(self, x: Node, scale: Node, bias: Node, *rest: Node) -> Node:
         normal = self._normalized(widen(x), *rest)[0]
@@ -116,9 +108,8 @@ class RunningMoment(Composite):
     def expand(self, old: Node, x: Node) -> Node:
         if 0 in x.known_shape:
             return old
-        mean, variance = _moments(widen(x), batch_axes(x))
-        count = size(x, batch_axes(x)).astype(mean.dtype)
-        new = variance * (count / maximum(count - 1, 1)) if self.which else mean
+        moments, count = Moments.of(widen(x), batch_axes(x)), size(x, batch_axes(x)).astype(widen(x).dtype)
+        new = moments.variance * (count / maximum(count - 1, 1)) if self.which else moments.mean
         return old + self.momentum * (new.reshape(old.shape).astype(old.dtype) - old)
 
 
@@ -130,23 +121,10 @@ def by_channel(vector: Node, x: Node) -> Node:
     return vector.reshape(1, x.known_shape[1], *[1] * (len(x.known_shape) - 2)).astype(working_dtype(x.dtype))
 
 
-# Running statistics belong with the scale, so that graphs for training and for testing share them.
-_statistics: WeakKeyDictionary[Node, tuple[Variable, Variable]] = WeakKeyDictionary()
-
-
-def _running_statistics(scale: Node) -> tuple[Variable, Variable]:
-    channels = None if scale.shape is None else product(scale.shape)
-    if channels is None:
-        raise ShapeError(f"batch_norm needs to know the size of its scale, {describe(scale)}")
-
-    def statistic(name: str, first: float) -> Variable:
-        recipe = Initializer((channels,), lambda generator, sizes: first, is_random=False)
-        return Variable(f"{scale.name}.{name}", None, recipe, False, working_dtype(scale.dtype))
-
-    if scale not in _statistics:
-        with building(scale._origin):
-            _statistics[scale] = statistic("running_mean", 0), statistic("running_variance", 1)
-    return _statistics[scale]
+def batch_norms(nodes: Iterable[Node]) -> list[BatchNorm]:
+    """Those that the user made, among the nodes or in their bodies, in order of creation."""
+    found = {users_node(x) for x in every_node(nodes) if isinstance(x, BatchNorm)}
+    return sorted((x for x in found if isinstance(x, BatchNorm)), key=lambda op: op._serial)
 
 
 def layer_norm(x: Any, scale: Any, bias: Any, eps: float = 1e-5) -> Node:
@@ -156,5 +134,4 @@ def layer_norm(x: Any, scale: Any, bias: Any, eps: float = 1e-5) -> Node:
 
 def batch_norm(x: Any, scale: Any, bias: Any, momentum: float = 0.1, eps: float = 1e-5) -> Node:
     """Normalizes each channel of (N, C, ...): by the batch in training, and otherwise by running statistics."""
-    inputs = promote(x, scale, bias)
-    return BatchNorm(inputs, _running_statistics(scale if isinstance(scale, Node) else inputs[1]), momentum, eps)
+    return BatchNorm(x, scale, bias, momentum, eps)

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigraph.graph.dtypes import FLOAT16, FLOAT64, INT64, Array, Dtype, is_float
-from minigraph.graph.errors import ShapeError, check_integer, check_number
+from minigraph.graph.errors import ShapeError, check_integer
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes, Shape, as_axes, normal_axes
-from minigraph.ops.arithmetic import maximum, square
+from minigraph.ops.arithmetic import square
 from minigraph.ops.broadcast import BroadcastLike
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
@@ -73,6 +73,7 @@ class Sum(Reduce):
     ufunc: ClassVar[Any] = np.add
     combine, identity = "sum", 0
     linear_inputs: ClassVar[tuple[int, ...]] = (0,)
+    moves: ClassVar[str | None] = "all"
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return input_dtypes[0] if is_float(input_dtypes[0]) else INT64
@@ -83,7 +84,7 @@ class Sum(Reduce):
 
 class Prod(Sum):
     ufunc, combine, identity = np.multiply, "prod", 1
-    linear_inputs = ()
+    linear_inputs, moves = (), None
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         # Each element's slope is the product of the others. Dividing by it fails at 0, so the zeros are
@@ -106,7 +107,7 @@ class Max(Reduce):
     """The largest element, or NaN if there is one. Ties share the gradient."""
 
     ufunc: ClassVar[Any] = np.maximum
-    combine, identity = "max", -np.inf
+    combine, identity, moves = "max", -np.inf, "some"
     _needs_elements = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
@@ -130,7 +131,7 @@ class MaxSkippingNan(Max):
 
 
 class Mean(OverAxes, Composite):
-    linear_inputs = (0,)
+    linear_inputs, moves = (0,), "all"
 
     def expand(self, x: Node) -> Node:
         return (sum(widen(x), self.axes, self.keepdims) / size(x, self.axes)).astype(x.dtype)
@@ -162,6 +163,7 @@ class Argmax(OverAxes, Composite):
 
 class Cumsum(PureOp):
     setting_names, linear_inputs = ("axis",), (0,)
+    moves = "all"
 
     def __init__(self, x: Node, axis: int) -> None:
         super().__init__(x if is_float(x.dtype) else x.astype(INT64))
@@ -209,14 +211,6 @@ def min(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
 @numpy_function
 def mean(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
     return Mean(promote(a)[0], axis, keepdims)
-
-
-@numpy_function
-def var(a: Any, axis: Axes = None, ddof: float = 0, keepdims: bool = False) -> Node:
-    (x,) = promote(a)
-    wide = widen(x)
-    squares = sum(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims)
-    return (squares / maximum(size(x, axis).astype(wide.dtype) - check_number("ddof", ddof), 0)).astype(x.dtype)
 
 
 @numpy_function

@@ -39,6 +39,7 @@ class Region(NamedTuple):
 
 class Slice(View):
     setting_names = ("region",)
+    moves = "some"
 
     def __init__(self, x: Node, region: Region) -> None:
         super().__init__(x)
@@ -68,6 +69,7 @@ class Assemble(PureOp):
     """
 
     setting_names = ("regions", "fill", "adds")
+    moves = "every input"
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ class MinusMax(Elementwise):
 
     numpy = staticmethod(lambda x, y: np.where(x == np.inf, 0, x - y))
     kernel = "x == INFINITY ? 0 : x - y"
+    has_finite_slope = True
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad, None]
@@ -64,17 +65,40 @@ class Softmax(AlongAxis):
         return (values * (1 / values.sum(self.axis, keepdims=True))).astype(x.dtype)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [self * (output_grad - (output_grad * self).sum(self.axis, keepdims=True))]
+        return [SoftmaxGradient(self, output_grad, self.axis)]
+
+
+class SoftmaxGradient(Composite):
+    """y·(g − Σ y·g). Where one y is near 1 that would cancel, so its 1 − y is taken as the sum of the others."""
+
+    setting_names = ("axis",)
+
+    def __init__(self, y: Node, output_grad: Node, axis: int) -> None:
+        super().__init__(y, output_grad)
+        self.axis = axis
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def expand(self, y: Node, output_grad: Node) -> Node:
+        dtype, y, g = y.dtype, widen(y), widen(output_grad)
+        others = where(y > 0.75, 0, y)
+        rest, from_rest, from_all = (x.sum(self.axis, keepdims=True) for x in (others, others * g, y * g))
+        return (y * where(y > 0.75, g * rest - from_rest, g - from_all)).astype(dtype)
 
 
 class MaskedSoftmax(Softmax):
     """As Softmax, but a row in which every entry is −inf gives zeros."""
 
     def expand(self, x: Node) -> Node:
-        largest = MaxSkippingNan(x, self.axis, keepdims=True)
-        values = ExpOfNegative(MinusMax(x, where(equal(largest, -np.inf), 0, largest)))
-        total = values.sum(self.axis, keepdims=True)
-        return values * where(equal(total, 0), 0, 1 / total)
+        return _softmax_or_zeros(x, self.axis)
+
+
+def _softmax_or_zeros(x: Node, axis: Axes) -> Node:
+    largest = MaxSkippingNan(x, axis, keepdims=True)
+    values = ExpOfNegative(MinusMax(x, where(equal(largest, -np.inf), 0, largest)))
+    total = values.sum(axis, keepdims=True)
+    return values * where(equal(total, 0), 0, 1 / total)
 
 
 class LogSoftmax(AlongAxis):
@@ -105,8 +129,7 @@ class Logsumexp(OverAxes, Composite):
         return self._drop_axes(result.astype(x.dtype), x)
 
     def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node:
-        values = Exponentials.of(widen(inputs[0]), self.axes).values
-        return values * (self._aligned(output_grad) / values.sum(self.axes, keepdims=True))
+        return _softmax_or_zeros(widen(inputs[0]), self.axes) * self._aligned(output_grad)
 
 
 def softmax(x: Any, axis: int = -1) -> Node:

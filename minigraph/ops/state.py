@@ -30,6 +30,7 @@ class Group(TrainOp):
         self.name, self.optimizer = name, optimizer
         # For checkpoints: the role of each of the optimizer's variables, and the parameter that it serves.
         self.slots: dict[Variable, tuple[str, Variable | None]] = {}
+        self.trained: dict[Variable, list[Node]] = {}  # the members that stop if a variable is frozen later
 
 
 class Update(TrainOp):

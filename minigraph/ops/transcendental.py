@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from minigraph.graph.dtypes import Array, is_float
-from minigraph.graph.leaves import as_node, literal
+from minigraph.graph.dtypes import FLOAT64, INT64, Array
+from minigraph.graph.leaves import Constant, as_node, literal
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
 from minigraph.ops.arithmetic import Multiply, MultiplyOrZero
-from minigraph.ops.elementwise import Elementwise
+from minigraph.ops.elementwise import Elementwise, astype, widening
+from minigraph.ops.logic import where
 
 
 class Power(Elementwise):
@@ -127,7 +128,21 @@ class Tanh(Elementwise):
     kernel = "mg_tanh(x)"
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [output_grad * (1 - self * self)]
+        return [output_grad * TanhSlope(self.inputs[0])]
+
+
+class TanhSlope(Elementwise):
+    """y = 1 − tanh²(x), without rounding to 0 where tanh(x) rounds to ±1."""
+
+    kernel = "mg_tanh_slope(x)"
+
+    @staticmethod
+    def numpy(x: Array) -> Array:
+        small = np.exp(-2 * np.abs(x))
+        return np.asarray(4 * small / np.square(1 + small))
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * (-2 * tanh(self.inputs[0]) * self)]
 
 
 def on_each(function: Callable[[float], float], x: Array) -> Array:
@@ -146,9 +161,25 @@ class Erf(Elementwise):
 
 @numpy_function
 def power(x1: Any, x2: Any) -> Node:
-    if isinstance(x2, int) and 0 < x2 <= 64 and not is_float(as_node(x1).dtype):
-        return reduce(Multiply, [as_node(x1)] * x2)  # integers stay integers, as in NumPy
-    return Power(x1, x2)
+    base, exponent = as_node(x1), as_node(x2)
+    if base.dtype.kind != "i" or exponent.dtype.kind != "i":
+        return widening(Power)(x1, x2)
+    if not isinstance(exponent, Constant):  # it may be negative, so the result is a float, but one that holds integers
+        return Power(astype(x1, FLOAT64), astype(x2, FLOAT64))
+    if (exponent.value < 0).any():
+        return Power(x1, x2)
+    return _integer_power(base.astype(INT64) if exponent.dtype == INT64 else base, exponent.value)
+
+
+def _integer_power(base: Node, exponents: Array) -> Node:
+    """By repeated squaring, so that integers stay integers, as in NumPy."""
+    factors = []
+    for bit in range(int(exponents.max(initial=1)).bit_length()):
+        base = base * base if bit else base
+        is_set = (exponents >> bit) % 2 == 1
+        if exponents.ndim or is_set or not exponents:
+            factors.append(base if is_set.ndim == 0 and is_set else where(is_set, base, 1))
+    return reduce(Multiply, factors)
 
 
 @numpy_function

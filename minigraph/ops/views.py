@@ -1,7 +1,7 @@
 """Ops that only look at the same elements in another arrangement, so that compiled code copies nothing."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
 
 class View(PureOp):
     value_input_count, linear_inputs, is_cheap = 1, (0,), True
+    moves: ClassVar[str] = "all"
 
     def layout_from(self, source: Layout) -> Layout | None:
         """Where this view's elements lie, given where the input's do. None if they need a copy."""

@@ -181,6 +181,8 @@ class Pool2d(Composite):
 
 
 class MaxPool2d(Pool2d):
+    moves = "some"
+
     def expand(self, x: Node) -> Node:
         return Windows(_padded(x, self.padding, -np.inf), self.window, self.stride).max((2, 3))
 

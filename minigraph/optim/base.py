@@ -113,6 +113,7 @@ class Optimizer:
             train_op = Group(self._name, updates + clock.updates, self)
         train_op.slots = {slot: (role, p.variable) for p in parameters for role, slot in p._slots.items()}
         train_op.slots |= clock.slots
+        train_op.trained = {p.variable: p.updates for p in parameters if p.variable.trainable}
         return train_op
 
     def _descent(self, p: Parameter, g: Node, clock: Clock) -> Node:

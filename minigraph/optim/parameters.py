@@ -59,12 +59,12 @@ class SparseParameter(Parameter):
     def __init__(self, table: Variable, terms: Sequence[Node]) -> None:
         """`terms` are the RowGradients that the table's gradient is the sum of."""
         rows, gradients = [term.inputs[0].reshape(-1) for term in terms], [term.inputs[1] for term in terms]
-        self.rows = WholeBatch(concatenate(rows))
+        self.rows = WholeBatch(concatenate(rows), *gradients)
         width = size(table, range(1, len(table.known_shape)))
         by_row = concatenate([widen(g).reshape(size(ids), width) for g, ids in zip(gradients, rows)])
         self.written_rows = DistinctRows(self.rows)
         super().__init__(
-            table, SumByRow(WholeBatch(by_row), self.rows).reshape(size(self.rows), *table.known_shape[1:])
+            table, SumByRow(WholeBatch(by_row, *rows), self.rows).reshape(size(self.rows), *table.known_shape[1:])
         )
 
     def _read(self, variable: Variable) -> Node:

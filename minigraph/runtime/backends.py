@@ -6,13 +6,13 @@ from typing import Any, Protocol
 from minigraph.compiler.profile import Profile
 from minigraph.gpu.program import GpuBackend
 from minigraph.graph.device import Device, is_gpu_ctx
-from minigraph.graph.dtypes import Dtype
+from minigraph.graph.dtypes import Array, Dtype
 from minigraph.graph.errors import DeviceError, OptionError, check_choice
 from minigraph.graph.node import Node
 from minigraph.graph.origin import warn
 from minigraph.native.program import NativeBackend
 from minigraph.native.toolchain import CompilerError
-from minigraph.runtime.numpy_backend import NumpyBackend
+from minigraph.runtime.numpy_backend import NumpyBackend, NumpyProgram
 
 
 class Program(Protocol):
@@ -28,6 +28,7 @@ class Program(Protocol):
 
 class Backend(Protocol):
     name: str
+    finished: Array  # one number, which counts the runs that have succeeded, and goes up together with their writes
 
     def keeps(self, node: Node) -> bool:
         """Whether it runs an op as it is, so that the op need not be spelled out."""
@@ -49,7 +50,7 @@ class CompiledWhilePossible(NativeBackend):
             except CompilerError as error:
                 _warn_of_numpy(error)
                 self.name = "numpy"
-        return NumpyBackend().program(feeds, outputs)
+        return NumpyProgram(self.finished, feeds, outputs)
 
 
 _warned: set[str] = set()

@@ -5,13 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigraph.graph.dtypes import Array, Dtype, as_numbers, convert, is_float
+from minigraph.graph.dtypes import Array, Dtype, as_numbers, is_float
 from minigraph.graph.errors import CheckpointError, DtypeError
+from minigraph.graph.leaves import stored_as
 from minigraph.graph.node import describe
 from minigraph.graph.origin import warn
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.signals import uninterrupted
+from minigraph.runtime.checkpoint_file import State
 from minigraph.runtime.checkpoint_keys import AUXILIARY, TRAINING, Inventory, name_counts, part_of
+from minigraph.runtime.checkpoint_matching import (
+    places_of,
+    reordered,
+    with_present_statistics,
+    without_auxiliary_namesakes,
+)
 
 
 class LoadReport(NamedTuple):
@@ -21,12 +29,12 @@ class LoadReport(NamedTuple):
     unused: list[str]  # the given keys that went nowhere
 
 
-def snapshot(own: Inventory) -> dict[str, Array]:
+def snapshot(own: Inventory) -> State:
     """The variables' arrays are their own buffers, so the caller holds their lock while it uses them."""
     for schedule in own.unsaved:
         warn(f"the position of a {type(schedule).__name__} is not saved: give it state_dict() and load_dict(state)")
     arrays = {key: variable._read() for key, variable in own.variables.items()}
-    return arrays | _numbers(own) | {AUXILIARY + key: np.array(True) for key in own.auxiliary}
+    return State(arrays | _numbers(own) | {AUXILIARY + key: np.array(True) for key in own.auxiliary}, places_of(own))
 
 
 def _numbers(own: Inventory) -> dict[str, Array]:
@@ -39,7 +47,7 @@ def _numbers(own: Inventory) -> dict[str, Array]:
 
 def restore(own: Inventory, state: Mapping[str, Any], strict: bool, path: str | None = None) -> LoadReport:
     """What comes from the file `path` must have the right dtype. Arrays that the user gives are cast."""
-    given = _relevant(own, state)
+    given = with_present_statistics(own, _relevant(own, state))
     wanted: dict[str, tuple[Sizes, Dtype | None]] = {key: ((), None) for key in _numbers(own)}
     wanted |= {key: (variable.known_shape, variable.dtype) for key, variable in own.variables.items()}
     arrays, misfits = {}, []
@@ -49,7 +57,8 @@ def restore(own: Inventory, state: Mapping[str, Any], strict: bool, path: str | 
         except (CheckpointError, DtypeError) as error:
             misfits.append(f"{key!r} does not fit: {error}")
 
-    causes = _differing_counts(own, given)  # a load would be guesswork, so strict=False is no way around these
+    # With these a load would be guesswork, so strict=False is no way around them.
+    causes = _differing_counts(own, given) or reordered(own, state.places if isinstance(state, State) else {})
     if strict and (causes or misfits or given.keys() != wanted.keys()):
         causes += misfits + [_missing(own, key) for key in wanted if key not in given]
         causes += [f"{key!r} has no place in this executor" for key in given if key not in wanted]
@@ -74,8 +83,9 @@ def _relevant(own: Inventory, state: Mapping[str, Any]) -> dict[str, Any]:
         raise CheckpointError(f"a state must be a dictionary from names to arrays, but got {state!r:.80}")
     if own.trains:
         return {key: value for key, value in state.items() if not key.startswith(AUXILIARY)}
+    renamed = without_auxiliary_namesakes(own, state)
     return {
-        key: value
+        renamed.get(key, key): value
         for key, value in state.items()
         if key in own.variables or not (key.startswith(TRAINING) or AUXILIARY + key in state)
     }
@@ -90,7 +100,7 @@ def _fitted(value: Any, shape: Sizes, dtype: Dtype | None, casts: bool) -> Array
     if array.dtype != dtype and not casts:
         hint = ", which only load_dict casts" if is_float(dtype) else ""
         raise CheckpointError(f"expected {dtype}, but got {array.dtype}{hint}")
-    return convert(array, dtype)
+    return stored_as(array, dtype, "a loaded variable")
 
 
 def _differing_counts(own: Inventory, given: Mapping[str, Any]) -> list[str]:

@@ -8,6 +8,15 @@ from minigraph.graph.errors import CheckpointError
 from minigraph.graph.whole_file import write_whole
 
 FORMAT, VERSION = "minigraph", 1
+PLACE = "place/"  # in the metadata, followed by a variable's key
+
+
+class State(dict[str, Array]):
+    """Named arrays. `places` has fingerprints of where in the graph each variable with a namesake stands."""
+
+    def __init__(self, arrays: Mapping[str, Array] | None = None, places: Mapping[str, str] | None = None) -> None:
+        super().__init__(arrays or {})
+        self.places = dict(places or {})
 
 
 class CheckpointIOError(CheckpointError, OSError):
@@ -18,10 +27,11 @@ class CheckpointNotFoundError(CheckpointIOError, FileNotFoundError):
     """There is no such file."""
 
 
-def write(path: str, arrays: Mapping[str, Array]) -> None:
+def write(path: str, state: State) -> None:
     from safetensors.numpy import save  # late, to keep importing minigraph fast
 
-    content = save(dict(arrays), {"format": FORMAT, "format_version": str(VERSION)})
+    places = {PLACE + key: place for key, place in state.places.items()}
+    content = save(dict(state), {"format": FORMAT, "format_version": str(VERSION)} | places)
     target = os.path.realpath(path)  # a link stays a link
     if os.path.exists(target) and not os.path.isfile(target):  # such as a folder or a pipe, which must not be replaced
         raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")
@@ -32,15 +42,16 @@ def write(path: str, arrays: Mapping[str, Array]) -> None:
         raise CheckpointIOError(f"cannot save {path}: {error.strerror}. An earlier file is as it was") from error
 
 
-def read(path: str) -> dict[str, Array]:
+def read(path: str) -> State:
     from safetensors import SafetensorError, safe_open
 
     try:
         with open(path, "rb") as file:  # first, since Python's errors are clearer than those of safetensors
             start = file.read(9)
         with safe_open(path, "numpy") as content:  # type: ignore[no-untyped-call, unused-ignore]
-            _check_format(path, content.metadata() or {})
-            return {key: content.get_tensor(key) for key in content.keys()}  # noqa: SIM118 (it is no dict)
+            _check_format(path, metadata := content.metadata() or {})
+            places = {key.removeprefix(PLACE): place for key, place in metadata.items() if key.startswith(PLACE)}
+            return State({key: content.get_tensor(key) for key in content.keys()}, places)  # noqa: SIM118 (no dict)
     except OSError as error:
         kind = CheckpointNotFoundError if isinstance(error, FileNotFoundError) else CheckpointIOError
         raise kind(f"cannot load {path}: {error.strerror or error}") from error

@@ -40,6 +40,9 @@ class Inventory:
     positions: dict[str, Positioned] = field(default_factory=dict)  # by the start of their numbers' keys
     auxiliary: list[str] = field(default_factory=list)
     unsaved: list[Any] = field(default_factory=list)  # users' schedulers that cannot tell their state
+    graph: list[Node] = field(default_factory=list)
+    # For the key of each batch norm: those that it had when statistics went by the node of the scale alone.
+    former_owners: dict[str, list[str]] = field(default_factory=dict)
 
 
 def inventory(graph: Iterable[Node]) -> Inventory:
@@ -47,13 +50,17 @@ def inventory(graph: Iterable[Node]) -> Inventory:
     # The ops in a body are copies, whose inputs are parameters. Those that the user made still have the variables.
     inside = (users_node(x) for op in graph if isinstance(op, FunctionOp) for x in every_node(op.body.results))
     nodes = sorted({*graph, *(x for x in inside if isinstance(x, Op))}, key=lambda node: node._serial)
-    norms = {node.state_variables: node for node in nodes if isinstance(node, BatchNorm)}
-    statistics = {variable for pair in norms for variable in pair}
+    norms = [node for node in nodes if isinstance(node, BatchNorm)]
+    statistics = {variable for op in norms for variable in op.state_variables}
     users = [x for x in nodes if isinstance(x, Variable) and not x._only_for_training and x not in statistics]
-    keys: dict[Node, str] = _numbered({variable: _escaped(variable.full_name) for variable in users})
-    found = Inventory(any(isinstance(node, TrainOp) for node in nodes), {keys[x]: x for x in users})
+    keys: dict[Node, str] = numbered({variable: _escaped(variable.full_name) for variable in users})
+    found = Inventory(any(isinstance(node, TrainOp) for node in nodes), {keys[x]: x for x in users}, graph=graph)
 
-    owners = _numbered({pair: keys.get(_scale(op), "") + "#batch_norm" for pair, op in norms.items()})
+    names = {op: keys.get(_scale(op), "") + "#batch_norm" for op in norms}
+    owners = numbered({op.state_variables: name for op, name in names.items()})
+    by_scale = numbered({op.given_scale: name for op, name in names.items()})
+    for op in norms:
+        found.former_owners.setdefault(owners[op.state_variables], []).append(by_scale[op.given_scale])
     for (mean, variance), owner in owners.items():
         found.variables |= {f"{owner}/mean": mean, f"{owner}/variance": variance}
     if found.trains:
@@ -63,7 +70,7 @@ def inventory(graph: Iterable[Node]) -> Inventory:
 
 def _add_training_state(found: Inventory, nodes: list[Node], keys: dict[Node, str]) -> None:
     steps = {x: f"{TRAINING}{_escaped(x.name)}" for x in nodes if isinstance(x, Group) and x.optimizer is not None}
-    for step, start in _numbered(steps).items():
+    for step, start in numbered(steps).items():
         for slot, (role, variable) in step.slots.items():
             found.variables[f"{start}/{role}" if variable is None else f"{start}/{role}/{keys[variable]}"] = slot
         schedule = step.optimizer.learning_rate
@@ -73,7 +80,7 @@ def _add_training_state(found: Inventory, nodes: list[Node], keys: dict[Node, st
             found.unsaved.append(schedule)
 
     dropouts = {node.counter: f"{TRAINING}dropout" for node in nodes if isinstance(node, Dropout)}
-    found.variables |= {f"{start}/counter": counter for counter, start in _numbered(dropouts).items()}
+    found.variables |= {f"{start}/counter": counter for counter, start in numbered(dropouts).items()}
     for group, members in by_group(nodes).items():
         found.positions[f"{TRAINING}data#{_escaped(group).replace('/', '%2F')}/"] = members[0]._cursors[group]
 
@@ -92,7 +99,7 @@ def _escaped(name: str) -> str:
     return re.sub(r"[%#\ud800-\udfff]|^_(?=_metadata__\Z)", lambda match: f"%{ord(match[0]):02X}", name)
 
 
-def _numbered(names: dict[Thing, str]) -> dict[Thing, str]:
+def numbered(names: dict[Thing, str]) -> dict[Thing, str]:
     """A repeated name gets its place and the total, so that it cannot match in a model with more or fewer."""
     totals, seen, keys = Counter(names.values()), Counter[str](), {}
     for thing, name in names.items():

@@ -12,22 +12,32 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, check_integer
 from minigraph.graph.leaves import Source
 from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import warn
 
 
 class Cursor:
     """How far a group has come through its data. The two numbers decide every later batch."""
 
     def __init__(self, user: "Batches") -> None:
-        self.position = 0  # batches so far, over all epochs
+        self._place: tuple[int, Array | None, int] = 0, None, 0  # a position, a count of steps, and that count then
         self.seed: int | None = None  # None for data that is not shuffled
         self.users = WeakSet([user])
         self._order: tuple[object, Array] | None = None
+
+    @property
+    def position(self) -> int:
+        """The batches so far, over all epochs. It changes with the variables, so no signal can come between them."""
+        start, finished, count = self._place
+        return start if finished is None or finished[0] == count else start + 1
+
+    def follow(self, finished: Array | None) -> None:
+        self._place = self.position, finished, 0 if finished is None else int(finished[0])
 
     def state_dict(self) -> dict[str, int]:
         return {"position": self.position} | ({} if self.seed is None else {"seed": self.seed})
 
     def load_dict(self, state: Mapping[str, Any]) -> None:
-        self.position = check_integer("position", state["position"], 0)
+        self._place = check_integer("position", state["position"], 0), None, 0
         if self.seed is not None:
             self.seed = check_integer("seed", state["seed"], 0)
 
@@ -71,6 +81,11 @@ def align(nodes: Iterable[Node], seed: int | None) -> None:
         shuffles = any(user._shuffles(group) for user in users)
         if shuffles and len({user._division(group) for user in users}) > 1:
             raise OptionError(f"the loaders of {group!r} cannot be shuffled alike: {divisions(users, group)}")
+        if len(set(cursors)) > 1 and len({user._division(group)[2] for user in users}) > 1:
+            warn(
+                f"the loaders of {group!r} will fall out of step after the shortest: {divisions(users, group)}. "
+                "If their samples belong together, cut them to one length"
+            )
         shared = max(cursors, key=lambda cursor: (cursor.position, cursor.seed is not None))
         if shuffles and shared.seed is None:
             shared.seed = int(seeds.generator(seed, f"shuffle of {group}").integers(2**62))

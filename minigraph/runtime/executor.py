@@ -1,9 +1,10 @@
 """Executor, which runs named groups of nodes, and `evaluate`, which runs nodes once."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from threading import get_ident
 from typing import Any, NoReturn
 
 from minigraph.compiler.profile import Profile
@@ -21,14 +22,17 @@ from minigraph.ops.state import TrainOp, Update
 from minigraph.runtime import checkpoint_file
 from minigraph.runtime.backends import choose_backend
 from minigraph.runtime.checkpoint import LoadReport, restore, snapshot
+from minigraph.runtime.checkpoint_file import State
 from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.cursors import Batches, align, divisions
+from minigraph.runtime.first_values import FirstValues
 from minigraph.runtime.logs import Log
+from minigraph.runtime.mode_warnings import warn_of_mode, warn_of_statistics
 from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
 from minigraph.runtime.parallel.step import ParallelStep
-from minigraph.runtime.step import Options, PreparedStep, lock_of
+from minigraph.runtime.step import Options, PreparedStep, frozen_in, lock_of
 
 MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
 
@@ -63,7 +67,9 @@ class Executor:
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         if ranks is not None:
             self.ctx = own_device(self.ctx, ranks)
-        trained = topological_order(node for nodes in self._groups.values() if _trains(nodes) for node in nodes)
+        self._trained = trained = topological_order(
+            node for nodes in self._groups.values() if _trains(nodes) for node in nodes
+        )
         self._team = ranks if trained else None  # an executor that does not train never waits for other ranks
         if self._team is not None:  # only rank 0 writes, but all ranks compute what it logs
             log_path = self._team.meet("make an executor", log_path)[0]
@@ -71,7 +77,8 @@ class Executor:
         self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics), log)
         self._steps: dict[tuple[Any, ...], PreparedStep] = {}
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
-        self._namesakes: Counter[str] = Counter()
+        self._first_values, self._switches = FirstValues(self._seed), Variable._switches
+        self._is_running, self._backend_name = False, backend
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._lock = joined([lock_of(self.topo_order), *([GPU_LOCK] if is_gpu_ctx(self.ctx) else [])])
         self._initialize(self.topo_order)
@@ -99,12 +106,20 @@ class Executor:
         while True:  # `self._lock.held()`, without the cost of its generator
             lock = self._lock
             with lock.mutex:
+                if self._is_running:
+                    return self._inner.run(name, key[2:] or None, feed_dict, convert_to_numpy_ret_vals, inference)
+                if self._switches != Variable._switches:
+                    self._drop_outdated_steps()
                 try:
                     step = self._steps.get(key)
                 except TypeError:
                     step = None
                 if step is not None and lock.successor is None:
-                    results = step.run({} if feed_dict is None else feed_dict)
+                    holder, lock.holder, self._is_running = lock.holder, get_ident(), True
+                    try:
+                        results = step.run({} if feed_dict is None else feed_dict)
+                    finally:
+                        lock.holder, self._is_running = holder, False
                     break
             self._lock = lock.current()
             if step is None:
@@ -126,6 +141,7 @@ class Executor:
     def profile(self, name: str | None = None, feed_dict: Mapping[Any, Any] | None = None, repeats: int = 5) -> Profile:
         """Time each part of a step of one group, by default the first. No state changes. Print the result."""
         name = next(iter(self._groups)) if name is None else name
+        self._drop_outdated_steps()
         step = self._steps.get((name, None)) or self._prepare(name, None)
         with self._lock.held():
             return step.profile({} if feed_dict is None else feed_dict, check_integer("repeats", repeats, 1))
@@ -133,7 +149,8 @@ class Executor:
     def state_dict(self) -> dict[str, Array]:
         """A copy of all that `save` would write."""
         with self._lock.held():
-            return {key: array.copy() for key, array in self._snapshot().items()}
+            state = self._snapshot()
+            return State({key: array.copy() for key, array in state.items()}, state.places)
 
     def load_dict(self, state: Mapping[str, Any], strict: bool = True) -> LoadReport:
         """As `load`, from named arrays, which are cast to the variables' dtypes."""
@@ -161,7 +178,19 @@ class Executor:
     def __reduce__(self) -> NoReturn:
         raise DtypeError("an executor cannot be pickled or copied: build the graph again, and pass state_dict()")
 
-    def _snapshot(self) -> dict[str, Array]:
+    @cached_property
+    def _inner(self) -> "Executor":
+        """For a run within a run, as from a user's op: the same executor, with working memory of its own."""
+        inner = object.__new__(Executor)
+        options = replace(self._options, backend=choose_backend(self.ctx, self._backend_name))
+        inner.__dict__.update(self.__dict__, _options=options, _steps={}, _is_running=False)
+        return inner
+
+    def _drop_outdated_steps(self) -> None:
+        self._switches = Variable._switches
+        self._steps = {key: step for key, step in self._steps.items() if step.frozen == frozen_in(step.nodes)}
+
+    def _snapshot(self) -> State:
         if self._outsider is not None:
             warn(f"{self._outsider} is not saved, since only an eval_node_list has it: put its train op in a group")
         return snapshot(inventory(self.topo_order))
@@ -187,9 +216,12 @@ class Executor:
             order = topological_order(nodes)
             if any(isinstance(node, Variable) and node not in self._in_step for node in order):
                 self._bring_into_step(self._ranks, order)
-            step: PreparedStep = ParallelStep(self._ranks, self._strategy.cuda_aware, *arguments)
+            step: PreparedStep = ParallelStep(self._ranks, self._strategy, *arguments)
         else:
             step = PreparedStep(*arguments)
+        if inference is None:
+            warn_of_mode(step.nodes, name)
+        warn_of_statistics(step.nodes, step.training, self._trained)
         if len(self._steps) >= MAX_STEPS:
             del self._steps[next(iter(self._steps))]
         return self._steps.setdefault((name, inference, *nodes), step)
@@ -201,15 +233,8 @@ class Executor:
             self._in_step.update(order)
 
     def _initialize(self, nodes: list[Node]) -> None:
-        """Draw first values. A variable's stream depends on its name and on how many namesakes came before."""
-        variables = sorted((node for node in nodes if isinstance(node, Variable)), key=lambda node: node._serial)
-        late = [x for x in variables if x._drawn_from not in (None, ("seed", self._seed))]
-        if late and self._seed is not None:
-            warn(f"seed={self._seed} comes too late for {', '.join(map(describe, late))}, already initialized")
         with self._lock.held():
-            for variable in variables:
-                variable._initialize(self._seed, self._namesakes[variable.full_name])
-                self._namesakes[variable.full_name] += 1
+            self._first_values.draw(nodes)
             align([*self.topo_order, *nodes], self._seed)
 
 

@@ -1,12 +1,11 @@
 """Matching a feed_dict to placeholders, and checking what it holds."""
 
-from collections.abc import Collection, Mapping
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from minigraph.graph.dtypes import Array, Dtype, first_position
-from minigraph.graph.errors import DtypeError, FeedError, FeedShapeError
+from minigraph.graph.errors import FeedError, FeedShapeError
 from minigraph.graph.leaves import Placeholder, Source
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
@@ -15,8 +14,7 @@ from minigraph.graph.shapes import Sizes
 def keys_for(needed: list[Node], feed_dict: Mapping[Any, Any], known: Collection[Node]) -> list[Any]:
     """The key that feeds each needed placeholder, or None for one that feeds itself."""
     keys: dict[Node, Any] = {}
-    for key in feed_dict:
-        node = placeholder_for(key, needed, known)
+    for key, node in zip(feed_dict, placeholders_for(feed_dict, needed, known)):
         if keys.setdefault(node, key) is not key:
             raise FeedError(f"{describe(node)} is fed twice")
     missing = [node for node in needed if node not in keys and not isinstance(node, Source)]
@@ -25,15 +23,23 @@ def keys_for(needed: list[Node], feed_dict: Mapping[Any, Any], known: Collection
     return [keys.get(node) for node in needed]
 
 
-def placeholder_for(key: Any, needed: list[Node], known: Collection[Node]) -> Node:
+def placeholders_for(keys: Iterable[Any], needed: Collection[Node], known: Collection[Node]) -> list[Node]:
+    by_name: list[dict[str, list[Node]]] = []  # in the order in which they are tried
+    for candidates, attribute in itertools.product((needed, known), ("full_name", "name")):
+        by_name.append(defaultdict(list))
+        for node in candidates:
+            by_name[-1][getattr(node, attribute)].append(node)
+    return [_placeholder_for(key, by_name, known) for key in keys]
+
+
+def _placeholder_for(key: Any, by_name: list[dict[str, list[Node]]], known: Collection[Node]) -> Node:
     if isinstance(key, Node):
         if not isinstance(key, Placeholder):
             raise FeedError(f"only placeholders can be fed, but {describe(key)} is a {type(key).__name__}")
         if key in known:
             return key
     elif isinstance(key, str):
-        for candidates in (needed, known):
-            found = [x for x in candidates if x.full_name == key] or [x for x in candidates if x.name == key]
+        for found in (index.get(key, []) for index in by_name):
             if len(found) > 1:
                 raise FeedError(f"{key!r} could mean {' or '.join(map(describe, found))}: feed it by node")
             if found:
@@ -41,22 +47,6 @@ def placeholder_for(key: Any, needed: list[Node], known: Collection[Node]) -> No
     names = ", ".join(repr(node.full_name) for node in known if not isinstance(node, Source)) or "none"
     what = describe(key) if isinstance(key, Node) else repr(key)
     raise FeedError(f"unknown feed {what}: this graph's placeholders are {names}")
-
-
-def check_integers_survive(array: Array, dtype: Dtype) -> None:
-    """Ids are often fed to float placeholders, where 16,777,217 would silently become its neighbour."""
-    if array.dtype.kind not in "iu" or array.size == 0:
-        return
-    always_exact = 2 ** (np.finfo(dtype).nmant + 1)
-    if max(int(array.max()), -int(array.min())) > always_exact:
-        with np.errstate(over="ignore"):
-            changed = np.asarray(array.astype(dtype).astype(object) != array.astype(object))  # Python compares exactly
-        if changed.any():
-            at = first_position(changed)
-            raise DtypeError(
-                f"the integer {array[at]} at position {at} would be rounded. "
-                "Declare an integer placeholder, or feed floats if rounding is harmless"
-            )
 
 
 def check_shape(node: Node, sizes: Sizes) -> None:

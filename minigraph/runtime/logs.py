@@ -43,10 +43,10 @@ class Log:
             raise OptionError(f"log_path must be a folder's name or a Path, but got {path!r:.60}")
         try:
             from tensorboardX.proto.event_pb2 import Event
-            from tensorboardX.record_writer import RecordWriter
+            from tensorboardX.record_writer import masked_crc32c
         except ImportError:
             raise ImportError('log_path needs tensorboardX: run `pip install ".[tensorboard]"` in a clone') from None
-        self._event, self._writer = Event, RecordWriter
+        self._event, self._checksum = Event, masked_crc32c
         self.path, self.writes = os.path.abspath(path), writes
         self._steps: Counter[str] = Counter()
         self._files: dict[str, Any] = {}
@@ -66,9 +66,7 @@ class Log:
         for tag, value in values.items():
             event.summary.value.add(tag=tag, simple_value=value)
         try:
-            file = self._files.get(group) or self._open(group)
-            file.write(event.SerializeToString())
-            file.flush()  # so that nothing is lost, however the process ends
+            self._write(self._files.get(group) or self._open(group), event)
         except OSError as error:
             warn(f"could not log to {self.path}: {error}")
 
@@ -76,7 +74,13 @@ class Log:
         folder = os.path.join(self.path, quote(group, safe=" ").replace(".", "%2E") or "%")  # a name, never a path
         os.makedirs(folder, exist_ok=True)
         name = f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
-        file = self._files[group] = self._writer(os.path.join(folder, name))
+        file = self._files[group] = open(os.path.join(folder, name), "wb", buffering=0)  # noqa: SIM115
         weakref.finalize(self, file.close)
-        file.write(self._event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        self._write(file, self._event(wall_time=time.time(), file_version="brain.Event:2"))
         return file
+
+    def _write(self, file: Any, event: Any) -> None:
+        """Unbuffered, so nothing is lost however the process ends. tensorboardX's own flush waits for the disk."""
+        content = event.SerializeToString()
+        parts = len(content).to_bytes(8, "little"), content
+        file.write(b"".join(part + self._checksum(part).to_bytes(4, "little") for part in parts))

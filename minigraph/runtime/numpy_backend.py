@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
+
+import numpy as np
 
 from minigraph.compiler.profile import Profile, ProfileRow
 from minigraph.graph.array import NDArray
@@ -24,16 +27,19 @@ class NumpyBackend:
     name = "numpy"
     convert = staticmethod(convert)
 
+    def __init__(self) -> None:
+        self.finished = np.zeros(1, np.int64)
+
     def keeps(self, node: Node) -> bool:
         return not isinstance(node, Composite)
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NumpyProgram":
-        return NumpyProgram(feeds, outputs)
+        return NumpyProgram(self.finished, feeds, outputs)
 
 
 class NumpyProgram:
-    def __init__(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self.feeds = feeds
+    def __init__(self, finished: Array, feeds: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.finished, self.feeds = finished, feeds
         self.results = [node for node in outputs if not isinstance(node, Update)]
         self.updates = [node for node in outputs if isinstance(node, Update)]
         self.wanted = self.results + [node for update in self.updates for node in update.value_inputs]
@@ -52,11 +58,11 @@ class NumpyProgram:
         for i, node in enumerate(self.wanted):
             values[i] = values[i] if node in fresh and values[i].base is None else values[i].copy()
             fresh.discard(node)
-        if self.updates:
-            new = iter(values[len(self.results) :])
-            with uninterrupted():
-                for update in self.updates:
-                    compute(update, [next(new) for _ in update.value_inputs], update.variable._write())
+        new = iter(values[len(self.results) :])
+        with uninterrupted() if self.updates else nullcontext():
+            for update in self.updates:
+                compute(update, [next(new) for _ in update.value_inputs], update.variable._write())
+            self.finished += 1
         return [value.view(NDArray) for value in values[: len(self.results)]]
 
     def profile(self, feeds: list[Array]) -> Profile:

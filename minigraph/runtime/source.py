@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from minigraph.compiler.pipeline import make_plan
 from minigraph.gpu import codegen as cuda
 from minigraph.graph.dtypes import as_numbers, convert
@@ -14,7 +16,7 @@ from minigraph.native import routines
 from minigraph.native.codegen import CCode
 from minigraph.native.library import prelude
 from minigraph.runtime.executor import as_nodes
-from minigraph.runtime.feeds import placeholder_for
+from minigraph.runtime.feeds import placeholders_for
 from minigraph.runtime.step import Options, PreparedStep
 
 EXAMPLE_SIZE = 1009  # stands for each None. Few fixed sizes equal a prime, so the code is that for any size.
@@ -25,6 +27,7 @@ class _Writer:
 
     name = "source"
     convert = staticmethod(convert)
+    finished = np.zeros(1, np.int64)
 
     def __init__(self, target: str) -> None:
         self.is_cuda = target == "cuda"
@@ -47,8 +50,9 @@ def kernel_source(nodes: Any, target: str = "c", feed_dict: Mapping[Any, Any] | 
     if not isinstance(feed_dict, (Mapping, type(None))):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
     step = PreparedStep(as_nodes(nodes), "default", None, Options(writer), [])
-    known = [*step.placeholders, *(key for key in feed_dict or {} if isinstance(key, Placeholder))]
-    examples = {placeholder_for(key, list(step.placeholders), known): value for key, value in (feed_dict or {}).items()}
+    feeds = feed_dict or {}
+    known = dict.fromkeys([*step.placeholders, *(key for key in feeds if isinstance(key, Placeholder))])
+    examples = dict(zip(placeholders_for(feeds, step.placeholders, known), feeds.values()))
     try:
         step.bind([_shape_of(node, examples.get(node)) for node in step.placeholders])
     except ShapeError as error:

@@ -1,13 +1,13 @@
 """One group of nodes in one mode, from the user's graph to a program that is bound to the feeds' shapes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from minigraph.compiler.profile import Profile
-from minigraph.graph.dtypes import as_numbers, is_float
+from minigraph.graph.dtypes import as_numbers, is_float, rounded_integer
 from minigraph.graph.errors import DtypeError, FeedError, OptionError
 from minigraph.graph.leaves import Placeholder, Source
 from minigraph.graph.locks import StateLock, joined
@@ -22,7 +22,7 @@ from minigraph.graph.variable import Variable
 from minigraph.ops.control.while_loop import NeedsRoom, with_room
 from minigraph.ops.state import Group, TrainOp, Update, state_updates
 from minigraph.runtime.backends import Backend, Program
-from minigraph.runtime.feeds import check_integers_survive, check_shape, keys_for
+from minigraph.runtime.feeds import check_shape, keys_for
 from minigraph.runtime.logs import Log, tagged_values
 from minigraph.runtime.numerics import with_numerics_checks
 from minigraph.runtime.programs import Programs
@@ -42,6 +42,7 @@ class Options:
 
 class PreparedStep:
     shard = (0, 1)  # this process's rank, and the number of ranks
+    unsharded: Collection[Node] = ()  # the inputs that every rank reads whole
 
     def __init__(
         self,
@@ -65,9 +66,12 @@ class PreparedStep:
                     raise DtypeError(f"{describe(node)} uses {_without_value(source)}")
         for node in (node for node in results if isinstance(node, MultiOp)):
             raise DtypeError(f"cannot run {_without_value(node)}")
+        self.nodes, self.frozen = nodes, frozen_in(nodes)
         self.stable = stable_form if options.stabilize else None
         self.outputs = in_mode(outputs, training, self.stable)
-        self.placeholders = [node for node in topological_order([*nodes, *outputs]) if isinstance(node, Placeholder)]
+        self.placeholders: list[Node] = [
+            node for node in topological_order([*nodes, *outputs]) if isinstance(node, Placeholder)
+        ]
         self.known = dict.fromkeys([*self.placeholders, *others])
         self.routes: dict[tuple[Any, ...], tuple[list[tuple[Any, Any]], list[Source]]] = {}
         self.programs = Programs()
@@ -77,11 +81,16 @@ class PreparedStep:
 
     def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
         program, arrays, sources = self.prepare(feed_dict)
+        for source in sources:
+            source._follow(self.group, self.options.backend.finished)
         try:
             results = program.run(arrays)
         except NeedsRoom as error:
             results = self._with_more_room(error, arrays)
-        return self._finish(results, sources)
+        finally:
+            for source in sources:
+                source._follow(self.group, None)
+        return self._finish(results)
 
     def values(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
         """As `run`, but no data loader moves on, and nothing is logged."""
@@ -95,13 +104,11 @@ class PreparedStep:
         while True:
             self.programs.make_room(error)
             try:
-                return self.bind([array.shape for array in arrays]).run(arrays)
+                return self.bind([array.shape for array in arrays], arrays).run(arrays)
             except NeedsRoom as again:
                 error = again
 
-    def _finish(self, results: list[Any], sources: list[Source]) -> list[Any]:
-        for source in sources:
-            source._advance(self.group)
+    def _finish(self, results: list[Any]) -> list[Any]:
         if self.tags and self.options.log is not None:
             results, logged = results[: -len(self.tags)], results[-len(self.tags) :]
             self.options.log.add(self.group, dict(zip(self.tags, map(float, logged))))
@@ -123,7 +130,10 @@ class PreparedStep:
 
         undone(self.values, feed_dict)  # finds the room that loops need
         program, arrays = self.prepare(feed_dict)[:2]
-        profiles: list[Profile] = [undone(program.profile, arrays) for _ in range(repeats)]
+        profiles: list[Profile] = []
+        for _ in range(repeats):
+            with uninterrupted():  # or a handler could save what is about to be undone
+                profiles.append(undone(program.profile, arrays))
         for rows in zip(*(profile.rows for profile in profiles)):
             rows[0].seconds = min(row.seconds for row in rows)
         return profiles[0]
@@ -135,18 +145,23 @@ class PreparedStep:
         route, sources = self.routes.get(tuple(feed_dict)) or self._route(feed_dict)
         arrays, shapes = [], []
         for node, key in route:
-            value = node._read(self.group, self.shard) if key is None else feed_dict[key]
+            value = (
+                node._read(self.group, (0, 1) if node in self.unsharded else self.shard)
+                if key is None
+                else feed_dict[key]
+            )
             if type(value) is not np.ndarray or value.dtype is not node.dtype or not value.flags.carray:
                 value = self._converted(node, value)
             arrays.append(value)
             shapes.append(value.shape)
-        return self.bound[1] if shapes == self.bound[0] else self.bind(shapes), arrays, sources
+        return self.bound[1] if shapes == self.bound[0] else self.bind(shapes, arrays), arrays, sources
 
     def _converted(self, node: Node, value: Any) -> Any:
         try:
             if is_float(node.dtype) and not hasattr(value, "__cuda_array_interface__"):
                 value = as_numbers(value)
-                check_integers_survive(value, node.dtype)
+                if loss := rounded_integer(value, node.dtype):
+                    raise DtypeError(f"{loss}. Declare an integer placeholder, or feed floats if rounding is harmless")
             return self.options.backend.convert(value, node.dtype)
         except DtypeError as error:
             raise FeedError(f"cannot feed {describe(node)}, which is {node.dtype}: {error}") from None
@@ -156,7 +171,7 @@ class PreparedStep:
         sources = [node for node, key in route if key is None and isinstance(node, Source) and node._advances]
         return self.routes.setdefault(tuple(feed_dict), (route, sources))
 
-    def bind(self, shapes: list[Sizes]) -> Program:
+    def bind(self, shapes: list[Sizes], feeds: Sequence[Any] = ()) -> Program:
         self.bound = None, None
         self._note_shapes(shapes)
         program = self.programs.bound_to(shapes, lambda trace: self._plan(shapes, trace))
@@ -171,19 +186,17 @@ class PreparedStep:
                 self.varying.update((number, axis) for axis, size in enumerate(sizes) if size != first[axis])
 
     def _plan(self, shapes: Sequence[Sizes], trace: SizeTrace) -> Program:
-        outputs = with_room(self.outputs)
-        sized = self._with_shapes(outputs, shapes, iter(trace.sizes))
-        return self._program([sized[x] for x in self.placeholders], [sized[x] for x in outputs], trace)
+        outputs, sizes = with_room(self.outputs), iter(trace.sizes)
+        feeds = self._feeds({x: tuple(next(sizes) for _ in own) for x, own in zip(self.placeholders, shapes)})
+        sized = with_feeds(outputs, feeds)
+        return self._program(list(feeds.values()), self._checked([sized[x] for x in outputs]), trace)
 
-    def _with_shapes(self, outputs: list[Node], shapes: Sequence[Sizes], sizes: Iterator[int]) -> dict[Node, Node]:
-        """A copy of each node with the fed shapes, sized from `sizes`. Making it runs every `infer_shape`."""
-        sized: dict[Node, Node] = {}
-        for number, (node, shape) in enumerate(zip(self.placeholders, shapes)):
-            own = [self._marked(number, axis, next(sizes)) for axis in range(len(shape))]
-            with building(standing_for(node)):
-                sized[node] = Placeholder(node.name, tuple(own), node.dtype)
-        rewrite(outputs, lambda node: None, sized)
-        return sized
+    def _feeds(self, shapes: dict[Node, Sizes]) -> dict[Node, Node]:
+        """A copy of each placeholder, with the fed shape."""
+        return {
+            node: leaf_like(node, tuple(self._marked(number, axis, size) for axis, size in enumerate(shape)))
+            for number, (node, shape) in enumerate(shapes.items())
+        }
 
     def _marked(self, number: int, axis: int, size: int) -> int:
         """A size stays varying if it may vary. Sizes of 0 and 1 change the loops, so they get code of their own."""
@@ -192,12 +205,26 @@ class PreparedStep:
         varies = axis == 0 or (number, axis) in self.varying if shape is None else shape[axis] is None
         return size if varies and not self.options.runs_once and size > 1 else int(size)
 
+    def _checked(self, outputs: list[Node]) -> list[Node]:
+        return with_numerics_checks(outputs) if self.options.check_numerics else outputs
+
     def _program(self, feeds: list[Node], outputs: list[Node], trace: SizeTrace) -> Program:
         backend = self.options.backend
-        checked = with_numerics_checks(outputs) if self.options.check_numerics else outputs
-        spelled_out = prune(expand(checked, backend.keeps, self.stable))
+        spelled_out = prune(expand(outputs, backend.keeps, self.stable))
         with trace.optimizing():
             return backend.program(feeds, spelled_out)
+
+
+def leaf_like(node: Node, shape: Sizes) -> Node:
+    with building(standing_for(node)):
+        return Placeholder(node.name, shape, node.dtype)
+
+
+def with_feeds(outputs: list[Node], feeds: dict[Node, Node]) -> dict[Node, Node]:
+    """Each node's copy on other placeholders. Making them runs every `infer_shape`."""
+    copies = dict(feeds)
+    rewrite(outputs, lambda node: None, copies)
+    return copies
 
 
 def lock_of(nodes: Sequence[Node]) -> StateLock:
@@ -209,10 +236,20 @@ def _without_value(node: Node) -> str:
     return "a train op, which has no value" if isinstance(node, TrainOp) else f"{describe(node)}: use its `results`"
 
 
+def _train_ops(nodes: Sequence[Node]) -> list[Node]:
+    return topological_order(nodes, lambda node: node.inputs if isinstance(node, Group) else [])
+
+
+def frozen_in(nodes: Sequence[Node]) -> set[Node]:
+    """The optimizers' updates for variables that have ceased to be trainable."""
+    groups = (node for node in _train_ops(nodes) if isinstance(node, Group))
+    return {x for group in groups for variable, own in group.trained.items() if not variable.trainable for x in own}
+
+
 def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:
     """The train ops' updates and, in training mode, those of the stateful ops that the step uses."""
-    train_ops = topological_order(nodes, lambda node: node.inputs if isinstance(node, Group) else [])
-    updates = [node for node in train_ops if isinstance(node, Update)]
+    frozen = frozen_in(nodes)
+    updates = [node for node in _train_ops(nodes) if isinstance(node, Update) and node not in frozen]
     if training:
         updates += state_updates(topological_order(nodes))
     first: dict[Variable, Update] = {}

@@ -8,13 +8,12 @@ from minigraph.graph.dtypes import BOOL, Dtype
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, is_concrete
-from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.broadcast import SameShape, ones_like
+from minigraph.ops.broadcast import ones_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.control.branches import cond
+from minigraph.ops.control.custom import NoForwardRule
 from minigraph.ops.control.loop import Positions
 from minigraph.ops.control.vmap import vmap
-from minigraph.ops.elementwise import astype
 from minigraph.ops.one_element import OneElement
 from minigraph.ops.size import size
 from minigraph.ops.views import Reshaping, move_axis
@@ -24,7 +23,7 @@ from minigraph.transforms.gradients import checked_ancestors, gradients, jvp
 def hvp(output: Node, node: Node, vector: Any) -> Node:
     """The Hessian of a scalar times a vector, for the cost of a few gradients."""
     (gradient,) = gradients(output, [node])
-    return gradients(MultiplyOrZero(SameShape(astype(vector, gradient.dtype), gradient), gradient).sum(), [node])[0]
+    return gradients(gradient, [node], vector)[0]
 
 
 def jacobian(output: Node, node: Node, unconnected: str = "error") -> Node:
@@ -36,8 +35,11 @@ def jacobian(output: Node, node: Node, unconnected: str = "error") -> Node:
         return Jacobian(rows, output, node)
 
     def by_columns() -> Node:
-        columns = move_axis(_for_each_element(node, lambda tangent: jvp(output, [node], [tangent], "zero")), 0, -1)
-        return Jacobian(columns.astype(node.dtype), output, node)
+        try:
+            columns = _for_each_element(node, lambda tangent: jvp(output, [node], [tangent], "zero"))
+        except NoForwardRule:
+            return by_rows()
+        return Jacobian(move_axis(columns, 0, -1).astype(node.dtype), output, node)
 
     if is_concrete(output.shape) and is_concrete(node.shape):
         return by_columns() if _prefers_columns(output, node) else by_rows()

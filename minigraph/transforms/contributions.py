@@ -1,52 +1,86 @@
 """What the reverse sweep does to each gradient, so that no op's rule has to.
 
-It sums back what was broadcast. And inside a branch of `where`, a mask travels with the gradient, so that the
-entries that were not selected give exactly 0.
+It sums back what was broadcast. And behind an op that leaves elements out, such as `where`, `maximum` or a slice, a
+mask travels with the gradient. Those elements then give exactly 0, where 0 times an infinite slope would be NaN.
 """
 
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from operator import add, or_
 
+from minigraph.graph.dtypes import BOOL
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import might_stretch
-from minigraph.ops.broadcast import Broadcast, BroadcastLike, SameShape, Unbroadcast
+from minigraph.ops.broadcast import Broadcast, BroadcastLike, SameShape, Unbroadcast, ones_like
 from minigraph.ops.elementwise import Elementwise, astype
-from minigraph.ops.logic import Not, Or, Where, where
+from minigraph.ops.logic import Not, Where
+
+Mask = Node | None  # not 0 for the elements that count; None stands for all
 
 
-class Contribution(NamedTuple):
-    """What one user of a node adds to that node's gradient."""
-
-    gradient: Node
-    selected: Node | None = None  # inside a branch of `where`: true for the entries that count
+class Selected(Where):
+    """A gradient, with 0 for the elements that the output does not depend on."""
 
 
-def contribution(op: Op, index: int, gradient: Node, selected: Node | None) -> Contribution:
+def contribution(op: Op, index: int, gradient: Node, selected: Mask = None) -> Node:
     """From what the rule of `op` gave for one input."""
     source = op.inputs[index]
-    if selected is not None:  # the gradient coming in was 0 there, but 0 times an infinite slope is NaN
-        gradient = where(selected, gradient, 0)
-    if isinstance(op, Where):
-        branch = op.inputs[0] if index == 1 else ~op.inputs[0]
-        selected = branch if selected is None else selected & branch
-    if not _is_entrywise(source):
-        selected = None
-    if may_be_stretched(op, source):
-        gradient = Unbroadcast(gradient, source)
-        selected = None if selected is None else Unbroadcast(BroadcastLike(selected, op), source)
-    return Contribution(astype(gradient, source.dtype), selected)
+    if selected is not None and _may_make_nan(op):
+        gradient = Selected(selected, gradient, 0)
+    return astype(Unbroadcast(gradient, source) if may_be_stretched(op, source) else gradient, source.dtype)
 
 
-def still_selected(node: Node, parts: list[Contribution]) -> Node | None:
-    """An entry counts if any user selected it. None stands for all entries."""
-    masks = dict.fromkeys(part.selected for part in parts)
-    if None in masks or not _is_entrywise(node) or any(isinstance(x, Not) and x.inputs[0] in masks for x in masks):
+def wanting_masks(order: Iterable[Node], needed: Container[Node], inputs_of: Callable[[Node], list[Node]]) -> set[Node]:
+    """The nodes from which a mask could reach a slope that may not be finite."""
+    found: set[Node] = set()
+    for node in order:
+        passes_on = isinstance(node, Elementwise) or (isinstance(node, PureOp) and node.moves)
+        sources = [x for x in inputs_of(node) if x in needed]
+        if sources and (_may_make_nan(node) or (passes_on and not found.isdisjoint(sources))):
+            found.add(node)
+    return found
+
+
+def masks_for_inputs(op: Op, selected: Mask, wanting: set[Node]) -> list[Mask]:
+    """From the mask for the op's result."""
+    masks: list[Mask] = [None] * len(op.inputs)
+    if not isinstance(op, PureOp) or wanting.isdisjoint(op.inputs):
+        return masks
+    if isinstance(op, Elementwise):
+        masks = [
+            selected if own is None else own if selected is None else _flags(selected) & own for own in op.picked()
+        ]
+    elif op.moves == "some" or (op.moves and selected is not None):  # the gradient's rule moves a mask just as well
+        weights = ones_like(op) if selected is None else BroadcastLike(_flags(selected).astype(op.dtype), op)
+        moved = op.gradient(weights)
+        masks = moved if op.moves == "every input" else moved[:1] + masks[1:]
+    else:
+        masks = op.picked()
+    return [
+        None if mask is None or x not in wanting else _unstretched(mask, op, x) for x, mask in zip(op.inputs, masks)
+    ]
+
+
+def joined_mask(masks: Sequence[Mask]) -> Mask:
+    """An element counts if any user selected it."""
+    distinct = dict.fromkeys(masks)
+    if None in distinct or not distinct or any(isinstance(x, Not) and x.inputs[0] in distinct for x in distinct):
         return None
-    return reduce(Or, masks)
+    nodes = [x for x in distinct if x is not None]
+    numbers = [x for x in nodes if x.dtype != BOOL]  # those of many slices are added, which fills one array
+    return reduce(or_, [x for x in nodes if x.dtype == BOOL] + ([_flags(reduce(add, numbers))] if numbers else []))
 
 
-def _is_entrywise(node: Node) -> bool:
-    return isinstance(node, (Elementwise, Broadcast, Unbroadcast))
+def _flags(mask: Node) -> Node:
+    return astype(mask, BOOL)
+
+
+def _unstretched(mask: Node, op: Op, source: Node) -> Node:
+    return Unbroadcast(BroadcastLike(mask, op), source) if may_be_stretched(op, source) else mask
+
+
+def _may_make_nan(node: Node) -> bool:
+    return isinstance(node, Elementwise) and not node.has_finite_slope
 
 
 def may_be_stretched(op: Op, source: Node) -> bool:

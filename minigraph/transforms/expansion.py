@@ -17,6 +17,7 @@ from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Iota
 from minigraph.ops.state import TrainOp
 from minigraph.transforms.shortcuts import StableForm
+from minigraph.transforms.sparse_sums import join_sparse_sums
 
 
 def expand(
@@ -42,7 +43,7 @@ def expand(
             return BroadcastTo(constant(node.identity if isinstance(node, Reduce) else 0, node.dtype), node.shape)
         return node._spell_out(stable) if isinstance(node, Composite) else node.expand(*node.inputs)
 
-    return rewrite(outputs, rule, edges=operands)
+    return join_sparse_sums(rewrite(outputs, rule, edges=operands))
 
 
 def _has_batch_rule(node: Node) -> bool:

@@ -87,7 +87,7 @@ def by_reverse_rule(op: Op, tangents: Tangents, stable: StableForm) -> Tangents:
 
 def _gradients_and_tangents(op: Op, seeds: Tangents, tangents: Tangents, stable: StableForm) -> list[tuple[Node, Node]]:
     found = enumerate(zip(gradient_rule(op, seeds, [each is not None for each in tangents], stable), tangents))
-    return [(contribution(op, i, g, None).gradient, t) for i, (g, t) in found if g is not None and t is not None]
+    return [(contribution(op, i, g), t) for i, (g, t) in found if g is not None and t is not None]
 
 
 def _row_by_row(op: Op, index: int, tangents: Tangents, stable: StableForm) -> Node:

@@ -12,7 +12,7 @@ from minigraph.graph.origin import building
 from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill, SameShape, ones_like
-from minigraph.ops.elementwise import astype
+from minigraph.ops.elementwise import Identity, astype
 from minigraph.ops.state import TrainOp
 from minigraph.transforms.forward import sweep_forward
 from minigraph.transforms.reverse import sweep
@@ -37,7 +37,10 @@ def gradients(
         found |= sweep([(output, seed)], group, shortcuts, stable)
     seed._seed_for = tuple(found)
     for target, gradient in found.items():
-        gradient._gradient_by += (target,)
+        if gradient._gradient_by is not None:  # as in x + w. Each has a node of its own, which says whose it is.
+            with building(derived_from(target)):
+                gradient = found[target] = Identity(gradient)
+        gradient._gradient_by = target
     return [found[node] if node in found else _zeros(node, output) for node in targets]
 
 

@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from functools import reduce
-from operator import add
 from typing import NamedTuple
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.node import Node, Op
 from minigraph.graph.origin import building
-from minigraph.graph.results import MultiOp, Result
+from minigraph.graph.results import Result, results_of
 from minigraph.graph.traversal import dependents, topological_order
-from minigraph.transforms.contributions import Contribution, contribution, still_selected
+from minigraph.transforms.contributions import Mask, contribution, joined_mask, masks_for_inputs, wanting_masks
 from minigraph.transforms.rules import gradient_rule
 from minigraph.transforms.shortcuts import Shortcuts, StableForm, derived_from
 
@@ -44,33 +42,34 @@ def sweep(
 
     order = topological_order([output for output, _ in seeds], inputs_of)
     needed = dependents(order, targets, lambda node: inputs_of(node) if is_float(node.dtype) else [])
-    pending: dict[Node, list[Contribution]] = defaultdict(list)
+    wanting = wanting_masks(order, needed, inputs_of)
+    totals: dict[Node, Node] = {}
+    masks: dict[Node, list[Mask]] = defaultdict(list)  # one from each user
+
+    def pass_to(node: Node, gradient: Node, mask: Mask = None) -> None:
+        masks[node].append(mask)
+        with building(derived_from(node)):
+            totals[node] = totals[node] + gradient if node in totals else gradient
+
     for output, seed in seeds:
-        pending[output].append(Contribution(seed))
+        pass_to(output, seed)
 
     # In reverse order a node comes after all of its users, so its gradient is complete when it is reached.
-    totals: dict[Node, Node] = {}
     for node in reversed(order):
-        if node not in pending:
+        incoming = [totals.get(result) for result in results_of(node)]
+        if all(gradient is None for gradient in incoming) or isinstance(node, Result):  # a Result's op comes later
             continue
-        parts = pending.pop(node)
         with building(derived_from(node)):
-            if parts:
-                totals[node] = reduce(add, [part.gradient for part in parts])
+            selected = joined_mask(masks.pop(node, []))
             if node in jumps:
-                pending[jumps[node]] += parts
-            elif not isinstance(node, Op) or needed.isdisjoint(inputs_of(node)):
-                continue
-            elif isinstance(node, Result):  # its op goes on once the gradients by all of its results are there
-                pending[node.op] = []
-            else:
-                incoming = [totals.get(x) for x in node.results] if isinstance(node, MultiOp) else [totals[node]]
-                wanted, selected = [x in needed for x in node.inputs], still_selected(node, parts)
-                for index, local in enumerate(gradient_rule(node, incoming, wanted, stable)):
-                    source = node.inputs[index]
-                    if local is not None and wanted[index]:
-                        pending[source].append(contribution(node, index, local, selected))
+                pass_to(jumps[node], totals[node], selected)
+            elif isinstance(node, Op) and not needed.isdisjoint(inputs_of(node)):
+                wanted = [source in needed for source in node.inputs]
+                rule = zip(gradient_rule(node, incoming, wanted, stable), masks_for_inputs(node, selected, wanting))
+                for index, (local, mask) in enumerate(rule):
+                    passed = contribution(node, index, local, selected) if local is not None and wanted[index] else None
+                    if passed is not None:
+                        pass_to(node.inputs[index], passed, mask)
                     if links is not None and wanted[index]:
-                        passed = None if local is None else pending[source][-1].gradient
                         links.append(Link(node, index, incoming, passed))
     return {node: totals[node] for node in targets if node in totals}

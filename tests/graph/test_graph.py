@@ -81,8 +81,7 @@ def test_equality_is_identity():
 @pytest.mark.parametrize(
     ("misuse", "error", "advice"),
     [
-        (lambda x: x != -1, mg.DtypeError, "equal or not_equal"),
-        (lambda x: x == np.ones(3), mg.DtypeError, "equal or not_equal"),
+        (lambda x: bool(x != -1), mg.DtypeError, "no truth value"),
         (lambda x: bool(x > 0), mg.DtypeError, "where"),
         (lambda x: x[x > 0], mg.DtypeError, "where"),
         (list, mg.DtypeError, "split"),

@@ -85,7 +85,7 @@ def test_the_gradient_of_a_loop_is_a_backward_box_that_reads_the_forward_body(ex
     assert (forward["backward"], backward["backward"]) == (False, True)
     assert len(forward["lines"]) == 2  # its histories are not listed
     assert backward["lines"] == ["loop of 4 steps, reversed", "summed (2, 2): [[0.336, 0.185], [-0.0238, 0.545]]"]
-    assert ("scan/tanh", "scan (backward)/tanh", "saved") in view.arrows
+    assert ("scan/add", "scan (backward)/add", "saved") in view.arrows
     assert ("scan (backward)/next ∂tanh", "scan (backward)/∂tanh", "carry") in view.arrows
     shown = {label: view.arrays[index]["cells"] for label, index in forward["details"]["arrays"]}
     assert shown == {"[0] value": [["0.9327", "0.8005"]], "[0] gradient": [["1", "1"]]}

@@ -28,6 +28,7 @@ from minigraph.ops.control.bodies import (
 )
 from minigraph.ops.elementwise import astype, lined_up
 from minigraph.ops.logic import where
+from minigraph.ops.views import Reshaping
 from minigraph.transforms.batching import Batch
 from minigraph.transforms.shortcuts import StableForm
 
@@ -159,16 +160,28 @@ class Cond(Call):
         return [where(lined_up(inputs[0], a), batch.of(a), batch.of(b)) for a, b in zip(*self.branches)]
 
 
+class OneBoolean(Reshaping):
+    def __init__(self, x: Node, what: str) -> None:
+        super().__init__(x)
+        self.what = what
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        if product(input_shapes[0]) not in (1, None):
+            raise ShapeError(
+                f"{self.what} must be one boolean, but {describe(self.inputs[0])} has shape {input_shapes[0]}. "
+                "Reduce it with max or min, or choose element by element with where"
+            )
+        return ()
+
+    def shape_without_ranks(self) -> Shape:
+        return ()
+
+
 def as_predicate(value: Any, what: str) -> Node:
     if value is None or isinstance(value, (tuple, list, dict)):
         raise DtypeError(f"{what} must be one boolean, but is {value!r:.80}")
     node = as_node(value)
-    if node.shape is not None and product(node.shape) not in (1, None):
-        raise ShapeError(
-            f"{what} must be one boolean, but {describe(node)} has shape {node.shape}. "
-            "Reduce it with max or min, or choose element by element with where"
-        )
-    return astype(node if node.shape == () else node.reshape(()), BOOL)
+    return astype(node if node.shape == () else OneBoolean(node, what), BOOL)
 
 
 def close_call(kind: type[Call], trace: Trace, predicates: list[Node], branches: list[list[Node]]) -> Call:

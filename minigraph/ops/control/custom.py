@@ -4,17 +4,22 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
-from minigraph.graph.errors import GradientError
+from minigraph.graph.errors import GradientError, ShapeError
 from minigraph.graph.function import Function, Trace
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Node
+from minigraph.graph.node import Node, describe
 from minigraph.graph.results import MultiOp
-from minigraph.graph.traversal import substitute, topological_order
+from minigraph.graph.shapes import Shape
+from minigraph.graph.traversal import dependents, operands, substitute, topological_order
 from minigraph.graph.trees import outline
+from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Negative, Subtract
 from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.control.bodies import as_result, state_in
 from minigraph.ops.control.branches import Call, Inline
-from minigraph.ops.elementwise import astype
+from minigraph.ops.elementwise import Cast, Elementwise, Identity, astype
+from minigraph.ops.logic import Where
+from minigraph.ops.reductions import Reduce, Sum
+from minigraph.transforms.contributions import Selected
 from minigraph.transforms.forward import by_reverse_rule
 from minigraph.transforms.shortcuts import StableForm
 
@@ -46,7 +51,30 @@ class CustomGradient(Inline):
         return found
 
     def forward(self, tangents: Sequence[Node | None], stable: StableForm) -> list[Node | None]:
+        if (bend := _first_nonlinear(self.rule)) is not None:
+            raise NoForwardRule(
+                f"{describe(self)} has no forward mode, since its backward function is not linear in the gradient: "
+                f"it applies {describe(bend)}. Use gradients or jacobian"
+            )
         return by_reverse_rule(self, list(tangents), stable)
+
+
+class NoForwardRule(GradientError):
+    """A derivative that exists only in reverse mode, such as a clipped gradient."""
+
+
+def _first_nonlinear(rule: Function) -> Node | None:
+    """Among the elementwise ops and reductions on the way from the first parameter. Other ops are trusted."""
+    order = topological_order(rule.results, operands)
+    moving = dependents(order, rule.parameters[:1])
+    for op in (x for x in order if x in moving and isinstance(x, (Elementwise, Reduce))):
+        places = [i for i, x in enumerate(op.inputs) if x in moving]
+        scales = (isinstance(op, (Multiply, MultiplyOrZero)) and len(places) == 1) or (
+            isinstance(op, Divide) and places == [0]
+        )
+        if not scales and type(op) not in (Add, Subtract, Negative, Identity, Cast, Where, Selected, Sum):
+            return op
+    return None
 
 
 def custom_gradient(fn: Callable[..., tuple[Any, Callable[[Node], Any]]]) -> Callable[..., Node]:
@@ -91,7 +119,17 @@ def _checked(returned: Any, arguments: list[Node], trace: Trace) -> dict[int, No
             f"but returned {outline(returned)}"
         )
     pairs = enumerate(zip(listed, arguments))
-    return {i: Unbroadcast(astype(gradient, x.dtype), x) for i, (gradient, x) in pairs if gradient is not None}
+    return {i: FromBackward(astype(gradient, x.dtype), x) for i, (gradient, x) in pairs if gradient is not None}
+
+
+class FromBackward(Unbroadcast):
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        try:
+            return super().infer_shape(input_shapes)
+        except ShapeError:
+            raise ShapeError(
+                "backward of custom_gradient must return the input's shape, or one it stretches to"
+            ) from None
 
 
 def _read_from(forward: set[Node], gradients: list[Node], trace: Trace) -> list[Node]:

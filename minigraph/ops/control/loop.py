@@ -28,6 +28,7 @@ from minigraph.transforms.batching import Batch
 from minigraph.transforms.shortcuts import StableForm
 
 Item = TypeVar("Item")
+NO_AXIS = "a scalar has no axis to go along. A list is a tree: to go along its numbers, pass np.array(list)"
 
 
 class Carry(NamedTuple):
@@ -51,7 +52,7 @@ class Positions(Composite):
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         if not input_shapes[0]:
-            raise ShapeError("a scalar has no axis to go along")
+            raise ShapeError(NO_AXIS)
         return input_shapes[0][:1]
 
     def shape_without_ranks(self) -> Shape:
@@ -119,7 +120,7 @@ class Loop(Control):
     def parameter_shapes(self, shapes: list[Shape | None]) -> list[Shape | None]:
         carries, sequences, shared = self.split(shapes)
         if () in sequences:
-            raise ShapeError("a scalar has no axis to go along")
+            raise ShapeError(NO_AXIS)
         self.length  # noqa: B018 (it checks the sequences before the body meets them)
         return [*carries, *(None if shape is None else shape[1:] for shape in sequences), *shared]
 

@@ -9,7 +9,7 @@ from minigraph.graph.dtypes import INT32, Array, is_float, working_dtype
 from minigraph.graph.errors import OptionError, check_integer
 from minigraph.graph.function import Function, Trace, parameter_like
 from minigraph.graph.leaves import as_node, is_loose
-from minigraph.graph.node import Node, Op, is_pure
+from minigraph.graph.node import Node, Op, describe, is_pure
 from minigraph.graph.operators import answers
 from minigraph.graph.results import Bundle, MultiOp, Result
 from minigraph.graph.traversal import dependents, substitute, topological_order
@@ -141,6 +141,8 @@ def scan(
         raise OptionError("scan needs xs or a length, to know its number of steps")
     if length is None:
         positions = Positions(next(iter(sequences.values())))
+    elif isinstance(length, Node) and not length._is_from_shapes:
+        raise OptionError(f"length must be a number or a size(), but values decide {describe(length)}: use while_loop")
     else:
         positions = Positions(
             broadcast_to(0, [length if isinstance(length, Node) else check_integer("length", length, 0)])

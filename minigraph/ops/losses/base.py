@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 from minigraph.graph.dtypes import Dtype, working_dtype
 from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_number
 from minigraph.graph.function import Parameter
-from minigraph.graph.leaves import as_node, constant
+from minigraph.graph.leaves import as_node, constant, is_loose
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Shape, check_rank, check_stretches, is_concrete, product, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.broadcast import BroadcastLike
+from minigraph.ops.broadcast import BroadcastLike, ones_like
 from minigraph.ops.composite import Composite, tentatively
 from minigraph.ops.elementwise import astype, promote
 from minigraph.ops.logic import equal, not_equal, where
@@ -61,6 +61,8 @@ class Loss(Composite):
 
         given = dict(zip(["prediction", "target"], promote(prediction, *([] if target is None else [target]))))
         dtype = working_dtype(given["prediction"].dtype)
+        if target is not None and given["target"].dtype != dtype:  # float16 must not round it before the loss sees it
+            given["target"] = target if isinstance(target, Node) and not is_loose(target) else astype(target, dtype)
         for role, x in (inputs | {"mask": mask, "divisor": divisor}).items():
             if x is not None:  # bare numbers get the loss's precision; nodes are cast inside the kernel
                 given[role] = as_node(x) if isinstance(x, Node) or role == "labels" else astype(x, dtype)
@@ -116,6 +118,10 @@ class Loss(Composite):
     def gradient(self, output_grad: Node) -> list[Node | None]:
         gradients = zip(self.roles, super().gradient(output_grad))
         return [None if role in self.constant_inputs else gradient for role, gradient in gradients]
+
+    def picked(self) -> list[Node | None]:
+        counted = Counted(self) if "mask" in self.roles or hasattr(self, "ignore_index") else None
+        return [counted if role in ("prediction", "target") else None for role in self.roles]
 
     def expand(self, *inputs: Node) -> Node:
         ready, terms = self._terms(inputs)
@@ -186,6 +192,16 @@ class Divisor(Composite):
         return self.loss._divisor(*self.loss._terms(inputs))
 
 
+class Counted(Divisor):
+    """1 for each element of a loss's prediction that is neither masked out nor ignored."""
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def expand(self, *inputs: Node) -> Node:
+        return left_out(ones_like(inputs[0], self.dtype), self.loss._terms(inputs)[0].mask)
+
+
 def _in_order(arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The prediction and the target go by position, so that a subclass may call them what it likes."""
     named = dict(arguments)
@@ -201,7 +217,7 @@ def _for_each_element(x: Node, like: Node) -> Node:
 def _masked(x: Node, mask: Node | None) -> Node:
     if mask is None:
         return x
-    return MultiplyOrZero(mask.astype(x.dtype), x) if mask.dtype != bool else where(mask, x, 0)
+    return where(mask, x if mask.dtype == bool else mask.astype(x.dtype) * x, 0)
 
 
 def left_out(x: Node, mask: Node | None) -> Node:

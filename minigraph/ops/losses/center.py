@@ -64,8 +64,8 @@ class Center(Loss, RowState):
         for other in ops[1:]:
             if other.alpha != first.alpha:
                 raise OptionError(f"{describe(first)} and {describe(other)} share centers, but differ in alpha")
-        features = concatenate([WholeBatch(widen(op.inputs[0])) for op in ops])
-        rows = concatenate([WholeBatch(CheckedRows(op.inputs[1], centers, "label")) for op in ops])
+        features = concatenate([WholeBatch(widen(op.inputs[0]), op.inputs[1]) for op in ops])
+        rows = concatenate([WholeBatch(CheckedRows(op.inputs[1], centers, "label"), op.inputs[0]) for op in ops])
         return UpdateRows(CenterPull(features, rows, centers, first.alpha), rows, centers, adds=True)
 
 

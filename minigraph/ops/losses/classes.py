@@ -68,6 +68,7 @@ class ClassLoss(Loss):
 
 class Nll(ClassLoss):
     formula = "−weight[y]·log_prob[y]"
+    moves = "some"
 
     def term(self, rows: Rows) -> Node:
         return rows.weighted(-left_out(Gather(rows.prediction, rows.labels, self.axis), rows.mask))

@@ -6,21 +6,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.dtypes import FLOAT32, Array, Dtype
+from minigraph.graph.dtypes import FLOAT32, INT64, Array, Dtype, is_float
 from minigraph.graph.function import FunctionOp, parameter_like
 from minigraph.graph.limits import byte_count
 from minigraph.graph.node import Node, Op, PureOp, standing_for
 from minigraph.graph.origin import building
 from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.shapes import Shape
+from minigraph.graph.sizes import now
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.control.branches import Call
 from minigraph.ops.control.loop import Carry, Loop, Output
 from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.while_loop import WhileLoop
+from minigraph.ops.elementwise import widen
 from minigraph.ops.joining import concatenate
 from minigraph.ops.markers import Marker
 from minigraph.ops.regions import Region, Slice
+from minigraph.runtime.parallel import ranks as transport
 from minigraph.runtime.parallel.ranks import Ranks
 
 BUCKET_BYTES = 32 * 2**20
@@ -28,6 +31,10 @@ BUCKET_BYTES = 32 * 2**20
 
 class SumOverRanks(Marker):
     """Stands for a sum until `connect` has packed it with others."""
+
+
+def total(x: Node) -> Node:
+    return SumOverRanks(widen(x) if is_float(x.dtype) else x.astype(INT64)).astype(x.dtype)
 
 
 class JoinRanks(Marker):
@@ -48,7 +55,12 @@ class Collective(PureOp):
 
     def __init__(self, ranks: Ranks, cuda_aware: bool, *inputs: Node) -> None:
         super().__init__(*inputs)
-        self.ranks, self.supports_gpu = ranks, cuda_aware
+        self.ranks, self.cuda_aware = ranks, cuda_aware
+
+    @property
+    def supports_gpu(self) -> bool:  # type: ignore[override]
+        """What must go in pieces goes through the host."""
+        return bool(self.cuda_aware and now(byte_count(self)) <= transport.PIECE_BYTES)
 
 
 class Allreduce(Collective):
@@ -57,7 +69,9 @@ class Allreduce(Collective):
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         self.ranks.meet(f"sum {output_val.size} numbers")
-        self.ranks.comm.Allreduce(input_vals[0], output_val)
+        is_small = output_val.nbytes <= transport.PIECE_BYTES
+        for own, summed in zip(*([x] if is_small else transport.pieces_of(x) for x in (input_vals[0], output_val))):
+            self.ranks.comm.Allreduce(own, summed)
 
 
 class Allgather(Collective):
@@ -71,7 +85,15 @@ class Allgather(Collective):
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         self.ranks.meet(f"join {output_val.size} numbers")
         width = int(math.prod(self.sizes[1:]))
-        self.ranks.comm.Allgatherv(input_vals[0], [output_val, [int(count) * width for count in self.counts]])
+        lengths = [int(count) * width for count in self.counts]
+        if output_val.nbytes <= transport.PIECE_BYTES:
+            self.ranks.comm.Allgatherv(input_vals[0], [output_val, lengths])
+            return
+        for rank, (start, length) in enumerate(zip(itertools.accumulate(lengths, initial=0), lengths)):
+            rows = output_val.reshape(-1)[start : start + length]
+            if rank == self.ranks.rank:
+                rows[...] = input_vals[0].reshape(-1)
+            self.ranks.broadcast(rows, rank)
 
 
 class Gate(Collective):

@@ -9,13 +9,20 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
+
+from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DeviceError, MinigraphError, OptionError
+from minigraph.graph.leaves import Placeholder
+from minigraph.graph.node import Node
+
+PIECE_BYTES = 2**30  # before MPI 4, a message holds fewer than 2³¹ items
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,18 @@ class DataParallel:
     """Each process that mpiexec starts trains on its own shard.
 
     With `cuda_aware`, MPI is handed GPU memory. Otherwise GPU arrays are staged through the host.
+    `replicated` lists the placeholders and loaders that are no shards: every rank has the same, whole array.
     """
 
     cuda_aware: bool = False
+    replicated: Collection[Node] = ()
+
+    def __post_init__(self) -> None:
+        nodes = (self.replicated,) if isinstance(self.replicated, (Node, str)) else tuple(self.replicated)
+        for node in nodes:
+            if not isinstance(node, Placeholder):
+                raise OptionError(f"replicated must list placeholders or data loaders' nodes, but got {node!r:.60}")
+        object.__setattr__(self, "replicated", nodes)
 
 
 class Ranks:
@@ -61,9 +77,16 @@ class Ranks:
     def from_first_rank(self, purpose: str, make: Callable[[], Any]) -> Any:
         """What `make` returns on rank 0, or the error that it raises."""
         with self.sharing_errors():
-            made = make() if self.rank == 0 else None
-            self.meet(purpose)
-        return self.comm.bcast(made)
+            content = bytearray(pickle.dumps(make())) if self.rank == 0 else bytearray()
+            length = self.meet(purpose, len(content))[0]
+        content = content or bytearray(length)
+        self.broadcast(np.frombuffer(content, np.uint8))
+        return pickle.loads(content)
+
+    def broadcast(self, array: Array, root: int = 0) -> None:
+        """Overwrite a C-order array on the host with that of one rank."""
+        for piece in pieces_of(array):
+            self.comm.Bcast(piece.view(np.uint8), root)
 
     @contextmanager
     def sharing_errors(self) -> Iterator[None]:
@@ -87,6 +110,11 @@ class Ranks:
         if os.getpid() == self._process and not self.mpi.Is_finalized():
             while any(purpose != "exit" for purpose, _ in self.comm.allgather(("exit", None))):
                 pass
+
+
+def pieces_of(array: Array) -> list[Array]:
+    flat, length = array.reshape(-1), PIECE_BYTES // array.itemsize
+    return [flat[start : start + length] for start in range(0, flat.size, length)]
 
 
 def _pickled(kind: type) -> bytes:

@@ -60,5 +60,5 @@ def broadcast_state(ranks: Ranks, order: Sequence[Node]) -> None:
     for cursor, state in zip(cursors, states[0]):
         cursor.load_dict(state)
     for node in order:
-        if isinstance(node, Variable) and node._read().size:
-            ranks.comm.Bcast(node._write().reshape(-1).view("uint8"))
+        if isinstance(node, Variable):
+            ranks.broadcast(node._write())

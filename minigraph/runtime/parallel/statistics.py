@@ -1,5 +1,6 @@
 """Batch normalization by the statistics of the joined batch."""
 
+from minigraph.graph.dtypes import FLOAT64
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.ops.arithmetic import maximum, square
@@ -15,8 +16,9 @@ class BatchStatistics:
 
     def __init__(self, x: Node, count: int) -> None:
         self.x, self.count = x, constant(count, widen(x).dtype)
-        self.mean = self._mean_of_sums(widen(x).sum(batch_axes(x)))
-        self.variance = self._mean_of_sums(square(widen(x) - by_channel(self.mean, x)).sum(batch_axes(x)))
+        wide, dtype = x.astype(FLOAT64), self.count.dtype  # so that a constant channel has its own value as its mean
+        self.mean = self._mean_of_sums(wide.sum(batch_axes(x))).astype(dtype)
+        self.variance = self._mean_of_sums(square(wide - by_channel(self.mean, x)).sum(batch_axes(x))).astype(dtype)
 
     def _mean_of_sums(self, sums: Node) -> Node:
         return SumOverRanks(widen(sums)) / maximum(self.count, 1)

@@ -1,68 +1,141 @@
 """A training step that all ranks take together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from minigraph.compiler.profile import Profile
 from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import Source
-from minigraph.graph.node import describe
+from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import warn
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.sizes import SizeTrace
 from minigraph.ops.control.while_loop import NeedsRoom, with_room
 from minigraph.ops.state import Update
 from minigraph.runtime.backends import Program
+from minigraph.runtime.parallel.apart import ShardRewriter
 from minigraph.runtime.parallel.collectives import connect
-from minigraph.runtime.parallel.exact import ShardRewriter
-from minigraph.runtime.parallel.ranks import Ranks
-from minigraph.runtime.step import PreparedStep
+from minigraph.runtime.parallel.drift import Audit, checksum
+from minigraph.runtime.parallel.joined import JoinedGraph, own_counts
+from minigraph.runtime.parallel.partition import Partition, has_rule
+from minigraph.runtime.parallel.ranks import DataParallel, Ranks
+from minigraph.runtime.step import PreparedStep, with_feeds
+from minigraph.transforms.expansion import expand, prune
+
+Shapes = dict[Node, Sizes]  # of the feeds on one rank
 
 
 class ParallelStep(PreparedStep):
     """The ranks first tell each other their feeds' shapes. Each then knows every shape on every rank."""
 
-    def __init__(self, ranks: Ranks, cuda_aware: bool, *arguments: Any) -> None:
+    def __init__(self, ranks: Ranks, strategy: DataParallel, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.ranks, self.cuda_aware = ranks, cuda_aware
+        self.ranks, self.strategy, self.audit = ranks, strategy, Audit(ranks, self.outputs)
         self.shard = ranks.rank, ranks.size
-        self.rates = [node for node in self.placeholders if isinstance(node, Source) and node.shape == ()]
+        self.unsharded = set(strategy.replicated)
+        self.compared: set[Node] = (
+            set(self.placeholders) - self.unsharded
+        )  # at the first step, to advise on `replicated`
+        self.alike: list[Node] = []
+        self.unequal: list[Node] = []
+        self.warnings: set[str] = set()
         values = sum(not isinstance(node, Update) for node in self.outputs) - len(self.tags)
         self.purpose = f"run {self.group!r} for {values} values" + ("" if self.training else " in inference mode")
 
     def run(self, feed_dict: Mapping[Any, Any]) -> list[Any]:
+        return self._together(super().run, feed_dict)  # type: ignore[no-any-return]
+
+    def profile(self, feed_dict: Mapping[Any, Any], repeats: int) -> Profile:
+        return self._together(super().profile, feed_dict, repeats)  # type: ignore[no-any-return]
+
+    def _together(self, work: Callable[..., Any], *arguments: Any) -> Any:
         while True:
             try:
                 with self.ranks.sharing_errors():
-                    program, arrays, sources = self.prepare(feed_dict)
-                    *results, _gate = program.run(arrays)
-                return self._finish(results, sources)
+                    return work(*arguments)
             except NeedsRoom as error:  # on any rank, so all of them run the step again
                 self.programs.make_room(error)
 
-    def profile(self, feed_dict: Mapping[Any, Any], repeats: int) -> Profile:
-        with self.ranks.sharing_errors():
-            return super().profile(feed_dict, repeats)
+    def _with_more_room(self, error: NeedsRoom, arrays: list[Any]) -> list[Any]:
+        raise error
 
-    def bind(self, shapes: list[Sizes]) -> Program:
+    def _finish(self, results: list[Any]) -> list[Any]:
+        return super()._finish(results[:-1])  # the last is the gate
+
+    def bind(self, shapes: list[Sizes], feeds: Sequence[Any] = ()) -> Program:
         """Called at every step, since a program depends on the other ranks' shapes too."""
         self._note_shapes(shapes)  # only its own, since ranks may declare shards of different sizes
-        own_rates = [float(node._read(self.group, self.shard)) for node in self.rates]
-        everyones, rates = zip(*self.ranks.meet(self.purpose, (shapes, own_rates)))
-        for node, on_ranks in zip(self.rates, zip(*rates)):
-            if len(set(on_ranks)) > 1:  # the ranks' weights would drift apart
-                raise OptionError(
-                    f"{describe(node)} differs between the ranks: {list(on_ranks)}. "
-                    "Step a scheduler on every rank, and with the same value"
-                )
+        sums = [
+            checksum(array) if node in self.unsharded or node in self.compared or not array.shape else None
+            for node, array in zip(self.placeholders, feeds)
+        ]
+        everyones, all_sums, suspects = zip(*self.ranks.meet(self.purpose, (shapes, sums, self.audit.suspects())))
+        self.audit.compare(suspects)
+        self.unequal = [*self._unequal_feeds(all_sums), *self.audit.unequal.values()]
+        marks = [(x._serial,) for x in self.unequal]  # as further shapes, so that they pick the program too
         return self.programs.bound_to(
-            [x for each in everyones for x in each], lambda trace: self._plan_all(everyones, trace)
+            [*(x for each in everyones for x in each), *marks], lambda trace: self._plan_all(everyones, trace)
         )
+
+    def _unequal_feeds(self, all_sums: Sequence[list[Any]]) -> list[Node]:
+        unequal = []
+        for node, sums in zip(self.placeholders, zip(*all_sums)):
+            differs = len(set(sums)) > 1 and None not in sums
+            if differs and (node in self.unsharded or (isinstance(node, Source) and node.shape == ())):
+                advice = "Step a scheduler" if isinstance(node, Source) else "It is declared replicated, so feed it"
+                self.ranks.all_know = OptionError(
+                    f"{describe(node)} differs between the ranks. {advice} on every rank, and with the same value"
+                )
+                raise self.ranks.all_know
+            if differs and sums[0][0] == ():
+                unequal.append(node)
+            elif node in self.compared and not differs and None not in sums and any(sums[0][0]):
+                self.alike.append(node)
+        self.compared = set()
+        return unequal
 
     def _plan_all(self, everyones: Sequence[list[Sizes]], trace: SizeTrace) -> Program:
         sizes, rank, outputs = iter(trace.sizes), self.ranks.rank, with_room(self.outputs)
-        sized = [self._with_shapes(outputs, shapes, sizes) for shapes in everyones]
-        shards = [node for node, shape in zip(self.placeholders, everyones[rank]) if shape]
-        outputs = ShardRewriter(shards, sized, rank).rewrite(outputs)
+        shapes = [{x: tuple(next(sizes) for _ in own) for x, own in zip(self.placeholders, each)} for each in everyones]
+        for size in sizes:
+            int(size)  # the marks
+        shards = [node for node, shape in shapes[rank].items() if shape and node not in self.unsharded]
+        feeds = self._feeds(shapes[rank])
+        joined = self._joined(outputs, shards, shapes, feeds)
+        if joined is None:
+            sized = [with_feeds(outputs, feeds if r == rank else self._feeds(each)) for r, each in enumerate(shapes)]
+            own = ShardRewriter(shards, self.unequal, self.unsharded, sized, rank, self._warn).rewrite(outputs)
+            return self._program(list(feeds.values()), self._checked(self._connected(own)), trace)
+        whole = prune(expand(self._checked([joined.copies[x] for x in outputs]), has_rule, self.stable))
+        partition = Partition(joined.placed_feeds(), joined.batches, whole)
+        return self._program(list(feeds.values()), self._connected(prune(list(map(partition.result, whole)))), trace)
+
+    def _joined(
+        self, outputs: list[Node], shards: list[Node], shapes: list[Shapes], feeds: dict[Node, Node]
+    ) -> JoinedGraph | None:
+        counts = own_counts(outputs, shards)
+        for node in (node for node in self.unequal if node not in counts):
+            self._warn(
+                f"{describe(node)} differs between the ranks, so no single process matches them, and what it changes "
+                "is averaged. Give it the same value on every rank"
+            )
+        if self.unequal or counts:
+            return None
+        joined = JoinedGraph.of(
+            outputs, feeds, {x: [each[x] for each in shapes] for x in shards}, self.ranks.rank, self._warn
+        )
+        for node in self.alike if joined is None else ():
+            self._warn(
+                f"{describe(node)} is the same on every rank, but counts once for each. "
+                "If it is no shard of the batch, list it in DataParallel(replicated=[...])"
+            )
+        return joined
+
+    def _connected(self, outputs: list[Node]) -> list[Node]:
         results = [node for node in outputs if not isinstance(node, Update)]
-        connected = connect(results, outputs[len(results) :], self.ranks, self.cuda_aware)
-        return self._program([sized[rank][node] for node in self.placeholders], connected, trace)
+        return connect(results, outputs[len(results) :], self.ranks, self.strategy.cuda_aware)
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.add(message)
+            warn(message)

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from minigraph.compiler.simplify import simplify
 from minigraph.graph.dtypes import Array
 from minigraph.graph.function import FunctionOp
@@ -21,8 +23,10 @@ from minigraph.ops.losses.base import Loss
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Size
-from minigraph.ops.transcendental import Power
+from minigraph.ops.softmax import SoftmaxGradient
+from minigraph.ops.transcendental import Power, TanhSlope
 from minigraph.ops.views import Reshaping, Transpose
+from minigraph.transforms.contributions import Selected
 from minigraph.transforms.expansion import expand
 from minigraph.viz.pictures.labels import has_own_name, op_name, title_of
 from minigraph.viz.text import printable, shape_text
@@ -51,9 +55,14 @@ _OTHERS: dict[type, Callable[..., Formula]] = {
     arithmetic.Square: lambda x: n.raised(x, "²", "2"),
     Power: lambda x, y: n.raised(x, f"^{y.enclosed(n.ATOM)}", y.latex),
     Identity: lambda x: x,
+    TanhSlope: lambda x: _minus(n.number(1), n.raised(n.call("tanh", [x]), "²", "2")),
 }
 _FAMILIAR = (Elementwise, Reduce, Matmul, Broadcast, Reshaping, Transpose)
 _SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
+
+
+def _minus(a: Formula, b: Formula) -> Formula:
+    return n.infix(a, *_INFIX[arithmetic.Subtract], b)
 
 
 def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, Formula]:
@@ -91,17 +100,22 @@ class Reading:
     """The formula of `root` in terms of the nodes that have symbols, and the same with their values."""
 
     def __init__(self, root: Node, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> None:
-        order = topological_order([root], lambda node: [] if node in symbols else node.value_inputs)
+
+        def reads(node: Node) -> list[Node]:
+            is_idle = isinstance(node, Selected) and np.array_equal(values[node], values[node.inputs[1]])
+            return [] if node in symbols else node.inputs[1:2] if is_idle else node.value_inputs
+
+        order = topological_order([root], reads)
         self.operands = [node for node in order if node in symbols]
         self.inner = [node for node in order if node not in symbols]
         self.definitions: list[Formula] = []
-        uses = Counter(source for node in self.inner for source in node.value_inputs)
+        uses = Counter(source for node in self.inner for source in reads(node))
         spare = fresh_names("t", (symbols[node].text for node in self.operands))
         formulas = {node: symbols[node] for node in self.operands}
         numbers = {node: n.value_of(values[node]) for node in self.operands}
         for node in self.inner:
-            formulas[node] = spell(node, [formulas[x] for x in node.value_inputs], values)
-            numbers[node] = spell(node, [numbers[x] for x in node.value_inputs], values)
+            formulas[node] = spell(node, [formulas[x] for x in reads(node)], values)
+            numbers[node] = spell(node, [numbers[x] for x in reads(node)], values)
             is_long = len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4)
             if is_long and node is not root and not isinstance(node, MultiOp):
                 name = n.symbol(next(spare))
@@ -151,6 +165,11 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
         return n.infix(inputs[0], *_INFIX[kind], inputs[1])
     if kind in _OTHERS:
         return _OTHERS[kind](*inputs)
+    if isinstance(node, SoftmaxGradient):
+        y, g = inputs
+        return n.times(y, _minus(g, n.call("sum", [n.times(g, y), _setting("axis", node.axis)])))
+    if isinstance(node, Selected):
+        return inputs[0] if len(inputs) == 1 else n.call("where", inputs)
     if isinstance(node, Gradient):
         *arguments, incoming = inputs
         return n.call(op_name(node), [incoming, *arguments])

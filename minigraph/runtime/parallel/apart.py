@@ -1,13 +1,14 @@
-"""Rewriting one rank's graph so that it computes its part of the step on the joined batch.
+"""Training on shards that have no joined batch, as when each rank pads to a length of its own.
 
-The objective is the mean of the ranks' outputs, over the ranks that have data. A loss inside those outputs is the
-same on every rank: the sum of all terms over the sum of all divisors.
+Each rank runs the graph as it is written, and a node is either sharded or the same on all ranks. Losses, batch norms,
+and sums and means over the first axis are those of all ranks' samples. The objective is the mean of the ranks' outputs,
+over those that have data. So each rank has a share of every gradient, and those by variables are summed at the end.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy as shallow_copy
-from typing import cast
+from typing import Any, cast
 
 from minigraph.graph.dtypes import INT64, is_float
 from minigraph.graph.errors import DtypeError, GradientError, OptionError
@@ -16,9 +17,11 @@ from minigraph.graph.leaves import Placeholder, constant, literal
 from minigraph.graph.node import Node, Op, describe, standing_for, users_node
 from minigraph.graph.origin import building
 from minigraph.graph.results import Result
+from minigraph.graph.shapes import normal_axes
 from minigraph.graph.sizes import Varying, is_multiple
 from minigraph.graph.traversal import all_inputs, rewrite, topological_order
 from minigraph.ops.arithmetic import MultiplyOrZero
+from minigraph.ops.broadcast import BroadcastLike
 from minigraph.ops.composite import Gradient
 from minigraph.ops.control.branches import Cond
 from minigraph.ops.control.loop import Loop
@@ -26,36 +29,57 @@ from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.vmap import Vmap
 from minigraph.ops.control.while_loop import WhileLoop
 from minigraph.ops.dropout import Dropout
-from minigraph.ops.elementwise import widen
+from minigraph.ops.elementwise import Cast, Elementwise, widen
 from minigraph.ops.joining import stack
 from minigraph.ops.losses.base import Divisor, Loss
 from minigraph.ops.markers import WholeBatch
 from minigraph.ops.normalization import BatchNorm, RunningMoment
+from minigraph.ops.reductions import Cumsum, Mean, OverAxes, Sum
+from minigraph.ops.size import Size, size
+from minigraph.ops.softmax import AlongAxis
 from minigraph.ops.state import Assign, TrainOp
-from minigraph.runtime.parallel.collectives import JoinRanks, SumOverRanks, crosses_ranks
+from minigraph.runtime.parallel.collectives import JoinRanks, crosses_ranks, total
 from minigraph.runtime.parallel.statistics import BatchStatistics
 
+NO_JOINED_BATCH = (
+    "It would see all if the graph could run on the joined batch: write -1 or size(x, 0) for the batch size, "
+    "pad all shards to one length, and use no Op of your own"
+)
 
-def total(x: Node) -> Node:
-    return SumOverRanks(widen(x) if is_float(x.dtype) else x.astype(INT64)).astype(x.dtype)
+
+def _agree(values: Sequence[object]) -> bool:
+    """Not by a set, which would tell sizes apart without a guard."""
+    return all(value == values[0] for value in values)
 
 
 class ShardRewriter:
     """`on_ranks[r]` maps each node of the step to its copy with the shapes of rank r's feeds."""
 
-    def __init__(self, shards: Sequence[Node], on_ranks: Sequence[dict[Node, Node]], rank: int) -> None:
+    def __init__(
+        self,
+        shards: Sequence[Node],
+        unequal: Collection[Node],
+        replicated: Collection[Node],
+        on_ranks: Sequence[dict[Node, Node]],
+        rank: int,
+        warn: Callable[[str], None],
+    ) -> None:
         self.shards, self.on_ranks, self.rank = shards, on_ranks, rank
         have_data = [all(sized[x].known_shape[0] for x in shards) for sized in on_ranks]
         have_data = have_data if any(have_data) else [True] * len(on_ranks)
         self.has_data, self.share = have_data[rank], have_data[rank] / sum(have_data)
+        self.warn = warn if sum(have_data) > 1 else lambda message: None
         self.is_idle = not self.has_data and not any(on_ranks[rank][x].known_shape[0] for x in shards)
         self.local: dict[Node, Node] = {}  # what the reverse sweep goes on from
         self.shared: dict[Node, Node] = {}  # what all else sees: for a variable's gradient, the sum
-        self.sharded = set(shards)  # nodes whose values differ between ranks
+        self.sharded = {*shards, *unequal}  # nodes whose values differ between ranks
         self.shared_out: set[Node] = set()  # gradients of which each rank has only its share
         self.written_shares: set[Node] = set()  # the same, as nodes of the user's graph
         self.from_whole_loss: set[Node] = set()  # values made from a gradient that already has the global divisor
-        self.fed: dict[Node, bool] = {}
+        self.fed: dict[Node, bool] = dict.fromkeys(replicated, False)
+        self.counts: dict[Node, Node] = {}  # for an integer that counts this rank's samples: that of all ranks
+        self.reduced: set[Node | None] = set()  # the user's sums and means that span the ranks
+        self.from_totals: set[Node] = set()
         self.agreeing: dict[Node, set[int]] = {}  # the results of a loop or branch that are the same on all ranks
         self.statistics: dict[Node, BatchStatistics] = {}
         self.divisors: dict[tuple[object, ...], Node] = {}
@@ -80,6 +104,8 @@ class ShardRewriter:
                 self.from_whole_loss.add(node)
             if any(x in self.sharded and not self._is_summed(x) for x in node.inputs):
                 self.sharded.add(node)
+            if not self.from_totals.isdisjoint(node.inputs):
+                self.from_totals.add(node)
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
                 if self._is_training_seed(node) and node not in self.from_whole_loss and not self._is_per_sample(node):
@@ -95,7 +121,7 @@ class ShardRewriter:
 
     def _is_summed(self, node: Node) -> bool:
         """A gradient by a variable, or by anything else that no feed reaches, is summed over the ranks."""
-        return not all(map(self._is_fed, node._gradient_by))
+        return node._gradient_by is not None and not self._is_fed(node._gradient_by)
 
     def _is_training_seed(self, node: Node) -> bool:
         """Each rank's share of such a gradient starts at its seed."""
@@ -112,8 +138,7 @@ class ShardRewriter:
 
     def _reported(self, node: Node) -> Node:
         """A number that the user reduced by hand is averaged. Results for each sample stay with their rank."""
-        shapes = {sized[node].shape for sized in self.on_ranks}
-        is_number = shapes in ({()}, {(1,)}) and not self._is_per_sample(node)
+        is_number = all(copy.shape in ((), (1,)) for copy in self._copies(node)) and not self._is_per_sample(node)
         if is_number and node in self.sharded and not self._is_summed(node) and not isinstance(node, TrainOp):
             with building(standing_for(node)):
                 return self._averaged(self.shared[node])
@@ -130,7 +155,9 @@ class ShardRewriter:
             return self._over_samples(node, inputs) if self._walks_samples(node) else self._inside(node, inputs)
         if isinstance(node, Result) and node.index in self.agreeing.get(node.op, ()):
             self.sharded.discard(node)
-        if isinstance(node, WholeBatch):
+        if (by_hand := self._by_hand(node, inputs)) is not None:
+            return by_hand
+        if isinstance(node, WholeBatch) and (node in self.sharded or not self.shared_out.isdisjoint(node.inputs)):
             self.sharded.discard(node)
             return JoinRanks(inputs[0], [sized[node].known_shape[0] for sized in self.on_ranks])
         if isinstance(node, Assign) and node in self.sharded and not node.variable._is_random_counter:
@@ -149,6 +176,52 @@ class ShardRewriter:
                 return self._loss(_first_order(node, subject), subject, inputs)
         return node.with_inputs(inputs)
 
+    def _by_hand(self, node: Op, inputs: list[Node]) -> Node | None:
+        """Sums, means and sizes over the batch, the gradients of those, and arithmetic on counts."""
+        x, is_reduced = node.inputs[0] if node.inputs else node, node.forward_node in self.reduced
+        if isinstance(node, Size) and _agree([node.count(copy.shape) for copy in self._copies(x)]):
+            self.sharded.discard(node)  # unless it spans the batch, which is found below
+        if isinstance(node, BroadcastLike) and is_reduced:
+            self.from_whole_loss.add(node)
+            upstream = total(MultiplyOrZero(self.has_data, inputs[0])) if x in self.shared_out else inputs[0]
+            return node.with_inputs([upstream, inputs[1]])
+        if isinstance(node, Elementwise) and not self.counts.keys().isdisjoint(node.inputs):
+            of_all = node.with_inputs([self.counts.get(each, own) for each, own in zip(node.inputs, inputs)])
+            if node.dtype.kind == "i":  # it may yet become part of a shape
+                self.counts[node] = of_all
+                return None
+            return self._of_all_ranks(node, of_all) if isinstance(node, Cast) else None
+        if not isinstance(node, (OverAxes, Size, AlongAxis, Cumsum)) or not (node.forward_node is None or is_reduced):
+            return None
+        if not self._spans_batch(node, x):
+            return None
+        own = node.with_inputs(inputs)
+        if type(node) not in (Sum, Mean, Size) or not _agree([copy.shape for copy in self._copies(node)]):
+            self.warn(f"{describe(node)} works across samples, but sees only one rank's. {NO_JOINED_BATCH}")
+        elif not is_float(node.dtype):
+            self.sharded.add(node)
+            self.counts[node] = total(own)
+        elif isinstance(node, OverAxes):
+            self.reduced.add(users_node(node))
+            whole = total(Sum(widen(inputs[0]), node.axes, node.keepdims))
+            whole = whole / total(size(inputs[0], node.axes)) if isinstance(node, Mean) else whole
+            return self._of_all_ranks(node, whole.astype(node.dtype))
+        return own
+
+    def _of_all_ranks(self, node: Node, value: Node) -> Node:
+        self.sharded.discard(node)
+        self.from_totals.add(node)
+        return value
+
+    def _copies(self, x: Node) -> list[Node]:
+        return [sized[x] for sized in self.on_ranks]
+
+    def _spans_batch(self, node: Any, x: Node) -> bool:
+        shapes = [copy.known_shape for copy in self._copies(x)]
+        axes = normal_axes(node.axes if hasattr(node, "axes") else [node.axis], len(shapes[0]))
+        is_full = len(axes) == len(shapes[0]) and any(math.prod(shape) > 1 for shape in shapes)
+        return x in self.sharded and not self._is_summed(x) and (is_full or (0 in axes and self._is_per_sample(x)))
+
     def _walks_samples(self, op: FunctionOp) -> bool:
         """Whether a loop's steps are the samples of the batch, of which each rank has its own."""
         if not isinstance(op, Scan):
@@ -161,9 +234,7 @@ class ShardRewriter:
                     is_multiple(length, batch) for length, batch in zip(lengths, batches) if isinstance(batch, Varying)
                 ):
                     return True
-            elif lengths == batches and (
-                isinstance(op, Vmap) or len(set(batches)) > 1 or shard in op.sequences.values()
-            ):
+            elif lengths == batches and (isinstance(op, Vmap) or not _agree(batches) or shard in op.sequences.values()):
                 return True
         return False
 
@@ -261,7 +332,8 @@ class ShardRewriter:
         given = dict(zip(loss.roles, node.inputs))
         key = (users_node(loss), *given.values())
         if key not in self.divisors:
-            is_whole = "divisor" in given and given["divisor"] not in self.sharded
+            count = given.get("divisor", given.get("num_positives"))  # the second is each rank's own, if it is given
+            is_whole = count not in self.sharded and ("divisor" in given or count in self.from_totals)
             self.divisors[key] = Divisor(loss) if is_whole else total(Divisor(loss))
         return loss._over(x, self.divisors[key])
 

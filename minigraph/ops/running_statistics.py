@@ -1,0 +1,57 @@
+"""Which calls of `batch_norm` are one layer, and so share their running statistics."""
+
+from weakref import WeakKeyDictionary
+
+from minigraph.graph.dtypes import working_dtype
+from minigraph.graph.errors import ShapeError
+from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import Origin, building
+from minigraph.graph.shapes import product
+from minigraph.graph.traversal import topological_order
+from minigraph.graph.variable import Initializer, Variable
+from minigraph.ops.wiring import add_fingerprints
+
+
+class RunningStatistics:
+    def __init__(self, scale: Node, is_guessed: bool, kin: dict[object, "RunningStatistics"]) -> None:
+        channels = None if scale.shape is None else product(scale.shape)
+        if channels is None:
+            raise ShapeError(f"batch_norm needs to know the size of its scale, {describe(scale)}")
+
+        def statistic(name: str, first: float) -> Variable:
+            recipe = Initializer((channels,), lambda generator, sizes: first, is_random=False)
+            return Variable(f"{scale.name}.{name}", None, recipe, False, working_dtype(scale.dtype))
+
+        with building(Origin(scale.scope, scale._origin.location)):
+            self.variables = statistic("running_mean", 0), statistic("running_variance", 1)
+        self.is_guessed, self.kin = is_guessed, kin.values()  # kin: all that belong with the same node
+
+    @property
+    def has_moved(self) -> bool:
+        mean, variance = self.variables
+        return bool(mean.value.any() or (variance.value != 1).any())
+
+
+_by_owner: WeakKeyDictionary[Node, dict[object, RunningStatistics]] = WeakKeyDictionary()
+_fingerprints: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
+
+
+def running_statistics(x: Node, scale: Node, bias: Node) -> RunningStatistics:
+    """A layer is known by its weights. One that has none is known by how its input is computed."""
+    variables = (node for node in topological_order([scale, bias]) if isinstance(node, Variable))
+    weight = next((each for each in variables if each.trainable or _owns_a_layer(each)), None)
+    marks = [scale, bias, x] if weight is None else [scale, bias]
+    add_fingerprints(marks, _fingerprints, _mark_of_leaf)
+    kin, key = _by_owner.setdefault(scale if weight is None else weight, {}), tuple(_fingerprints[x] for x in marks)
+    if key not in kin:
+        kin[key] = RunningStatistics(scale, weight is None, kin)
+    return kin[key]
+
+
+def _owns_a_layer(variable: Variable) -> bool:
+    """A weight that was frozen after its first use is still one."""
+    return any(not each.is_guessed for each in _by_owner.get(variable, {}).values())
+
+
+def _mark_of_leaf(node: Node) -> object:
+    return node._serial if isinstance(node, Variable) else "an input"
