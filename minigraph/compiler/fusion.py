@@ -28,6 +28,7 @@ from minigraph.ops.size import Iota
 from minigraph.ops.state import Assign, Update
 
 MAX_GROUP = 128  # nodes in a kernel; compile time grows faster than its length
+MAX_REDUCTIONS = 8  # in a kernel; each may need a loop of its own, and compile time grows faster than their number
 MAX_PRODUCTS = 8  # that one kernel reads, and so keeps alive together, as the gradients of a weight that is used often
 MAX_REPEATED = 3  # cheap ops in a row that each user computes again
 MAX_OF_SIZES = 12  # the same, for arithmetic on sizes, which a kernel does only once
@@ -216,7 +217,7 @@ class _Scheduler:
         if not isinstance(first, Assign):
             spaces = [space for space in [*spaces, *self.spaces[self.family[first]]] if _fits(first, space)]
         refused: set[Node] = set()
-        products = self._products_read_by(first)
+        products, reductions = self._products_read_by(first), int(isinstance(first, Reduce))
         ready = self.ready[self.family[first]]
         while len(members) < self.limit and len(refused) < MAX_GROUP:
             node = next((node for node in reversed(ready) if node not in refused), None)
@@ -224,8 +225,10 @@ class _Scheduler:
                 break
             remaining = [space for space in spaces if _fits(node, space)]
             more = products | self._products_read_by(node)
-            if remaining and len(more) <= MAX_PRODUCTS and self._may_join(node, first, members):
+            has_room = len(more) <= MAX_PRODUCTS and reductions + isinstance(node, Reduce) <= MAX_REDUCTIONS
+            if remaining and has_room and self._may_join(node, first, members):
                 members[node], spaces, products = None, remaining, more
+                reductions += isinstance(node, Reduce)
                 self._place(node)
             else:
                 refused.add(node)

@@ -18,13 +18,14 @@ INT32: Dtype = np.dtype("int32")
 INT64: Dtype = np.dtype("int64")
 BOOL: Dtype = np.dtype("bool")
 ALL = (FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL)
+_OURS = {dtype: dtype for dtype in ALL}  # an equal dtype may be another object
 
 
 def as_dtype(dtype: Any) -> Dtype:
     try:
-        if dtype is not None and np.dtype(dtype) in ALL:
-            return ALL[ALL.index(np.dtype(dtype))]
-    except TypeError:
+        if dtype is not None:
+            return _OURS[np.dtype(dtype)]
+    except (TypeError, KeyError):
         pass
     raise DtypeError(f"dtype must be one of {', '.join(map(str, ALL))}, but got {dtype!r}")
 
@@ -57,7 +58,7 @@ def as_numbers(value: Any) -> Array:
 
 
 def _has_masked_part(value: Any) -> bool:
-    parts, seen = [value], set()
+    parts, seen = [] if type(value) in (int, float) else [value], set()
     while parts:
         part = parts.pop()
         if isinstance(part, np.ma.MaskedArray) and np.ma.getmaskarray(part).any():

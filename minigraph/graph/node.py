@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, TypeVar, cast
 
 from minigraph.graph.device import Device, current_device
@@ -12,8 +13,8 @@ from minigraph.graph.dtypes import BOOL, FLOAT32, Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, GradientError, OptionError, ShapeError, add_note
 from minigraph.graph.operators import Operators
 from minigraph.graph.origin import Origin, current_origin
-from minigraph.graph.shapes import Shape, Sizes, as_shape, check_axis_count, is_concrete
-from minigraph.graph.sizes import computed
+from minigraph.graph.shapes import Shape, Sizes, as_shape, check_limits, is_concrete
+from minigraph.graph.sizes import among, computed
 
 if TYPE_CHECKING:
     from minigraph.graph.function import Trace
@@ -85,7 +86,8 @@ def users_node(node: Node) -> Node:
 
 def standing_for(node: Node) -> Origin:
     """The origin for nodes that replace `node`."""
-    return node._origin._replace(source=users_node(node))
+    scope, location, forward, source = origin = node._origin
+    return Origin(scope, location, forward, node) if source is None else origin
 
 
 def describe(node: Node) -> str:
@@ -93,6 +95,11 @@ def describe(node: Node) -> str:
     node = users_node(node)
     backward = "" if node.forward_node is None else f" in the gradient of {node.forward_node.full_name!r}"
     return f"{node.full_name!r}{backward} (made at {node._origin.location})"
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
 class _InferAfterInit(type):
@@ -119,7 +126,7 @@ class Op(Node, metaclass=_InferAfterInit):
 
     def __init__(self, op_type: type | str, inputs: Iterable[Node], ctx: Device | None = None) -> None:
         self.op_type = op_type if isinstance(op_type, str) else op_type.__name__
-        super().__init__(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", self.op_type).lower(), None, FLOAT32, ctx)
+        super().__init__(_snake_case(self.op_type), None, FLOAT32, ctx)
         self.inputs = list(inputs)
         for node in self.inputs:
             if not isinstance(node, Node):
@@ -184,8 +191,8 @@ class Op(Node, metaclass=_InferAfterInit):
         """`infer_shape` only ever sees plain, known sizes. It is asked again for each new shape."""
         if not all(is_concrete(node.shape) for node in self.inputs):
             return None
-        sizes = (size for node in self.inputs for size in node.known_shape)
-        return computed(self._original._ask_shape, tuple(node.ndim for node in self.inputs), *sizes)
+        sizes = [size for node in self.inputs for size in node.known_shape]
+        return among(computed(self._original._ask_shape, tuple(node.ndim for node in self.inputs), *sizes), sizes)
 
     def _ask_shape(self, ranks: Sequence[int], *sizes: int) -> Any:
         flat = iter(sizes)
@@ -250,7 +257,7 @@ class PureOp(Op):
     def _infer_type(self) -> None:
         self.dtype = as_dtype(self.infer_dtype([node.dtype for node in self.inputs]))
         shapes: list[Any] = [node.shape for node in self.inputs]
-        self.shape = self.shape_without_ranks() if None in shapes else check_axis_count(tuple(self.infer_shape(shapes)))
+        self.shape = self.shape_without_ranks() if None in shapes else check_limits(tuple(self.infer_shape(shapes)))
         is_number = self.shape == () and self.dtype != BOOL and self.is_pure
         self._is_from_shapes = is_number and all(node._is_from_shapes for node in self.value_inputs)
 

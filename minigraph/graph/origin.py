@@ -49,14 +49,17 @@ def users_line() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
-@contextmanager
-def building(origin: Origin) -> Iterator[None]:
-    """Give this origin to every node that is made inside the block."""
-    token = _current.set(origin)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+class building:
+    """Gives this origin to every node that is made inside the block. Rewrites enter one for each node."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+
+    def __enter__(self) -> None:
+        self.token = _current.set(self.origin)
+
+    def __exit__(self, *error: object) -> None:
+        _current.reset(self.token)
 
 
 @contextmanager

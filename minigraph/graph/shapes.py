@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -19,19 +20,14 @@ MAX_AXES = 32 if np.__version__.startswith("1.") else 64  # NumPy's limit
 def as_shape(shape: Any) -> Shape:
     """A shape as users write it: an integer, or a sequence of integers and Nones."""
     sizes = shape if isinstance(shape, Iterable) else [shape]
-    return check_axis_count(tuple(None if size is None else as_size(size) for size in sizes))
+    return check_limits(tuple(None if size is None else check_integer("a size", size, 0) for size in sizes))
 
 
-def as_size(size: Any, low: int = 0) -> int:
-    checked = check_integer("a size", size, low)
-    if now(checked) >= 2**63:
-        raise ShapeError(f"a size must be below 2⁶³, but got {checked}")
-    return checked
-
-
-def check_axis_count(shape: Shape) -> Shape:
+def check_limits(shape: Shape) -> Shape:
     if len(shape) > MAX_AXES:
         raise ShapeError(f"an array can have at most {MAX_AXES} axes, but this one would have {len(shape)}")
+    if math.prod(size or 1 for size in map(now, shape)) >= 2**63:
+        raise ShapeError(f"the number of elements must be below 2⁶³, but the shape is {shape}")
     return shape
 
 

@@ -88,6 +88,15 @@ def _unpacked(result: Varying) -> Any:
     return tuple(_unpacked(result.trace.record(operator.getitem, [result, i])) for i in range(count))
 
 
+def among(result: Any, sizes: Sequence[int]) -> Any:
+    """A computed shape, with each size that equals a given one replaced by it, so that they are known to be one."""
+    if isinstance(result, tuple):
+        return tuple(among(each, sizes) for each in result)
+    return next(
+        (size for size in sizes if isinstance(size, Varying) and now(size) == now(result) and size == result), result
+    )
+
+
 def now(size: Any) -> Any:
     """A size's value in this run, with no guard. So only speed may depend on it."""
     return size.value if isinstance(size, Varying) else size

@@ -1,6 +1,7 @@
 """Walking and rewriting graphs. Nothing recurses along edges, so a graph may be of any depth."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from operator import is_not
 
 from minigraph.graph.node import Node, Op, standing_for
 from minigraph.graph.origin import building
@@ -29,7 +30,9 @@ def topological_order(outputs: Iterable[Node], edges: Edges = all_inputs, known:
         elif node not in seen and node not in known:
             seen.add(node)
             stack.append((node, True))
-            stack.extend((source, False) for source in reversed(edges(node)))
+            for source in reversed(edges(node)):
+                if source not in seen:
+                    stack.append((source, False))
     return order
 
 
@@ -78,7 +81,7 @@ def replace_within(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -
 
 
 def _on_inputs(node: Node, inputs: list[Node]) -> Node:
-    is_changed = any(a is not b for a, b in zip(inputs, node.inputs))
+    is_changed = any(map(is_not, inputs, node.inputs))
     return node.with_inputs(inputs) if is_changed and isinstance(node, Op) else node
 
 

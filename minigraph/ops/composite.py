@@ -118,6 +118,15 @@ class Gradient(Derivative):
     def shape_without_ranks(self) -> Shape | None:
         return self.inputs[self.index].shape
 
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        found = super().gradient(output_grad)
+        if self.index in self.op.linear_inputs:  # then that input only lends its shape
+            found[self.index] = None
+        return found
+
+    def forward_rule(self, tangents: list[Node | None]) -> Node | None:
+        return Tangent(self, tangents)
+
     def _spell_out(self, stable: StableForm = None) -> Node:
         *inputs, output_grad = self.inputs
         op = self.op.with_inputs(inputs)

@@ -159,8 +159,10 @@ def widening(kind: Callable[[Any, Any], Node]) -> Callable[[Any, Any], Node]:
 def _holds(dtype: Dtype, node: Node) -> bool:
     if not is_loose(node):
         return dtype != dtypes.FLOAT16 or node.dtype.kind != "i"
-    limits, sizes = np.finfo(dtype), np.abs(np.asarray(node._exact, np.float64))
-    return not (((sizes > 0) & (sizes < limits.smallest_normal)) | ((sizes > limits.max) & (sizes < np.inf))).any()
+    limits, exact = np.finfo(dtype), np.asarray(node._exact, np.float64)
+    sizes: Any = abs(exact.item() if exact.ndim == 0 else exact)
+    low, high = float(limits.smallest_normal), float(limits.max)
+    return not np.any(((sizes > 0) & (sizes < low)) | ((sizes > high) & (sizes < np.inf)))
 
 
 def widen(x: Node) -> Node:

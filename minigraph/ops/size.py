@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from minigraph.graph.dtypes import INT32, INT64, Array, Dtype
-from minigraph.graph.errors import OptionError
+from minigraph.graph.errors import OptionError, check_integer
 from minigraph.graph.leaves import Constant, VaryingNumber, as_node, constant
 from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, as_size, normal_axes, product, replaced
+from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, product, replaced
 from minigraph.graph.sizes import computed
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.elementwise import Elementwise
@@ -61,7 +61,7 @@ def split_shape(shape: Any) -> tuple[tuple[int | None, ...], list[Node]]:
     entries = list(shape) if isinstance(shape, Iterable) and not isinstance(shape, Node) else [shape]
     if any(entry is None for entry in entries):
         raise OptionError(f"the shape {shape} holds None: for a size that is known only at run time, use size(x, axis)")
-    numbers = tuple(None if isinstance(n, Node) else as_size(n, -1) for n in entries)
+    numbers = tuple(None if isinstance(n, Node) else check_integer("a size", n, -1) for n in entries)
     return numbers, [entry for entry in entries if isinstance(entry, Node)]
 
 

@@ -18,7 +18,7 @@ from minigraph.graph.node import Node, Op, describe, standing_for, users_node
 from minigraph.graph.origin import building
 from minigraph.graph.results import Result
 from minigraph.graph.shapes import normal_axes
-from minigraph.graph.sizes import Varying, is_multiple
+from minigraph.graph.sizes import Varying, is_multiple, now
 from minigraph.graph.traversal import all_inputs, rewrite, topological_order
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.broadcast import BroadcastLike
@@ -34,17 +34,12 @@ from minigraph.ops.joining import stack
 from minigraph.ops.losses.base import Divisor, Loss
 from minigraph.ops.markers import WholeBatch
 from minigraph.ops.normalization import BatchNorm, RunningMoment
-from minigraph.ops.reductions import Cumsum, Mean, OverAxes, Sum
+from minigraph.ops.reductions import Mean, OverAxes, Sum
 from minigraph.ops.size import Size, size
-from minigraph.ops.softmax import AlongAxis
 from minigraph.ops.state import Assign, TrainOp
 from minigraph.runtime.parallel.collectives import JoinRanks, crosses_ranks, total
+from minigraph.runtime.parallel.mixing import warn_of_mixing
 from minigraph.runtime.parallel.statistics import BatchStatistics
-
-NO_JOINED_BATCH = (
-    "It would see all if the graph could run on the joined batch: write -1 or size(x, 0) for the batch size, "
-    "pad all shards to one length, and use no Op of your own"
-)
 
 
 def _agree(values: Sequence[object]) -> bool:
@@ -69,6 +64,7 @@ class ShardRewriter:
         have_data = have_data if any(have_data) else [True] * len(on_ranks)
         self.has_data, self.share = have_data[rank], have_data[rank] / sum(have_data)
         self.warn = warn if sum(have_data) > 1 else lambda message: None
+        self.fullest = max(range(len(on_ranks)), key=lambda r: sum(now(on_ranks[r][x].known_shape[0]) for x in shards))
         self.is_idle = not self.has_data and not any(on_ranks[rank][x].known_shape[0] for x in shards)
         self.local: dict[Node, Node] = {}  # what the reverse sweep goes on from
         self.shared: dict[Node, Node] = {}  # what all else sees: for a variable's gradient, the sum
@@ -111,8 +107,12 @@ class ShardRewriter:
                 if self._is_training_seed(node) and node not in self.from_whole_loss and not self._is_per_sample(node):
                     copy = MultiplyOrZero(self.share, copy)
                 self.local[node] = self.shared[node] = copy
-                if self._is_summed(node):  # an idle rank's part is 0, even if a mean of nothing made it NaN
-                    self.shared[node] = total(MultiplyOrZero(not self.is_idle, copy))
+                if self._is_summed(node):
+                    self.shared[node] = self._total(copy)
+
+    def _total(self, x: Node) -> Node:
+        """An idle rank's part is 0, even if a mean of nothing made it NaN."""
+        return total(MultiplyOrZero(not self.is_idle, x))
 
     def _is_fed(self, root: Node) -> bool:
         for node in topological_order([root], known=self.fed):
@@ -191,20 +191,21 @@ class ShardRewriter:
                 self.counts[node] = of_all
                 return None
             return self._of_all_ranks(node, of_all) if isinstance(node, Cast) else None
-        if not isinstance(node, (OverAxes, Size, AlongAxis, Cumsum)) or not (node.forward_node is None or is_reduced):
-            return None
-        if not self._spans_batch(node, x):
+        is_asked = type(node) in (Sum, Mean, Size) and (node.forward_node is None or is_reduced)
+        if not is_asked or not self._spans_batch(node, x) or not _agree([copy.shape for copy in self._copies(node)]):
+            if node.forward_node is None and node in self.sharded:
+                fullest = self.on_ranks[self.fullest]
+                batches = [fullest[shard].known_shape[0] for shard in self.shards]
+                warn_of_mixing(fullest[node], self._is_per_sample(x), batches, self.warn)
             return None
         own = node.with_inputs(inputs)
-        if type(node) not in (Sum, Mean, Size) or not _agree([copy.shape for copy in self._copies(node)]):
-            self.warn(f"{describe(node)} works across samples, but sees only one rank's. {NO_JOINED_BATCH}")
-        elif not is_float(node.dtype):
+        if not is_float(node.dtype):
             self.sharded.add(node)
             self.counts[node] = total(own)
         elif isinstance(node, OverAxes):
             self.reduced.add(users_node(node))
-            whole = total(Sum(widen(inputs[0]), node.axes, node.keepdims))
-            whole = whole / total(size(inputs[0], node.axes)) if isinstance(node, Mean) else whole
+            whole = self._total(Sum(widen(inputs[0]), node.axes, node.keepdims))
+            whole = whole / self._total(size(inputs[0], node.axes)) if isinstance(node, Mean) else whole
             return self._of_all_ranks(node, whole.astype(node.dtype))
         return own
 
@@ -218,7 +219,7 @@ class ShardRewriter:
 
     def _spans_batch(self, node: Any, x: Node) -> bool:
         shapes = [copy.known_shape for copy in self._copies(x)]
-        axes = normal_axes(node.axes if hasattr(node, "axes") else [node.axis], len(shapes[0]))
+        axes = normal_axes(node.axes, len(shapes[0]))
         is_full = len(axes) == len(shapes[0]) and any(math.prod(shape) > 1 for shape in shapes)
         return x in self.sharded and not self._is_summed(x) and (is_full or (0 in axes and self._is_per_sample(x)))
 
@@ -317,7 +318,7 @@ class ShardRewriter:
         summed.reduction = "sum"
         if not isinstance(node, Gradient):
             self.sharded.discard(node)
-            return self._divided(total(summed), own, node)
+            return self._divided(self._total(summed), own, node)
         if loss.roles[node.index] in ("weight", "divisor"):
             raise GradientError(f"{describe(node)}: a loss's {loss.roles[node.index]} has no gradient across ranks")
         self.from_whole_loss.add(node)
@@ -334,7 +335,7 @@ class ShardRewriter:
         if key not in self.divisors:
             count = given.get("divisor", given.get("num_positives"))  # the second is each rank's own, if it is given
             is_whole = count not in self.sharded and ("divisor" in given or count in self.from_totals)
-            self.divisors[key] = Divisor(loss) if is_whole else total(Divisor(loss))
+            self.divisors[key] = Divisor(loss) if is_whole else self._total(Divisor(loss))
         return loss._over(x, self.divisors[key])
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.function import FunctionOp, every_node
+from minigraph.graph.leaves import Source
 from minigraph.graph.node import Node, Op, describe, is_pure
 from minigraph.graph.results import MultiOp
 from minigraph.graph.shapes import Sizes
@@ -50,8 +51,12 @@ class JoinedGraph(NamedTuple):
             joined = cls(feeds, rows_of, with_feeds(outputs, feeds | larger))
         except ShapeError:
             return None
+        if len(even) < len(batches) or all(
+            x.shape and x.shape[0] is None and not isinstance(x, Source) for x in shapes
+        ):
+            return joined  # no number in the graph can stand for the size of a shard
         try:
-            pairs = _growing(with_feeds(outputs, feeds), joined.copies) if len(even) == len(batches) else []
+            pairs = _growing(with_feeds(outputs, feeds), joined.copies)
         except ShapeError:  # it has a meaning only on the joined batch
             return joined
         if any(_names_the_shard_size(*pair, count) for pair in pairs for count in even):

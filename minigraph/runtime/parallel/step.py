@@ -33,9 +33,8 @@ class ParallelStep(PreparedStep):
         self.ranks, self.strategy, self.audit = ranks, strategy, Audit(ranks, self.outputs)
         self.shard = ranks.rank, ranks.size
         self.unsharded = set(strategy.replicated)
-        self.compared: set[Node] = (
-            set(self.placeholders) - self.unsharded
-        )  # at the first step, to advise on `replicated`
+        # At the first step these are compared too, since one that is alike may belong among the replicated.
+        self.compared = {x for x in self.placeholders if not x.shape or x.shape[0] is not None} - self.unsharded
         self.alike: list[Node] = []
         self.unequal: list[Node] = []
         self.warnings: set[str] = set()

@@ -1,6 +1,7 @@
 """The end of a walkthrough: its gradients beside finite differences in float64."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from minigraph.transforms.gradient_check import differences, first_agreeing, in_
 from minigraph.viz.subject import Feeds, Probe
 
 EACH_ELEMENT = 12  # a larger gradient is compared along one random direction
+EACH_NODE = 8  # more nodes are first nudged all at once, since each nudge runs the whole graph
 
 
 class Comparison(NamedTuple):
@@ -19,6 +21,30 @@ class Comparison(NamedTuple):
     numeric: Array
     projected: bool  # whether both are slopes along a random direction
     agrees: bool
+
+
+def compare_together(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds: Feeds) -> Comparison:
+    """Along one random direction through all the nodes."""
+    wide, nudges = in_float64(output, wrt)
+    random, probe = np.random.default_rng(0), Probe([wide], stabilize=True)
+    directions = [random.normal(size=gradient.shape) for gradient in gradients]
+    terms = np.concatenate([(gradient * each).ravel() for gradient, each in zip(gradients, directions)])
+
+    def compute(distance: Feeds) -> Array:
+        return _value(probe, {**feeds, **{x: distance[output] * each for x, each in zip(nudges, directions)}})
+
+    with np.errstate(all="ignore"):
+        precision = max(float(np.finfo(gradient.dtype).eps) for gradient in gradients)
+        allowed = float(np.nan_to_num(max(precision**0.5, 1e-6) * np.linalg.norm(terms), posinf=0))
+        (numeric,), agrees = first_agreeing(differences(compute, {}, output, [np.ones(())]), terms.sum()[None], allowed)
+    return Comparison(np.array(terms.sum()), np.array(numeric), True, agrees)
+
+
+def _value(probe: Probe, feeds: Feeds) -> Array:
+    try:
+        return probe(feeds)[0]
+    except NumericsError:  # the step left the function's domain
+        return np.array(np.nan)
 
 
 def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds: Feeds) -> list[Comparison]:
@@ -29,11 +55,7 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
     largest = max(min(_largest(probe(at_rest)[0]), 1), *map(_largest, gradients))
     random = np.random.default_rng(0)
 
-    def compute(nudged: Feeds) -> Array:
-        try:
-            return probe(nudged)[0]
-        except NumericsError:  # the step left the function's domain
-            return np.array(np.nan)
+    compute = partial(_value, probe)
 
     def comparison(nudge: Node, gradient: Array) -> Comparison:
         projected = gradient.size > EACH_ELEMENT

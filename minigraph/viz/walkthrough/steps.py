@@ -29,7 +29,7 @@ from minigraph.viz.subject import Feeds, Probe
 from minigraph.viz.text import array_text, count_text, shape_text
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.bodies import backward_note, forward_note
-from minigraph.viz.walkthrough.differences import compare
+from minigraph.viz.walkthrough.differences import EACH_NODE, compare, compare_together
 from minigraph.viz.walkthrough.formulas import Reading, name_nodes, spell, spell_out, spell_term, summed_axes
 from minigraph.viz.walkthrough.notation import Formula
 
@@ -259,6 +259,14 @@ class Walk:
 
     def _check(self) -> Step:
         step = Step("check", "Compare with finite differences", self.output)
+        if (
+            len(self.wrt) > EACH_NODE
+            and (joint := compare_together(self.output, self.wrt, self.gradients, self.feeds)).agrees
+        ):
+            both = n.words(f"{array_text(joint.symbolic, 6)}, and by differences {array_text(joint.numeric, 6)}")
+            step.lines.append(("agrees", n.equation(n.times(n.words("all gradients"), n.words("direction")), both)))
+            step.notes.append(f"All {len(self.wrt)} values were nudged at once in float64, along one random direction.")
+            return step
         comparisons = compare(self.output, self.wrt, self.gradients, self.feeds)
         all_agree = all(found.agrees for found in comparisons)
         of_executor = self.gradients if all_agree else Probe(self.stable_gradients, stabilize=True)(self.feeds)

@@ -3,7 +3,9 @@
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 import minigraph as mg
+from minigraph.runtime.parallel.joined import JoinedGraph
+from tests.runtime.parallel.fuzz import hunt
 
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 BACKEND = sys.argv[2] if len(sys.argv) > 2 else "numpy"
@@ -132,11 +136,12 @@ def feeds_for(executor, arrays, start=0, end=None):
     return {name: array[start:end] for name, array in arrays.items() if name in names}
 
 
-def follows_one_process(model, tolerance):
+def follows_one_process(model, tolerance, steps=5):
     (values, train), (same_values, same_train) = model(), model()
     alone, joined = mg.Executor([*values, train], backend="numpy", seed=1), together([*same_values, same_train], seed=1)
+    steps = steps if BACKEND == "numpy" else min(steps, 3)  # each size of 0 or 1 costs a compile
     cuts = {2: [[0, 6, 12], [0, 3, 12], [0, 12, 12], [0, 1, 12]], 3: [[0, 4, 8, 12], [0, 3, 3, 12], [0, 0, 11, 12]]}
-    for step, cut in enumerate(cuts[SIZE] * 2):
+    for step, cut in enumerate((cuts[SIZE] * 2)[:steps]):
         expected = alone.run(feed_dict=feeds_for(alone, batch(step)))
         got = joined.run(feed_dict=feeds_for(joined, batch(step), cut[RANK], cut[RANK + 1]))
         assert_allclose([float(x) for x in got[:-1]], expected[:-1], rtol=tolerance)
@@ -158,11 +163,15 @@ def exact():
         follows_one_process(model, 1e-9)
     follows_one_process(lambda: all_losses("float32"), 2e-5)
 
-    (x,) = inputs(x=[5])
-    w = weights("w", 5)
-    loss = mg.cond(x.sum() > 0, lambda: mg.losses.mse(x * w, x), w.sum)
-    with pytest.raises(mg.OptionError, match=r"'mse'.*needs all ranks.*different ways through 'cond'"):
-        together([mg.optim.SGDOptimizer().minimize(loss)]).run(feed_dict={x: np.ones((2, 5))})
+
+def exact_without_a_joined_batch():
+    with mock.patch.object(JoinedGraph, "of", return_value=None):
+        for model in (all_losses, detector, recommender, recurrent, by_sample):
+            follows_one_process(model, 1e-9)
+
+
+def random_models():
+    assert hunt(range(SIZE * 8, SIZE * 8 + 8), WHERE)["exact"] >= 6
 
 
 def by_hand():
@@ -170,20 +179,101 @@ def by_hand():
     (x,) = inputs(x=[])
     w = mg.Variable("w", 1.0, dtype="float64")
     term = (w * x).mean()
-    executor = together([term, w * x, mg.optim.SGDOptimizer(1.0).minimize(term)])
+    executor = together([term, w * x, (x > 0).sum(), mg.optim.SGDOptimizer(1.0).minimize(term)])
     shard = np.full(RANK + 1 if RANK < SIZE - 1 else 0, RANK + 1.0)
-    value, each, _ = executor.run(feed_dict={x: shard})
-    mean_of_means = np.mean(range(1, SIZE))
-    assert_allclose([float(value), w.value], [mean_of_means, 1 - mean_of_means])
+    value, each, count, _ = executor.run(feed_dict={x: shard})
+    mean = np.average(range(1, SIZE), weights=range(1, SIZE))
+    assert_allclose([float(value), w.value, float(count)], [mean, 1 - mean, len(shard)])
     assert_array_equal(each, shard)
 
-    scale = mg.Variable("scale", 0.0, dtype="float64")  # its gradient is the mean, which is NaN on the last rank
-    together([mg.optim.SGDOptimizer(1.0).minimize(scale * x.mean())]).run(feed_dict={x: shard})
-    assert_allclose(scale.value, -mean_of_means)
 
+def lengths_of_their_own():
+    """Rank r feeds two rows of r + 2 ones, so there is no joined batch."""
+    x, w = mg.placeholder("x", (None, None), "float64"), mg.Variable("w", 1.0, dtype="float64")
+    feeds, elements = {x: np.ones((2, RANK + 2))}, sum(2 * (rank + 2) for rank in range(SIZE))
+    loss = mg.losses.mse(w * x, 0 * x, reduction="sum") / mg.size(x, 0) + (w * x).mean()
+    value, _ = together([loss, mg.optim.SGDOptimizer(1.0).minimize(loss)]).run(feed_dict=feeds)
+    assert_allclose([float(value), w.value], [elements / (2 * SIZE) + 1, -elements / SIZE])
+
+    with pytest.warns(RuntimeWarning, match=r"'softmax'.*works across samples, but sees only one rank's"):
+        together([mg.optim.SGDOptimizer().minimize(mg.softmax(w * x, 0).sum())]).run(feed_dict=feeds)
     (slope,) = mg.gradients((w * w * x).mean(), [w])
     with pytest.raises(mg.GradientError, match="cannot be differentiated across ranks"):
-        together([mg.optim.SGDOptimizer().minimize(slope * slope)]).run(feed_dict={x: shard})
+        together([mg.optim.SGDOptimizer().minimize(slope * slope)]).run(feed_dict=feeds)
+    loss = mg.cond(x.max(1)[0] > 0, lambda: mg.losses.mse(x * w, x), w.sum)
+    refused = pytest.raises(mg.OptionError, match=r"'mse'.*needs all ranks.*different ways through 'cond'")
+    with refused, pytest.warns(RuntimeWarning):
+        together([mg.optim.SGDOptimizer().minimize(loss)]).run(feed_dict=feeds)
+
+
+def after_one_step(variable, loss, feeds, **strategy):
+    train = mg.optim.SGDOptimizer(1.0).minimize(loss)
+    mg.Executor([train], dist_strategy=mg.dist.DataParallel(**strategy), **WHERE).run(feed_dict=feeds)
+    return variable.value
+
+
+def what_no_shard_reaches():
+    around_one = np.full((2, 2, 1), 1 + RANK - (SIZE - 1) / 2)
+    for first in (None, 2):  # with the size written into the graph, it cannot run on the joined batch
+        x, table = mg.placeholder("x", (first, 2, 1)), mg.init.zeros((2, 1))
+        h = (x + mg.embedding(table, np.arange(2), sparse=True)).reshape(first or -1, 2)
+        assert_allclose(after_one_step(table, mg.losses.mse(h, 0 * h), {x: around_one}), -1, 1e-6)
+
+        features, centers = mg.Variable("features", [[3.0], [6.0]]), mg.init.zeros((1, 1))
+        loss = mg.losses.center(features, [0, 0], centers) + h.mean()
+        assert_allclose(after_one_step(centers, loss, {x: around_one}), 0.5 * 9 / 3, 1e-6)
+
+    k, v = mg.placeholder("k", (2,)), mg.Variable("v", [1.0, 1.0])
+    loss = mg.losses.mse(v, k, reduction="sum")
+    assert_allclose(after_one_step(v, loss, {k: [2, 3]}, replicated=[k]), [3, 5], 1e-6)
+    with pytest.warns(RuntimeWarning, match=r"'k'.*is the same on every rank.*DataParallel\(replicated="):
+        after_one_step(v, loss, {k: [2, 3]})
+    with pytest.raises(mg.OptionError, match=r"'k'.*differs between the ranks. It is declared replicated"):
+        after_one_step(v, loss, {k: [2, RANK]}, replicated=[k])
+
+
+def a_weight_in_the_shape_of_a_shard():
+    x, w = mg.placeholder("x", (4, 3)), mg.init.zeros((4, 3))
+    by_x, by_w = mg.gradients(mg.square(x + w).sum(), [x, w])
+    executor = together([by_x, mg.optim.SGDOptimizer(1.0).apply_gradients([(by_w, w)])])
+    assert_allclose(np.asarray(executor.run(feed_dict={x: np.full((4, 3), RANK + 1.0)})[0]), 2 * (RANK + 1), 1e-6)
+    assert_allclose(w.value, -SIZE * (SIZE + 1), 1e-6)
+
+
+def drift():
+    executor = classifier()
+    feeds, state = feeds_for(executor, batch(RANK)), executor.state_dict()
+    executor.run("train", feed_dict=feeds)
+    if RANK == 0:
+        executor.load_dict(state)
+    for _ in range(2):
+        with pytest.raises(mg.OptionError, match="differs between the ranks, which would never agree again"):
+            executor.run("train", feed_dict=feeds)
+    executor.load_dict(state)
+    executor.run("train", feed_dict=feeds)
+
+    (w,) = (node for node in executor.topo_order if node.name == "w")
+    with mock.patch("minigraph.runtime.parallel.drift.STEPS_BETWEEN_AUDITS", 1):
+        w._write()[...] += 1e-12 * RANK  # as by another processor's rounding
+        executor.run("train", feed_dict=feeds)
+        assert_same_on_all_ranks(executor)
+        w._write()[...] += RANK
+        with pytest.raises(mg.OptionError, match=r"'w'.*differs between the ranks"):
+            executor.run("train", feed_dict=feeds)
+
+    x, scale, v = mg.placeholder("x", (None,)), mg.placeholder("scale", ()), mg.Variable("v", 1.0)
+    executor = together([mg.optim.SGDOptimizer().apply_gradients([(scale * mg.gradients((v * x).mean(), [v])[0], v)])])
+    with pytest.warns(RuntimeWarning, match=r"'scale'.*differs between the ranks"):
+        executor.run(feed_dict={x: [1, RANK], scale: RANK})
+    assert_same_on_all_ranks(executor)
+
+
+def in_pieces():
+    with mock.patch("minigraph.runtime.parallel.ranks.PIECE_BYTES", 24):
+        follows_one_process(recommender, 1e-9, steps=1)
+        executor = classifier()
+        executor.run("train", feed_dict=feeds_for(executor, batch(RANK)))
+        assert_same_on_all_ranks(executor)
 
 
 def unreduced():
@@ -318,8 +408,16 @@ def stopping(how):
 
 
 RIGHT = (unreduced, exact, by_hand, unlike_ranks, train_op_outside_the_groups, late_failure, refusals, loader)
+RIGHT += (lengths_of_their_own, what_no_shard_reaches, a_weight_in_the_shape_of_a_shard, drift, in_pieces)
 SCENARIOS = {
     "right": lambda: [scenario() for scenario in RIGHT],
+    "random": lambda: [random_models(), SIZE == 2 and exact_without_a_joined_batch()],
+    "kernels": lambda: [
+        follows_one_process(detector, 1e-9),
+        follows_one_process(recurrent, 1e-9, 1),
+        refusals(),
+        drift(),
+    ],
     "files": files,
     "own_card": own_card,
     "raises": lambda: stopping(lambda: 1 / 0),
@@ -328,5 +426,6 @@ SCENARIOS = {
 }
 
 if __name__ == "__main__":
+    warnings.simplefilter("error", RuntimeWarning)
     SCENARIOS[sys.argv[1]]()
     print(f"rank {RANK} finished")

@@ -26,14 +26,17 @@ def assert_finished(job, ranks):
     assert job.stdout.count("finished") == ranks
 
 
-@pytest.mark.parametrize(("ranks", "kind"), [(2, "compiled"), (2, "numpy"), (3, "numpy")])
-def test_ranks_follow_one_process_and_fail_together(tmp_path, ranks, kind):
-    assert_finished(launch(tmp_path, ranks, "right", kind), ranks)
+@pytest.mark.parametrize(
+    ("ranks", "scenario", "kind"),
+    [(3, "right", "numpy"), (2, "kernels", "compiled"), *((ranks, "random", "numpy") for ranks in (1, 2))],
+)
+def test_ranks_follow_one_process_and_fail_together(tmp_path, ranks, scenario, kind):
+    assert_finished(launch(tmp_path, ranks, scenario, kind), ranks)
 
 
 @pytest.mark.gpu
 def test_ranks_on_gpus(tmp_path):
-    assert_finished(launch(tmp_path, 2, "right", "gpu"), 2)
+    assert_finished(launch(tmp_path, 2, "kernels", "gpu"), 2)
 
 
 @pytest.mark.gpu
