@@ -36,7 +36,7 @@ def main():
     parser.add_argument("--only", nargs="+", default=(), metavar="MOVE", help="aim at some moves, such as matmul")
     parser.add_argument("--runs", type=int, default=4, help="runs of each graph, with changing shapes")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
-    parser.add_argument("--all-passes", action="store_true", help="leave no pass out, as for users")
+    parser.add_argument("--as-shipped", action="store_true", help="all passes, and blocks only for huge products")
     parser.add_argument("--sanitize", action="store_true")
     parser.add_argument("--shrink", action="store_true", help="print each fault's smallest graph")
     options = parser.parse_args()
@@ -64,7 +64,9 @@ def hunt(options):
     turns = itertools.cycle(each for without in [*zip(OPTIONAL), OPTIONAL] for each in ((), without))
     counts, start = Counter(faults=0), time.monotonic()
     while counts["graphs"] < options.graphs and time.monotonic() - start < options.seconds:
-        setting = Setting(options.backend, () if options.all_passes else next(turns), options.runs)
+        setting = Setting(
+            options.backend, () if options.as_shipped else next(turns), options.runs, not options.as_shipped
+        )
         batch = list(itertools.islice(recipes, min(options.batch, options.graphs - counts["graphs"])))
         for recipe, report in faults_of(batch, setting, counts).items():
             counts["faults"] += 1

@@ -21,6 +21,7 @@ class Setting(NamedTuple):
     backend: str = "compiled"  # or "gpu" or "numpy"
     without: tuple[str, ...] = ()
     runs: int = 4  # each with shapes of its own
+    small_blocks: bool = True
 
 
 class _Case:
@@ -105,7 +106,7 @@ def _run_together(recipes, setting, counts):
             case.graph.feeds[run] = {x: value for x, value in case.graph.feeds[run].items() if x in used}
         states = [case.begin_run() for case in cases]
         feeds = {x: value for case in cases for x, value in case.graph.feeds[run].items()}
-        with _small_blocks(counts):
+        with _small_blocks(counts) if setting.small_blocks else nullcontext():
             results = iter(executor.run(feed_dict=feeds, inference=False))
         for case, state in zip(cases, states):
             got = [np.asarray(next(results)) for _ in case.values] + [variable.value for variable in case.state]
