@@ -9,6 +9,14 @@ import pytest
 import minigraph as mg
 from tests.emulator import is_emulated
 
+OF_KERNELS = ("tests/gpu/", "tests/ops/test_losses.py")
+# These are about how graphs are built and run. The C optimizer would take most of their time, and others test it.
+UNOPTIMIZED = (
+    *("tests/ops/control/", "tests/ops/test_protocol.py", "tests/ops/test_user_ops.py", "tests/transforms/"),
+    *("tests/graph/", "tests/runtime/", "tests/training/", "tests/hetu/", "tests/viz/", "tests/test_benchmarks.py"),
+    *("tests/ops/test_losses.py::test_masks", "tests/ops/test_losses.py::test_o", "tests/ops/test_cases.py::test_bad"),
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "gpu"], default="cpu")
@@ -16,7 +24,8 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
-        gpus = ["gpu", "gpu-reversed"] if is_emulated() else ["gpu"]  # the emulator has two thread orders
+        has_two_orders = is_emulated() and metafunc.definition.nodeid.startswith(OF_KERNELS)
+        gpus = ["gpu", "gpu-reversed"] if has_two_orders else ["gpu"]  # of the emulator's threads
         on_gpu = metafunc.config.getoption("device") == "gpu"
         metafunc.parametrize("backend", gpus if on_gpu else ["numpy", "compiled"], indirect=True)
 
@@ -29,6 +38,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if needs_gpu(item) or "backend" in item.fixturenames]
     else:
         items[:] = [item for item in items if not needs_gpu(item)]
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(request, monkeypatch):
+    if request.node.nodeid.startswith(UNOPTIMIZED):
+        monkeypatch.setenv("MINIGRAPH_CFLAGS", "-O0")
 
 
 @pytest.fixture

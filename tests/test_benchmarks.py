@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import calls_minigraph, features, workloads
+from benchmarks import calls_minigraph, features, growth, workloads
 from benchmarks.harness import Schedule, check_agreement, measure
 from benchmarks.worker import ENGINES, BenchmarkError, Engine
+from minigraph.graph.node import serials
 
 ROWS = {row.kind: row for row in workloads.tiny(workloads.MAIN)}
 
@@ -148,3 +149,10 @@ def test_the_command_prints_only_the_features_named():
 def test_a_pytorch_without_cuda_is_named():
     done = benchmarks("--device", "gpu", "--engines", "torch", "--quick")
     assert done.returncode == 1 and "has no CUDA" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("job", growth.JOBS, ids=lambda job: job.__name__)
+def test_each_growing_job_runs(job):
+    before = next(serials)
+    job(2, "numpy")
+    assert next(serials) > before + 5

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from tests.emulator import is_emulated
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # For each script: how many models it trains, its picture, and a result that it prints.
 SCRIPTS = {
@@ -56,6 +58,8 @@ def test_the_short_form_learns_and_draws(script, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_the_short_form_on_a_gpu(backend, script, tmp_path):
+    if is_emulated() and script not in ("digits", "detector", "char_lstm"):
+        pytest.skip("the emulator is slow, so it runs only three examples")
     check_short_form(script, tmp_path, backend)
 
 

@@ -73,7 +73,8 @@ def pip(*arguments):
 
 def find_python(version):
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for path in [shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]:
+    on_path = [shutil.which(f"python{version}", path=folder) for folder in os.get_exec_path()]
+    for path in [*on_path, *pyenv.glob(f"versions/{version}.*/bin/python")]:
         if path and subprocess.run([path, "-V"], capture_output=True).returncode == 0:  # a shim may lead nowhere
             return path
     skip_unless_in_ci(f"Python {version} is neither on PATH nor in pyenv")

@@ -98,8 +98,8 @@ class GpuProgram:
                 results = self.places.fill(feeds)
                 graphs = self._graphs() if seconds is None else None
                 for number, (_, call) in enumerate(self.segments[id(self.plan)]):
-                    self.places.take_variables()  # each time, as a user's op may have read one to the host
                     with uninterrupted():  # or only some of the variables might be updated
+                        self.places.take_variables()  # each time, as a user's op may have read one to the host
                         if graphs is None:
                             self._enqueue(number, seconds, gpu.stream)
                         else:

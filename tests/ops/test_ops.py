@@ -186,10 +186,16 @@ def compare_with_numpy(executor, rows, dtype, batch, order):
 @pytest.mark.parametrize(
     ("dtype", "rows"), [x for dtype in DTYPES for mode in (False, True) for x in batches(dtype, rows_for(dtype, mode))]
 )
-def test_backend_agrees_with_numpy(executor, dtype, rows):
+def test_backend_agrees_with_numpy(executor, backend, dtype, rows, monkeypatch):
+    if backend == "numpy":
+        pytest.skip("it is the reference")
+    if dtype == "float64":  # its loops are those of float32, around calls of the C library
+        monkeypatch.setenv("MINIGRAPH_CFLAGS", "-O0")
     compare_with_numpy(executor, rows, dtype, BATCH, order=2 if dtype == "float32" else 1)
 
 
 @pytest.mark.parametrize("training", [False, True])
-def test_backend_agrees_with_numpy_on_empty_batches(executor, training):
+def test_backend_agrees_with_numpy_on_empty_batches(executor, backend, training):
+    if backend == "numpy":
+        pytest.skip("it is the reference")
     compare_with_numpy(executor, [row for row in rows_for("float32", training) if row.takes_empty], "float32", 0, 2)

@@ -64,7 +64,6 @@ VARYING = [row for row in ROWS if any(N in spec.shape for spec in row.inputs) an
 def test_one_plan_serves_other_batch_sizes(executor, backend, rows, monkeypatch):
     if backend == "gpu":
         rows = rows[::3]
-    monkeypatch.setenv("MINIGRAPH_CFLAGS", "-O0")
     plans, new = [], Programs._new
     built = [row.build("float64", BATCH, "batch") for row in rows]
     nodes = [x for each in built for x in [each.output, *(mg.gradients(each.output, each.wrt) if each.wrt else [])]]

@@ -9,7 +9,6 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Shape, check_rank, same_size
 from minigraph.graph.variable import Variable
-from minigraph.ops.arithmetic import square
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import widen
@@ -47,7 +46,7 @@ class Center(Loss, RowState):
         return Prepared({"offset": offset}, divisor=constant(features.known_shape[0], self.dtype))
 
     def term(self, offset: Node) -> Node:
-        return self.scale / 2 * square(offset)
+        return self.scale / 2 * offset * offset
 
     def slope(self, offset: Node) -> Node:
         return self.scale * offset
