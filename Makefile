@@ -11,11 +11,11 @@ demo: $(VENV)/has-examples
 test: test-cpu test-emulated
 
 test-cpu: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto $(ARGS)
 
 # Status 77 means that a tool is missing, and `run` has said which. That is a skip, except in CI.
 test-emulated: $(VENV)/has-test
-	tests/emulator/run $(BIN)/python -m pytest -q -n auto --device gpu || \
+	tests/emulator/run $(BIN)/python -m pytest -q -n auto --device gpu $(ARGS) || \
 		{ [ $$? = 77 ] && [ -z "$$CI" ] && echo "Skipped the GPU tests."; }
 
 lint: $(VENV)/has-lint
@@ -41,5 +41,5 @@ $(BIN)/python:
 
 # Each extra of setup.cfg is installed when it is first needed.
 $(VENV)/has-%: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

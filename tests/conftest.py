@@ -15,11 +15,13 @@ UNOPTIMIZED = (
     *("tests/ops/control/", "tests/ops/test_protocol.py", "tests/ops/test_user_ops.py", "tests/transforms/"),
     *("tests/graph/", "tests/runtime/", "tests/training/", "tests/hetu/", "tests/viz/", "tests/test_benchmarks.py"),
     *("tests/ops/test_losses.py::test_masks", "tests/ops/test_losses.py::test_o", "tests/ops/test_cases.py::test_bad"),
+    *("tests/test_docs.py", "tests/ops/test_cases.py::test_nothing", "tests/compiler/test_compiler.py::test_huge"),
 )
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.addoption("--slow", action="store_true", help="also run the tests that are left out to keep CI short")
 
 
 def pytest_generate_tests(metafunc):
@@ -34,6 +36,7 @@ def pytest_collection_modifyitems(config, items):
     def needs_gpu(item):
         return item.get_closest_marker("gpu") is not None
 
+    items[:] = [item for item in items if config.getoption("slow") or not item.get_closest_marker("slow")]
     if config.getoption("device") == "gpu":
         items[:] = [item for item in items if needs_gpu(item) or "backend" in item.fixturenames]
     else:

@@ -10,7 +10,8 @@ from minigraph.compiler.memory import share_arena
 from minigraph.compiler.plan import Plan, Target
 from minigraph.compiler.simplify import merge_equal, simplify
 from minigraph.compiler.stages import build_stages
-from minigraph.graph.function import FunctionOp
+from minigraph.graph.function import FunctionOp, every_node
+from minigraph.graph.limits import check_countable
 from minigraph.graph.node import Node
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.transforms.expansion import expand, prune
@@ -20,6 +21,7 @@ OPTIONAL = ("simplify", "hoist", "blocks", "merge", "fuse", "reuse_memory")  # a
 
 def make_plan(feeds: Sequence[Node], outputs: Sequence[Node], target: Target, without: Collection[str] = ()) -> Plan:
     """`outputs` are the results that the caller wants, and the updates."""
+    check_countable(every_node(outputs, operands))
     graphs = {"expand": list(outputs)}
 
     def run(name: str, rewrite: Callable[[Sequence[Node]], list[Node]], nodes: Sequence[Node]) -> list[Node]:

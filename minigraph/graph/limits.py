@@ -7,6 +7,7 @@ from functools import cache
 
 from minigraph.graph.errors import OutOfMemoryError
 from minigraph.graph.node import Node, describe
+from minigraph.graph.sizes import now
 
 
 def byte_count(node: Node) -> int:
@@ -19,6 +20,11 @@ def physical_memory() -> float:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError, OSError):
         return math.inf
+
+
+def check_countable(nodes: Iterable[Node]) -> None:
+    """An array that is never stored must still be counted through, with 64-bit integers."""
+    check_fits(node for node in nodes if math.prod(map(now, node.known_shape)) >= 2**63)
 
 
 def check_fits(

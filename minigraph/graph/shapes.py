@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigraph.graph.errors import ShapeError, check_integer
-from minigraph.graph.sizes import Varying, now
+from minigraph.graph.sizes import Varying
 
 Shape: TypeAlias = tuple[int | None, ...]
 Sizes: TypeAlias = tuple[int, ...]  # a shape with every size known
@@ -26,8 +25,8 @@ def as_shape(shape: Any) -> Shape:
 def check_limits(shape: Shape) -> Shape:
     if len(shape) > MAX_AXES:
         raise ShapeError(f"an array can have at most {MAX_AXES} axes, but this one would have {len(shape)}")
-    if math.prod(size or 1 for size in map(now, shape)) >= 2**63:
-        raise ShapeError(f"the number of elements must be below 2⁶³, but the shape is {shape}")
+    if any(type(size) is int and size >= 2**63 for size in shape):
+        raise ShapeError(f"a size must be below 2⁶³, but the shape is {shape}")
     return shape
 
 

@@ -1,6 +1,7 @@
 """Fingerprints of how nodes are wired, which are equal for a model that is built twice."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Iterable, MutableMapping
 
 from minigraph.graph.leaves import Constant
@@ -34,4 +35,4 @@ def add_fingerprints(
             settings = sorted((name, repr(x)) for name, x in public if isinstance(x, (int, float, str, tuple, list)))
             found[node] = digest(settings, [found[x] for x in node.inputs])
         else:
-            found[node] = digest(node._array.tobytes() if isinstance(node, Constant) else of_leaf(node))
+            found[node] = digest(zlib.crc32(node._array.data) if isinstance(node, Constant) else of_leaf(node))

@@ -28,7 +28,9 @@ class Recipe(NamedTuple):
 
 def recipes(most_moves, names):
     seeds = st.integers(0, 2**24)
-    moves = st.lists(st.tuples(st.sampled_from(names or WEIGHTED), seeds), min_size=2, max_size=most_moves)
+    moves = st.lists(
+        st.tuples(st.sampled_from(names or WEIGHTED), seeds), min_size=min(2, most_moves), max_size=most_moves
+    )
     return st.builds(Recipe, seeds, moves.map(tuple))
 
 

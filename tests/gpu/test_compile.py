@@ -16,7 +16,7 @@ from tests.gpu.real_nvcc import compile_launches
 from tests.op_table import ROWS
 
 SHARED_LIMITS = {"sm_80": A100_SHARED, "sm_90": H100_SHARED}
-each_architecture = pytest.mark.parametrize("architecture", SHARED_LIMITS)
+each_architecture = pytest.mark.parametrize("architecture", [pytest.param("sm_80", marks=pytest.mark.slow), "sm_90"])
 
 BY_ROWS = ["dense softmax", "sparse softmax", "smoothed softmax", "softmax focal"]
 LOSS_SIZES = [
@@ -51,14 +51,23 @@ def training_step(optimizer):
     return CudaCode(plan_for([optimizer(0.1).minimize(loss)], training=True))
 
 
-def op_table():
-    codes = {(row.name, x): code_of(number, x) for number, row in enumerate(ROWS) for x in ("float32", *row.dtypes)}
+def routines_in(dtype):
+    x = mg.placeholder("x", (8,), dtype)
+    scatter = mg.gradients(x[[1, 1]] * x[:2], [x]) if dtype == "float64" else []
+    return CudaCode(plan_for([mg.cumsum(x), *scatter]))
+
+
+def op_table(every_dtype):
+    dtypes = [
+        ("float32", *row.dtypes) if every_dtype or number % 8 == 0 else ["float32"] for number, row in enumerate(ROWS)
+    ]
+    codes = {(row.name, x): code_of(number, x) for number, row in enumerate(ROWS) for x in dtypes[number]}
     optimizers = [name for name in dir(mg.optim) if name.endswith("Optimizer") and name != "Optimizer"]
     return codes | {name: training_step(getattr(mg.optim, name)) for name in optimizers}
 
 
 def test_no_built_in_op_goes_through_the_host():
-    assert [key for key, code in op_table().items() if code.in_python] == []
+    assert [key for key, code in op_table(True).items() if code.in_python] == []
 
 
 def test_a_users_op_does_go_through_the_host():
@@ -69,9 +78,10 @@ def test_a_users_op_does_go_through_the_host():
     assert len(CudaCode(plan_for([Own(Own, [mg.placeholder("x", (3,))])])).in_python) == 1
 
 
-def test_the_op_table_and_the_routines_compile():
+def test_the_op_table_and_the_routines_compile(request):
     """Every routine that is launched must also be found in the module."""
-    launches = [launch for code in op_table().values() for launch in every_launch(code)]
+    launches = [launch for code in op_table(request.config.getoption("slow")).values() for launch in every_launch(code)]
+    launches += [x for dtype in ("float64", "int64") for x in every_launch(routines_in(dtype))]
     launches.append(Launch(PAUSE.replace("pause_briefly", "NAME"), [], [], 1, is_generated=True))
     compiled = compile_launches(launches, "sm_80")  # the older one
     assert {"mg_sort_runs", "mg_scatter_add_float64", "mg_scatter_set_4", "mg_cumsum_int64"} <= compiled.keys()

@@ -201,7 +201,7 @@ def test_a_clipped_gradient_has_no_forward_mode():
         (lambda x: mg.evaluate(mg.broadcast_to(x, (2**40, 10**6)) + 1), "out of memory"),
         (lambda x: mg.evaluate(mg.jacobian(mg.sin(x), x)), "out of memory"),
         (lambda x: mg.Executor([mg.jacobian(mg.sin(x), x)]).run(), "out of memory"),
-        (lambda x: mg.Executor([mg.broadcast_to(x, (2**40, 2**40, 10**6)).sum()]).run(), "2⁶³"),
+        (lambda x: mg.Executor([mg.broadcast_to(x, (2**40, 2**40, 10**6)).sum()]).run(), "out of memory"),
     ],
 )
 def test_what_is_too_large_is_refused(build, message):

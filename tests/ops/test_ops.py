@@ -186,10 +186,10 @@ def compare_with_numpy(executor, rows, dtype, batch, order):
 @pytest.mark.parametrize(
     ("dtype", "rows"), [x for dtype in DTYPES for mode in (False, True) for x in batches(dtype, rows_for(dtype, mode))]
 )
-def test_backend_agrees_with_numpy(executor, backend, dtype, rows, monkeypatch):
+def test_backend_agrees_with_numpy(executor, backend, dtype, rows, monkeypatch, request):
     if backend == "numpy":
         pytest.skip("it is the reference")
-    if dtype == "float64":  # its loops are those of float32, around calls of the C library
+    if dtype != "float32" and not request.config.getoption("slow"):
         monkeypatch.setenv("MINIGRAPH_CFLAGS", "-O0")
     compare_with_numpy(executor, rows, dtype, BATCH, order=2 if dtype == "float32" else 1)
 

@@ -118,6 +118,7 @@ def test_one_loader_can_serve_several_groups():
         (lambda: on_numpy([loader()]).get_batch_num("train"), mg.OptionError, "one of the groups"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the loaders of")
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()

@@ -37,7 +37,7 @@ def in_a_scan(fn, in_axes):
 
 # Dropout draws anew for each sample, and batch norm needs a scale that is the same for all.
 @each_of([row for row in ROWS if not row.training])
-@pytest.mark.parametrize("transform", [mg.vmap, in_a_scan])
+@pytest.mark.parametrize("transform", [mg.vmap, pytest.param(in_a_scan, marks=pytest.mark.slow)])
 def test_each_sample_gets_its_own_value_and_gradient(row, transform):
     built = row.build("float64")
     first = list(built.feeds.values())

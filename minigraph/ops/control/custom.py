@@ -16,10 +16,9 @@ from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Nega
 from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.control.bodies import as_result, state_in
 from minigraph.ops.control.branches import Call, Inline
-from minigraph.ops.elementwise import Cast, Elementwise, Identity, astype
+from minigraph.ops.elementwise import Elementwise, Identity, astype
 from minigraph.ops.logic import Where
 from minigraph.ops.reductions import Reduce, Sum
-from minigraph.transforms.contributions import Selected
 from minigraph.transforms.forward import by_reverse_rule
 from minigraph.transforms.shortcuts import StableForm
 
@@ -72,7 +71,7 @@ def _first_nonlinear(rule: Function) -> Node | None:
         scales = (isinstance(op, (Multiply, MultiplyOrZero)) and len(places) == 1) or (
             isinstance(op, Divide) and places == [0]
         )
-        if not scales and type(op) not in (Add, Subtract, Negative, Identity, Cast, Where, Selected, Sum):
+        if not scales and not isinstance(op, (Add, Subtract, Negative, Identity, Where)) and type(op) is not Sum:
             return op
     return None
 

@@ -128,16 +128,25 @@ class ShardRewriter:
         return not all(map(self._is_fed, node._seed_for))
 
     def _is_per_sample(self, node: Node) -> bool:
-        """Whether a node's first axis is the batch, or a multiple of it that varies with it."""
+        """Whether a node's first axis is the batch, or at least varies with the feeds."""
+        varies = any(isinstance(size, Varying) for size in self._lengths(node))
+        return (varies and node in self.sharded) or self._starts_with_batch(node)
 
-        def lengths(x: Node) -> list[int]:
-            return [size for sized in self.on_ranks for size in sized[x].known_shape[:1]]
+    def _starts_with_batch(self, node: Node) -> bool:
+        """Or with a multiple of it. A length in time varies too, but is none."""
+        if not (lengths := self._lengths(node)) or node not in self.sharded:
+            return False
+        for batches in map(self._lengths, self.shards):
+            varying = [pair for pair in zip(lengths, batches) if isinstance(pair[1], Varying)]
+            if all(is_multiple(*pair) for pair in varying) if varying else lengths == batches:
+                return True
+        return False
 
-        follows = any(isinstance(size, Varying) for size in lengths(node)) or lengths(node) in map(lengths, self.shards)
-        return follows and node in self.sharded
+    def _lengths(self, x: Node) -> list[int]:
+        return [size for copy in self._copies(x) for size in copy.known_shape[:1]]
 
     def _reported(self, node: Node) -> Node:
-        """A number that the user reduced by hand is averaged. Results for each sample stay with their rank."""
+        """A number that still differs by rank is averaged. Results for each sample stay with their rank."""
         is_number = all(copy.shape in ((), (1,)) for copy in self._copies(node)) and not self._is_per_sample(node)
         if is_number and node in self.sharded and not self._is_summed(node) and not isinstance(node, TrainOp):
             with building(standing_for(node)):
@@ -196,7 +205,7 @@ class ShardRewriter:
             if node.forward_node is None and node in self.sharded:
                 fullest = self.on_ranks[self.fullest]
                 batches = [fullest[shard].known_shape[0] for shard in self.shards]
-                warn_of_mixing(fullest[node], self._is_per_sample(x), batches, self.warn)
+                warn_of_mixing(fullest[node], self._starts_with_batch(x), batches, self.warn)
             return None
         own = node.with_inputs(inputs)
         if not is_float(node.dtype):
@@ -221,7 +230,7 @@ class ShardRewriter:
         shapes = [copy.known_shape for copy in self._copies(x)]
         axes = normal_axes(node.axes, len(shapes[0]))
         is_full = len(axes) == len(shapes[0]) and any(math.prod(shape) > 1 for shape in shapes)
-        return x in self.sharded and not self._is_summed(x) and (is_full or (0 in axes and self._is_per_sample(x)))
+        return x in self.sharded and not self._is_summed(x) and (is_full or (0 in axes and self._starts_with_batch(x)))
 
     def _walks_samples(self, op: FunctionOp) -> bool:
         """Whether a loop's steps are the samples of the batch, of which each rank has its own."""

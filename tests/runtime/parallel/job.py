@@ -195,6 +195,10 @@ def lengths_of_their_own():
     value, _ = together([loss, mg.optim.SGDOptimizer(1.0).minimize(loss)]).run(feed_dict=feeds)
     assert_allclose([float(value), w.value], [elements / (2 * SIZE) + 1, -elements / SIZE])
 
+    over_time = (w * (x + RANK)).T.mean(0)  # whose first axis varies, but is not the batch
+    got, _ = together([over_time, mg.optim.SGDOptimizer(0).minimize(over_time)]).run(feed_dict=feeds)
+    assert_allclose(np.asarray(got), [w.value * (1 + RANK)] * 2)
+
     with pytest.warns(RuntimeWarning, match=r"'softmax'.*works across samples, but sees only one rank's"):
         together([mg.optim.SGDOptimizer().minimize(mg.softmax(w * x, 0).sum())]).run(feed_dict=feeds)
     (slope,) = mg.gradients((w * w * x).mean(), [w])

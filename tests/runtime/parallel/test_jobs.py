@@ -17,7 +17,7 @@ from tests.emulator import PROJECT, is_emulated
 def launch(folder, ranks, *arguments, **settings):
     mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "tests.runtime.parallel.job", *arguments]
-    environment = os.environ | {"JOB_FOLDER": str(folder)} | settings
+    environment = os.environ | {"JOB_FOLDER": str(folder), "MPIR_CVAR_POLLS_BEFORE_YIELD": "1"} | settings
     return subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True, timeout=400)
 
 
@@ -28,7 +28,13 @@ def assert_finished(job, ranks):
 
 @pytest.mark.parametrize(
     ("ranks", "scenario", "kind"),
-    [(3, "right", "numpy"), (2, "kernels", "compiled"), *((ranks, "random", "numpy") for ranks in (1, 2))],
+    [
+        *[(3, "right", "numpy"), (2, "kernels", "compiled"), (2, "random", "numpy")],
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [(2, "right", "compiled"), (1, "random", "numpy"), (3, "random", "numpy")]
+        ),
+    ],
 )
 def test_ranks_follow_one_process_and_fail_together(tmp_path, ranks, scenario, kind):
     assert_finished(launch(tmp_path, ranks, scenario, kind), ranks)
