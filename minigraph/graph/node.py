@@ -191,8 +191,8 @@ class Op(Node, metaclass=_InferAfterInit):
         """`infer_shape` only ever sees plain, known sizes. It is asked again for each new shape."""
         if not all(is_concrete(node.shape) for node in self.inputs):
             return None
-        sizes = [size for node in self.inputs for size in node.known_shape]
-        return among(computed(self._original._ask_shape, tuple(node.ndim for node in self.inputs), *sizes), sizes)
+        shapes = [node.known_shape for node in self.inputs]
+        return among(computed(self._original._ask_shape, tuple(map(len, shapes)), *itertools.chain(*shapes)), shapes)
 
     def _ask_shape(self, ranks: Sequence[int], *sizes: int) -> Any:
         flat = iter(sizes)

@@ -88,13 +88,16 @@ def _unpacked(result: Varying) -> Any:
     return tuple(_unpacked(result.trace.record(operator.getitem, [result, i])) for i in range(count))
 
 
-def among(result: Any, sizes: Sequence[int]) -> Any:
-    """A computed shape, with each size that equals a given one replaced by it, so that they are known to be one."""
-    if isinstance(result, tuple):
-        return tuple(among(each, sizes) for each in result)
-    return next(
-        (size for size in sizes if isinstance(size, Varying) and now(size) == now(result) and size == result), result
-    )
+def among(shape: tuple[Any, ...], given: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """`shape`, in which a size that equals a varying one on the same axis of a given shape is that very size."""
+
+    def known(axis: int, size: Any) -> Any:
+        if isinstance(size, tuple):  # one of several shapes
+            return among(size, given)
+        others = (each[axis] for each in given if axis < len(each) and isinstance(each[axis], Varying))
+        return next((other for other in others if now(other) == now(size) and other == size), size)
+
+    return tuple(known(axis, size) for axis, size in enumerate(shape))
 
 
 def now(size: Any) -> Any:

@@ -57,7 +57,8 @@ class Variable(Node):
         ctx: Device | None = None,
     ) -> None:
         super().__init__(check_name(name), None, as_dtype(dtype), ctx)
-        self._trainable, self._assigned_at = bool(trainable), 0
+        self._trainable = self._is_weight = bool(trainable)  # a weight stays one when it is frozen
+        self._assigned_at = 0
         self._lock = StateLock()
         self._initializer = initializer
         self._only_for_training = False  # such as an optimizer's slot
@@ -82,7 +83,7 @@ class Variable(Node):
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
-        self._trainable = bool(trainable)
+        self._trainable, self._is_weight = bool(trainable), self._is_weight or bool(trainable)
         Variable._switches += 1
 
     @property

@@ -140,7 +140,7 @@ def _common_dtype(nodes: list[Node], keep_integers: bool) -> Dtype:
     return dtypes.INT32 if narrow else dtypes.INT64
 
 
-def widening(kind: Callable[[Any, Any], Node]) -> Callable[[Any, Any], Node]:
+def widening(kind: Callable[[Any, Any], Node], compares: bool = False) -> Callable[[Any, Any], Node]:
     """`kind`, computed in a wider dtype if an operand would become 0 or infinite in its own, as 1e5 in float16."""
 
     def call(x: Any, y: Any) -> Node:
@@ -148,6 +148,8 @@ def widening(kind: Callable[[Any, Any], Node]) -> Callable[[Any, Any], Node]:
         dtype = wide = _common_dtype(nodes, keep_integers=True)
         while is_float(wide) and wide != dtypes.FLOAT64 and not all(_holds(wide, node) for node in nodes):
             wide = dtypes.FLOAT32 if wide == dtypes.FLOAT16 else dtypes.FLOAT64
+        if compares and is_float(dtype) and {node.dtype.kind for node in nodes if not is_loose(node)} == {"i"}:
+            wide = dtypes.FLOAT64  # so that 16,777,217 is not rounded to meet a fraction
         if wide == dtype:
             return kind(*(node if node.dtype == dtype else value for node, value in zip(nodes, (x, y))))
         result = kind(astype(x, wide), astype(y, wide))

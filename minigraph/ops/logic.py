@@ -135,20 +135,20 @@ def where(condition: Any, x: Any, y: Any) -> Node:
 
 @numpy_function
 def equal(x1: Any, x2: Any) -> Node:
-    return widening(Equal)(x1, x2)
+    return widening(Equal, compares=True)(x1, x2)
 
 
 @numpy_function
 def not_equal(x1: Any, x2: Any) -> Node:
-    return widening(NotEqual)(x1, x2)
+    return widening(NotEqual, compares=True)(x1, x2)
 
 
 answers(
     comparison=Comparison,
-    less=widening(Less),
-    less_equal=widening(LessEqual),
-    greater=widening(Greater),
-    greater_equal=widening(GreaterEqual),
+    less=widening(Less, compares=True),
+    less_equal=widening(LessEqual, compares=True),
+    greater=widening(Greater, compares=True),
+    greater_equal=widening(GreaterEqual, compares=True),
     isfinite=IsFinite,
     isnan=lambda x: NotEqual(x, x),
     bitwise_and=And,

@@ -39,18 +39,13 @@ _fingerprints: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
 def running_statistics(x: Node, scale: Node, bias: Node) -> RunningStatistics:
     """A layer is known by its weights. One that has none is known by how its input is computed."""
     variables = (node for node in topological_order([scale, bias]) if isinstance(node, Variable))
-    weight = next((each for each in variables if each.trainable or _owns_a_layer(each)), None)
+    weight = next((each for each in variables if each._is_weight), None)
     marks = [scale, bias, x] if weight is None else [scale, bias]
     add_fingerprints(marks, _fingerprints, _mark_of_leaf)
     kin, key = _by_owner.setdefault(scale if weight is None else weight, {}), tuple(_fingerprints[x] for x in marks)
     if key not in kin:
         kin[key] = RunningStatistics(scale, weight is None, kin)
     return kin[key]
-
-
-def _owns_a_layer(variable: Variable) -> bool:
-    """A weight that was frozen after its first use is still one."""
-    return any(not each.is_guessed for each in _by_owner.get(variable, {}).values())
 
 
 def _mark_of_leaf(node: Node) -> object:

@@ -31,6 +31,7 @@ class Group(TrainOp):
         # For checkpoints: the role of each of the optimizer's variables, and the parameter that it serves.
         self.slots: dict[Variable, tuple[str, Variable | None]] = {}
         self.trained: dict[Variable, list[Node]] = {}  # the members that stop if a variable is frozen later
+        self.listed: list[Variable] = []  # trainable ones that the user named, which are trained in any case
 
 
 class Update(TrainOp):

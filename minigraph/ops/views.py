@@ -11,6 +11,7 @@ from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, normal_axis, product
+from minigraph.graph.sizes import among
 from minigraph.ops.size import join_shape, split_shape
 
 
@@ -86,7 +87,7 @@ class Reshape(Reshaping):
         fits = total == given if free == 0 else free == 1 and given > 0 and total % given == 0
         if not fits or any(size is not None and size < -1 for size in target):
             raise ShapeError(f"cannot arrange {total} elements as {target}")
-        return tuple(total // given if size == -1 else size for size in target)
+        return among(tuple(total // given if size == -1 else size for size in target), [input_shapes[0][:1]])
 
     def shape_without_ranks(self) -> Shape:
         return tuple(None if size == -1 else size for size in join_shape(self.numbers, self.inputs[1:]))

@@ -76,6 +76,7 @@ class Optimizer:
         if not isinstance(loss, Node):
             raise DtypeError(f"minimize takes a node, but got a {type(loss).__name__}")
         graph = topological_order([loss])
+        is_listed = var_list is not None
         if var_list is None:
             var_list = [x for x in graph if isinstance(x, Variable) and x.trainable and is_float(x.dtype)]
         variables = _movable(dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list), graph)
@@ -90,7 +91,7 @@ class Optimizer:
                 parameters.append(Parameter(variable, gradient))
         if not parameters:
             raise GradientError(f"{describe(loss)} has a gradient by no trainable variable")
-        return self._train_op(parameters)
+        return self._train_op(parameters, is_listed)
 
     def apply_gradients(self, gradients_and_variables: Iterable[tuple[Any, Variable]]) -> Node:
         """A train op that takes one step with the given gradients."""
@@ -100,9 +101,9 @@ class Optimizer:
         checked = [(SameShape(astype(g, x.dtype), x), x) for g, x in pairs if x in movable and g is not None]
         if not checked:
             raise OptionError("apply_gradients needs at least one (gradient, variable) pair")
-        return self._train_op([Parameter(variable, gradient) for gradient, variable in checked])
+        return self._train_op([Parameter(variable, gradient) for gradient, variable in checked], is_listed=True)
 
-    def _train_op(self, parameters: list[Parameter]) -> Node:
+    def _train_op(self, parameters: list[Parameter], is_listed: bool) -> Node:
         with building(current_origin()), scope(self._name):
             clock = Clock(self)
             updates: list[Node] = []
@@ -113,7 +114,8 @@ class Optimizer:
             train_op = Group(self._name, updates + clock.updates, self)
         train_op.slots = {slot: (role, p.variable) for p in parameters for role, slot in p._slots.items()}
         train_op.slots |= clock.slots
-        train_op.trained = {p.variable: p.updates for p in parameters if p.variable.trainable}
+        trained = {p.variable: p.updates for p in parameters if p.variable.trainable}
+        train_op.trained, train_op.listed = ({}, list(trained)) if is_listed else (trained, [])
         return train_op
 
     def _descent(self, p: Parameter, g: Node, clock: Clock) -> Node:

@@ -27,7 +27,7 @@ from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.first_values import FirstValues
 from minigraph.runtime.logs import Log
-from minigraph.runtime.mode_warnings import warn_of_mode, warn_of_statistics
+from minigraph.runtime.mode_warnings import warn_of_freezing, warn_of_mode, warn_of_statistics
 from minigraph.runtime.numpy_backend import NumpyBackend
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
@@ -221,6 +221,7 @@ class Executor:
             step = PreparedStep(*arguments)
         if inference is None:
             warn_of_mode(step.nodes, name)
+        warn_of_freezing(step.nodes)
         warn_of_statistics(step.nodes, step.training, self._trained)
         if len(self._steps) >= MAX_STEPS:
             del self._steps[next(iter(self._steps))]

@@ -23,12 +23,23 @@ def warn_of_mode(nodes: Sequence[Node], group: str) -> None:
             )
 
 
+def warn_of_freezing(nodes: Sequence[Node]) -> None:
+    for group in (node for node in nodes if isinstance(node, Group)):
+        for variable in [x for x in group.listed if not x.trainable][:1]:
+            warn(
+                f"{describe(variable)} is frozen, but {describe(group)} was given it by name, and still moves it. "
+                "To stop that, make the train op again without it"
+            )
+        if group.trained and not any(variable.trainable for variable in group.trained):
+            warn(f"{describe(group)} moves nothing, as its variables are frozen. To train them anyway, pass var_list")
+
+
 def warn_of_statistics(nodes: Sequence[Node], training: bool, trained: Sequence[Node]) -> None:
     """Where it had to be guessed which calls of `batch_norm` are one layer. `trained`: the training groups' nodes."""
     norms = batch_norms(topological_order(nodes))
     own = {op.statistics: op for op in reversed(norms)}
     others = {op.statistics for op in batch_norms(trained)}
-    advice = "Give each layer a trainable scale of its own, as layers.BatchNorm does"
+    advice = "Use one layers.BatchNorm for each layer, which may be frozen"
     for op in norms:
         statistics = op.statistics
         if training and statistics.is_guessed and own[statistics] is not op:

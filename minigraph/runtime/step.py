@@ -241,9 +241,10 @@ def _train_ops(nodes: Sequence[Node]) -> list[Node]:
 
 
 def frozen_in(nodes: Sequence[Node]) -> set[Node]:
-    """The optimizers' updates for variables that have ceased to be trainable."""
-    groups = (node for node in _train_ops(nodes) if isinstance(node, Group))
-    return {x for group in groups for variable, own in group.trained.items() if not variable.trainable for x in own}
+    """The optimizers' variables that have ceased to be trainable, and the updates that stop for that."""
+    groups = [node for node in _train_ops(nodes) if isinstance(node, Group)]
+    stopped = {x for group in groups for variable, own in group.trained.items() if not variable.trainable for x in own}
+    return stopped.union(variable for group in groups for variable in group.listed if not variable.trainable)
 
 
 def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:

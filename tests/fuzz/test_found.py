@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import minigraph as mg
+from tests.fuzz.user_moves import Damped
 
 
 def test_a_graph_that_numpy_has_run_can_still_be_compiled(executor):
@@ -77,3 +78,10 @@ def test_forward_mode_passes_a_result_that_has_no_gradient(executor):
     x = mg.Variable("x", [1.5, 3.25])
     (tangent,) = executor([mg.jvp(snapped(x), [x], [[10.0, 100.0]])]).run()
     np.testing.assert_array_equal(np.asarray(tangent), [10, 300])
+
+
+def test_forward_mode_passes_a_rule_that_is_linear_by_a_users_op(executor):
+    x = mg.Variable("x", [1.0, 3.0])
+    damped = mg.custom_gradient(lambda x: (x, lambda slope: Damped(slope, x)))
+    (tangent,) = executor([mg.jvp(damped(x), [x], [[4.0, 30.0]])]).run()
+    np.testing.assert_array_equal(np.asarray(tangent), [2, 3])

@@ -43,6 +43,11 @@ def test_whole_numbers_stay_exact(executor):
     assert nodes[2].dtype == nodes[4].dtype == nodes[5].dtype == np.int64
 
 
+def test_an_integer_is_compared_exactly(executor):
+    x = variable(16777217, "int32")
+    assert results(executor, [x > 16777216.5, x == 16777216.0]) == [True, False]
+
+
 def test_a_number_that_the_dtype_cannot_hold_still_counts(executor):
     x, tiny = variable([0.25, 0], "float16"), variable([1e-30, 0])
     nodes = [
@@ -188,6 +193,9 @@ def test_a_clipped_gradient_has_no_forward_mode():
     assert mg.evaluate(mg.jacobian(clipped(a) * np.full(3, 0.25), a)).tolist() == [0.25] * 3
     with pytest.raises(mg.GradientError, match=r"no forward mode.*not linear.*'maximum'"):
         mg.jvp(clipped(a), [a], [1.0])
+    for bent in (mg.sign, mg.max, lambda g: g * g, lambda g: 1 / g, lambda g: mg.where(g > 0, g, 0)):
+        with pytest.raises(mg.GradientError, match="no forward mode"):
+            mg.jvp(mg.custom_gradient(lambda x, bent=bent: (x, bent))(a), [a], [1.0])
 
 
 @pytest.mark.parametrize(

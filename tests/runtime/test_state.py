@@ -154,6 +154,25 @@ def test_a_variable_can_be_frozen_after_minimize(executor):
         assert [v.value, w.value] == expected
 
 
+def test_freezing_that_may_not_be_meant_is_told():
+    w = mg.Variable("w", 0.0)
+    groups = {
+        "named": [mg.optim.SGDOptimizer(1.0).minimize(w + 0, [w])],
+        "all": [mg.optim.SGDOptimizer().minimize(w + 0)],
+    }
+    runner, w.trainable = mg.Executor(groups, backend="numpy"), False
+    for name, message in [("named", "still moves it"), ("all", "moves nothing")]:
+        with pytest.warns(RuntimeWarning, match=message):
+            runner.run(name)
+        assert w.value == -1
+
+
+def test_a_frozen_layer_stays_one_layer():
+    norm, x = mg.layers.BatchNorm(1), mg.placeholder("x", (None, 1))
+    norm.scale_var.trainable = norm.bias_var.trainable = False
+    assert norm(x).state_variables == norm(2 * x).state_variables
+
+
 def test_an_op_may_run_its_own_executor(executor):
     class Asks(mg.Op):
         def infer_shape(self, input_shapes):

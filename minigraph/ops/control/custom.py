@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import compress, filterfalse
 from typing import Any
 
 from minigraph.graph.errors import GradientError, ShapeError
 from minigraph.graph.function import Function, Trace
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Node, describe
+from minigraph.graph.node import Node, Op, describe
 from minigraph.graph.results import MultiOp
 from minigraph.graph.shapes import Shape
 from minigraph.graph.traversal import dependents, operands, substitute, topological_order
 from minigraph.graph.trees import outline
-from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Negative, Subtract
-from minigraph.ops.broadcast import Unbroadcast
+from minigraph.ops.broadcast import Unbroadcast, ones_like
 from minigraph.ops.control.bodies import as_result, state_in
 from minigraph.ops.control.branches import Call, Inline
 from minigraph.ops.elementwise import Elementwise, Identity, astype
-from minigraph.ops.logic import Where
-from minigraph.ops.reductions import Reduce, Sum
+from minigraph.ops.reductions import Reduce
 from minigraph.transforms.forward import by_reverse_rule
+from minigraph.transforms.rules import gradient_rule
 from minigraph.transforms.shortcuts import StableForm
 
 
@@ -66,14 +66,18 @@ def _first_nonlinear(rule: Function) -> Node | None:
     """Among the elementwise ops and reductions on the way from the first parameter. Other ops are trusted."""
     order = topological_order(rule.results, operands)
     moving = dependents(order, rule.parameters[:1])
-    for op in (x for x in order if x in moving and isinstance(x, (Elementwise, Reduce))):
-        places = [i for i, x in enumerate(op.inputs) if x in moving]
-        scales = (isinstance(op, (Multiply, MultiplyOrZero)) and len(places) == 1) or (
-            isinstance(op, Divide) and places == [0]
-        )
-        if not scales and not isinstance(op, (Add, Subtract, Negative, Identity, Where)) and type(op) is not Sum:
-            return op
-    return None
+
+    def is_linear(op: Op) -> bool:
+        """If so, its slopes are the same everywhere. A step, such as a comparison, has none."""
+        wanted = [x in moving for x in op.inputs]
+        try:
+            slopes = list(compress(gradient_rule(op, [ones_like(op)], wanted, None), wanted))
+        except (GradientError, NotImplementedError):
+            return True  # it has no rule to judge by
+        return all(x is not None and moving.isdisjoint(topological_order([x], operands)) for x in slopes)
+
+    judged = (x for x in order if x in moving and isinstance(x, (Elementwise, Reduce)) and not isinstance(x, Identity))
+    return next(filterfalse(is_linear, judged), None)
 
 
 def custom_gradient(fn: Callable[..., tuple[Any, Callable[[Node], Any]]]) -> Callable[..., Node]:

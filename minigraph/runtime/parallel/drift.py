@@ -11,11 +11,16 @@ from minigraph.graph.function import every_node
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node, describe
 from minigraph.graph.variable import Variable
+from minigraph.ops.broadcast import BroadcastTo
+from minigraph.ops.hetu_shapes import Box
+from minigraph.ops.indexing import Index
 from minigraph.ops.state import Update
+from minigraph.ops.views import Reshape
 from minigraph.runtime.parallel.ranks import Ranks
 
 STEPS_BETWEEN_AUDITS = 256
 ROUNDING = 1e-4  # of a variable's largest element: what processors of different kinds may drift by in that time
+_SIZED = (Reshape, BroadcastTo, Index, Box)  # into which a rank may have written the size of its own shard
 
 
 def checksum(array: Any) -> tuple[tuple[int, ...], int]:
@@ -23,12 +28,18 @@ def checksum(array: Any) -> tuple[tuple[int, ...], int]:
     return host.shape, zlib.crc32(np.ascontiguousarray(host).data)
 
 
+def _summary(node: Node) -> object:
+    if isinstance(node, (Variable, Constant)):
+        return checksum(node._read() if isinstance(node, Variable) else node._array)
+    return repr([getattr(node, name, None) for name in ("numbers", "key", "counts")])
+
+
 class Audit:
     """Compares a step's variables and constants: at first, after an `assign` or a load, and now and then."""
 
     def __init__(self, ranks: Ranks, outputs: Sequence[Node]) -> None:
         self.ranks, self.steps, self.since = ranks, 0, -1
-        self.leaves = [node for node in every_node(outputs) if isinstance(node, (Variable, Constant))]
+        self.leaves = [node for node in every_node(outputs) if isinstance(node, (Variable, Constant, *_SIZED))]
         self.written = {node.variable for node in outputs if isinstance(node, Update)}
         self.unequal: dict[int, Node] = {}  # among those that the step only reads
 
@@ -44,7 +55,7 @@ class Audit:
         numbers = changed.union(i for i, x in enumerate(self.leaves if is_due else ()) if isinstance(x, Variable))
         leaves = {i: self.leaves[i] for i in sorted(numbers) if i < len(self.leaves)}
         if numbers:
-            own = [checksum(x._read() if isinstance(x, Variable) else x._array) for x in leaves.values()]
+            own = list(map(_summary, leaves.values()))
             for (number, leaf), sums in zip(leaves.items(), zip(*self.ranks.meet("compare state", own))):
                 self.unequal.pop(number, None)
                 if len(set(sums)) > 1 and isinstance(leaf, Variable) and leaf in self.written:

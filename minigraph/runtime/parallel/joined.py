@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.function import FunctionOp, every_node
-from minigraph.graph.leaves import Source
+from minigraph.graph.leaves import Source, literal
 from minigraph.graph.node import Node, Op, describe, is_pure
 from minigraph.graph.results import MultiOp
 from minigraph.graph.shapes import Sizes
+from minigraph.graph.sizes import is_multiple
 from minigraph.graph.traversal import dependents, topological_order
+from minigraph.ops.arithmetic import Divide
 from minigraph.ops.gather import Take
 from minigraph.ops.hetu_shapes import Box
-from minigraph.ops.indexing import Index
+from minigraph.ops.indexing import ARRAY, Index
 from minigraph.ops.joining import Section
 from minigraph.ops.losses.focal import SigmoidFocal
+from minigraph.ops.reductions import Sum
 from minigraph.ops.views import Reshape
 from minigraph.runtime.parallel.placement import Placed, Rows, Split
 from minigraph.runtime.step import leaf_like, with_feeds
@@ -51,15 +54,18 @@ class JoinedGraph(NamedTuple):
             joined = cls(feeds, rows_of, with_feeds(outputs, feeds | larger))
         except ShapeError:
             return None
-        if len(even) < len(batches) or all(
-            x.shape and x.shape[0] is None and not isinstance(x, Source) for x in shapes
-        ):
+        if len(even) < len(batches):
             return joined  # no number in the graph can stand for the size of a shard
         try:
             pairs = _growing(with_feeds(outputs, feeds), joined.copies)
         except ShapeError:  # it has a meaning only on the joined batch
             return joined
-        if any(_names_the_shard_size(*pair, count) for pair in pairs for count in even):
+        for small, _ in (pair for pair in pairs for count in even if _names_the_shard_size(*pair, count)):
+            if all(x.shape and x.shape[0] is None and not isinstance(x, Source) for x in shapes):
+                warn(
+                    f"{describe(small)} holds a number that is taken for the size of a shard, so each rank runs the "
+                    "graph on its own. If it is that, write size(x, 0) or -1. If not, use shards of another size"
+                )
             return None
         is_declared = all(x.shape and x.shape[0] is not None for x in shapes)
         for small, whole in pairs if is_declared else ():
@@ -74,6 +80,12 @@ class JoinedGraph(NamedTuple):
     @property
     def batches(self) -> list[Rows]:
         return list(dict.fromkeys(self.rows_of.values()))
+
+    @property
+    def pairs_samples(self) -> bool:
+        """Whether an array has two axes of samples, as the similarities of a contrastive loss do."""
+        shapes = (x.known_shape for x in self.copies.values())
+        return any(sum(is_multiple(n, rows.total) for n in sizes if n) > 1 for sizes in shapes for rows in self.batches)
 
     def placed_feeds(self) -> dict[Node, Placed]:
         return {
@@ -90,6 +102,12 @@ def own_counts(outputs: Sequence[Node], shards: Collection[Node]) -> set[Node]:
     counts = (x.inputs[x.roles.index("num_positives")] for x in focal)
     outside = set(order)
     return set(topological_order(x for x in counts if x not in from_batch and (x in outside or not x._traced_in)))
+
+
+def divisions_by(outputs: Sequence[Node], count: int) -> list[Node]:
+    """Sums by hand that are divided by this number."""
+    divisions = (x for x in topological_order(outputs) if isinstance(x, Divide) and x.forward_node is None)
+    return [x for x in divisions if type(x.inputs[0]) is Sum and not x.inputs[0].axes and literal(x.inputs[1]) == count]
 
 
 def _has_opaque_op(outputs: Sequence[Node]) -> bool:
@@ -118,4 +136,5 @@ def _names_the_shard_size(small: Node, whole: Node, count: int) -> bool:
     if isinstance(small, Reshape):
         return len(small.inputs) == 1 and small.known_shape[0] % count == 0 and (count > 1 or small.known_shape[0] == 1)
     rows = small.inputs[0]
-    return isinstance(small, (Index, Box)) and small.known_shape[0] == rows.known_shape[0] and small.ndim == rows.ndim
+    keeps_axis = small.ndim == rows.ndim or (isinstance(small, Index) and small.key[0] == ARRAY)
+    return not isinstance(small, Section) and keeps_axis and small.known_shape[0] == rows.known_shape[0]

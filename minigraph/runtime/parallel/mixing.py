@@ -6,6 +6,7 @@ from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import normal_axes
 from minigraph.graph.sizes import Varying, is_multiple
 from minigraph.ops.control.scan import Scan
+from minigraph.ops.einsum import Einsum
 from minigraph.ops.gather import Take, TakeAlongAxis
 from minigraph.ops.hetu_shapes import Box
 from minigraph.ops.indexing import ARRAY, Index
@@ -37,6 +38,12 @@ def _reasons(op: Node, takes_batch: bool, grows: Callable[[int], bool]) -> Itera
         sizes = op.inputs[0].known_shape
         axes = normal_axes(op.axes if isinstance(op, OverAxes) else [op.axis], len(sizes))
         yield (takes_batch and 0 in axes) or any(grows(sizes[axis]) for axis in axes)
+    if isinstance(op, Einsum):
+        terms, result = op._labels([x.known_shape for x in op.inputs])
+        summed = [
+            size for term, x in zip(terms, op.inputs) for label, size in zip(term, x.known_shape) if label not in result
+        ]
+        yield any(map(grows, summed)) or (takes_batch and terms[0][0] not in result)
     if isinstance(op, Box):
         yield takes_batch and op.known_shape[0] != op.inputs[0].known_shape[0]
     if isinstance(op, Index) and takes_batch and (first := op.key[0]) not in (None, ..., ARRAY):

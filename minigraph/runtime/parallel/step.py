@@ -3,20 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from minigraph.compiler.profile import Profile
-from minigraph.graph.errors import OptionError
+from minigraph.graph.errors import OptionError, ShapeError, add_place
 from minigraph.graph.leaves import Source
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
 from minigraph.graph.shapes import Sizes
-from minigraph.graph.sizes import SizeTrace
+from minigraph.graph.sizes import SizeTrace, now
 from minigraph.ops.control.while_loop import NeedsRoom, with_room
 from minigraph.ops.state import Update
 from minigraph.runtime.backends import Program
 from minigraph.runtime.parallel.apart import ShardRewriter
 from minigraph.runtime.parallel.collectives import connect
 from minigraph.runtime.parallel.drift import Audit, checksum
-from minigraph.runtime.parallel.joined import JoinedGraph, own_counts
+from minigraph.runtime.parallel.joined import JoinedGraph, divisions_by, own_counts
 from minigraph.runtime.parallel.partition import Partition, has_rule
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks
 from minigraph.runtime.step import PreparedStep, with_feeds
@@ -37,6 +39,7 @@ class ParallelStep(PreparedStep):
         self.compared = {x for x in self.placeholders if not x.shape or x.shape[0] is not None} - self.unsharded
         self.alike: list[Node] = []
         self.unequal: list[Node] = []
+        self.counting: list[Node] | None = None  # the feeds that were 0, 1, 2, ... on this rank at the first step
         self.warnings: set[str] = set()
         values = sum(not isinstance(node, Update) for node in self.outputs) - len(self.tags)
         self.purpose = f"run {self.group!r} for {values} values" + ("" if self.training else " in inference mode")
@@ -70,6 +73,11 @@ class ParallelStep(PreparedStep):
         ]
         everyones, all_sums, suspects = zip(*self.ranks.meet(self.purpose, (shapes, sums, self.audit.suspects())))
         self.audit.compare(suspects)
+        if self.counting is None:
+            vectors = ((x, np.asarray(array)) for x, array in zip(self.placeholders, feeds) if len(array.shape) == 1)
+            self.counting = [
+                x for x, each in vectors if self.ranks.rank and np.array_equal(each, range(max(each.size, 2)))
+            ]
         self.unequal = [*self._unequal_feeds(all_sums), *self.audit.unequal.values()]
         marks = [(x._serial,) for x in self.unequal]  # as further shapes, so that they pick the program too
         return self.programs.bound_to(
@@ -102,12 +110,21 @@ class ParallelStep(PreparedStep):
         feeds = self._feeds(shapes[rank])
         joined = self._joined(outputs, shards, shapes, feeds)
         if joined is None:
-            sized = [with_feeds(outputs, feeds if r == rank else self._feeds(each)) for r, each in enumerate(shapes)]
+            sized = [
+                self._on_rank(outputs, feeds if r == rank else self._feeds(each), r) for r, each in enumerate(shapes)
+            ]
             own = ShardRewriter(shards, self.unequal, self.unsharded, sized, rank, self._warn).rewrite(outputs)
             return self._program(list(feeds.values()), self._checked(self._connected(own)), trace)
         whole = prune(expand(self._checked([joined.copies[x] for x in outputs]), has_rule, self.stable))
         partition = Partition(joined.placed_feeds(), joined.batches, whole)
         return self._program(list(feeds.values()), self._connected(prune(list(map(partition.result, whole)))), trace)
+
+    def _on_rank(self, outputs: list[Node], feeds: dict[Node, Node], rank: int) -> dict[Node, Node]:
+        try:
+            return with_feeds(outputs, feeds)
+        except ShapeError as error:
+            add_place(error, f"with the feeds of rank {rank}. If shards differ, write size(x, 0) or -1 for their size")
+            raise
 
     def _joined(
         self, outputs: list[Node], shards: list[Node], shapes: list[Shapes], feeds: dict[Node, Node]
@@ -116,8 +133,11 @@ class ParallelStep(PreparedStep):
         for node in (node for node in self.unequal if node not in counts):
             self._warn(
                 f"{describe(node)} differs between the ranks, so no single process matches them, and what it changes "
-                "is averaged. Give it the same value on every rank"
+                "is averaged. Make it the same on every rank, with size(x, 0) for the size of a shard"
             )
+        sizes = {now(each[x][0]) for each in shapes for x in shards}
+        for node in divisions_by(outputs, min(sizes)) if len(sizes) == 1 and sizes != {1} else ():
+            self._warn(f"{describe(node)} divides a sum over all ranks by the size of one shard: divide by size(x, 0)")
         if self.unequal or counts:
             return None
         joined = JoinedGraph.of(
@@ -127,6 +147,11 @@ class ParallelStep(PreparedStep):
             self._warn(
                 f"{describe(node)} is the same on every rank, but counts once for each. "
                 "If it is no shard of the batch, list it in DataParallel(replicated=[...])"
+            )
+        for node in self.counting or () if joined is not None and joined.pairs_samples else ():
+            self._warn(
+                f"{describe(node)} counts from 0 on this rank, but positions are those in the joined batch. "
+                "If it picks samples, add the number of rows that the lower ranks have"
             )
         return joined
 

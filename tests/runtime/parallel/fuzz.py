@@ -169,7 +169,7 @@ def outcome_of(seed, backend):
                 if opaque:
                     return "refused"
                 raise
-        if opaque and any(WORLD.allgather(bool(said))):
+        if any(WORLD.allgather(any(opaque or "taken for the size" in str(each.message) for each in said))):
             return "warned"
         state, problems = executor.state_dict(), []
         try:

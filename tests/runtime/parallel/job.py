@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -15,120 +16,28 @@ from numpy.testing import assert_allclose, assert_array_equal
 import minigraph as mg
 from minigraph.runtime.parallel.joined import JoinedGraph
 from tests.runtime.parallel.fuzz import hunt
+from tests.runtime.parallel.models import (
+    BATCH,
+    all_losses,
+    batch,
+    by_sample,
+    chain_rule_in_two_parts,
+    detector,
+    inputs,
+    recommender,
+    recurrent,
+    weights,
+)
 
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 BACKEND = sys.argv[2] if len(sys.argv) > 2 else "numpy"
 WHERE = {"ctx": mg.gpu(0)} if BACKEND.startswith("gpu") else {"backend": BACKEND}
 STRATEGY = mg.dist.DataParallel(cuda_aware=BACKEND == "gpu-direct")
 FOLDER = Path(os.environ["JOB_FOLDER"])
-BATCH = 12
 
 
 def together(nodes, **options):
     return mg.Executor(nodes, dist_strategy=STRATEGY, **WHERE, **options)
-
-
-def weights(name, *shape, dtype="float64"):
-    return mg.init.random_normal(shape, stddev=0.4, name=name, dtype=dtype)
-
-
-def inputs(dtype="float64", **shapes):
-    return [mg.placeholder(name, (None, *shape), dtype) for name, shape in shapes.items()]
-
-
-def batch(step):
-    random = np.random.default_rng(step)
-    labels = random.integers(4, size=BATCH)
-    mask = random.random((BATCH, 4)) < 0.7
-    mask[:3] &= step % 2 == 0  # in odd steps, the first shard is wholly masked
-    return {
-        "x": random.normal(size=(BATCH, 5)),
-        "y": labels,
-        "ignored": np.where(random.random(BATCH) < 0.3, -100, labels),
-        "t": np.where(mask, random.random((BATCH, 4)), np.nan),
-        "mask": mask,
-        "image": random.normal(size=(BATCH, 2, 4, 4)),
-        "anchors": random.integers(-1, 3, size=(BATCH, 1, 4, 4)),
-        "ids": random.integers(9, size=(BATCH, 3)),
-    }
-
-
-def all_losses(dtype="float64"):
-    x, y, ignored, t, mask = inputs(dtype, x=[5], y=[], ignored=[], t=[4], mask=[4])
-    z = mg.tanh(x @ weights("w", 5, 4, dtype=dtype)) + weights("b", 4, dtype=dtype)
-    centers, rows = weights("centers", 4, 4, dtype=dtype), mask[:, 0] * mask.min(1)
-    losses = mg.losses
-    parts = [
-        losses.mse(z, t, mask=mask),
-        losses.huber(z, t, mask=mask, reduction="sum"),
-        losses.l1(z, t, mask=mask, divisor=7),
-        losses.binary_cross_entropy(mg.sigmoid(z), t, mask=mask, divisor="all"),
-        losses.binary_focal(z, t, mask=mask, divisor=mask.sum()),
-        losses.sparse_softmax_cross_entropy(z, ignored, weight=[1, 2, 3, 4], label_smoothing=0.1),
-        losses.nll(mg.log_softmax(z), ignored, divisor="count"),
-        losses.softmax_cross_entropy(z, t, mask=rows),
-        losses.kl_div(mg.log_softmax(z), t, mask=rows),
-        losses.softmax_focal(z, y),
-        losses.center(z, y, centers) + losses.center(2 * z, y, centers),
-    ]
-    loss = mg.sqrt(1 + sum(parts)) + losses.mse(weights("unfed", 3, dtype=dtype), np.ones(3), reduction="sum")
-    return [loss, *parts], mg.optim.AdamOptimizer(0.05, l2reg=0.01).minimize(loss)
-
-
-def detector():
-    image, anchors = inputs(image=[2, 4, 4], anchors=[1, 4, 4])
-    h = mg.conv2d(image, weights("w", 3, 2, 3, 3), padding=1)
-    h = mg.dropout(mg.tanh(mg.batch_norm(h, weights("scale", 3), weights("bias", 3))), 0.3)
-    logits = mg.conv2d(h, weights("v", 2, 3, 1, 1))
-    counted = mg.losses.sigmoid_focal(logits, anchors, None, num_classes=2)
-    loss = counted + mg.losses.sigmoid_focal(logits, anchors, (anchors > 1).sum(), num_classes=2, gamma=1)
-    variables = [x for x in mg.Executor([loss], backend="numpy", seed=1).topo_order if getattr(x, "trainable", False)]
-    clipped = mg.optim.clip_by_global_norm(mg.gradients(loss, variables), 0.1)
-    return [loss], mg.optim.MomentumOptimizer(0.1).apply_gradients(zip(clipped, variables))
-
-
-def recommender():
-    ids, y = inputs(ids=[3], y=[])
-    table = weights("table", 9, 4)
-    logits = mg.embedding(table, ids, sparse=True).sum(1) + mg.embedding(table, y, sparse=True)
-    loss = mg.losses.sparse_softmax_cross_entropy(logits, y)
-    return [loss], mg.optim.AdamOptimizer(0.1).minimize(loss)
-
-
-def chain_rule_in_two_parts():
-    x, y = inputs(x=[5], y=[])
-    w = weights("w", 5, 4)
-    logits = x @ w
-    by_logits = mg.losses.sparse_softmax_cross_entropy(logits, y, is_grad=True)
-    (by_w,) = mg.gradients(logits, [w], insert_grad=by_logits)
-    return [by_w[0, 0]], mg.optim.SGDOptimizer(0.5).apply_gradients([(by_w, w)])
-
-
-def recurrent():
-    """A loop over time, with all that crosses ranks inside it."""
-    ids, y = inputs(ids=[3], y=[])
-    table, w, scale, bias = weights("table", 9, 4), weights("w", 4, 4), weights("scale", 4), weights("bias", 4)
-
-    def step(h, column):
-        h = mg.dropout(mg.tanh(mg.batch_norm(h @ w + mg.embedding(table, column, sparse=True), scale, bias)), 0.3)
-        return h, mg.losses.sparse_softmax_cross_entropy(h, y)
-
-    h, losses = mg.scan(step, mg.broadcast_to(bias, (mg.size(y, 0), 4)), ids.T)
-    last = mg.cond(losses[0] > 0, lambda: mg.losses.mse(h, 0 * h), lambda: mg.losses.l1(h, 0 * h))
-    return [losses.sum(), last], mg.optim.AdamOptimizer(0.05).minimize(losses.sum() + last)
-
-
-def by_sample():
-    """Loops over the samples, of which one takes a number of steps that differs between the ranks."""
-    x, y = inputs(x=[5], y=[])
-    w, v = weights("w", 5, 4), weights("v", 4, 4)
-
-    def logits(row, label):
-        h = mg.dropout(mg.tanh(row @ w), 0.3)
-        return mg.while_loop(lambda s: s[1] < 7 * label, lambda s: (s[0] + 0.1 * mg.sin(s[0] @ v), s[1] + 1), (h, 0))[0]
-
-    loss = mg.losses.sparse_softmax_cross_entropy(mg.recompute(mg.tanh)(mg.vmap(logits)(x, y)), y)
-    return [loss], mg.optim.AdamOptimizer(0.05).minimize(loss)
 
 
 def feeds_for(executor, arrays, start=0, end=None):
@@ -172,6 +81,8 @@ def exact_without_a_joined_batch():
 
 def random_models():
     assert hunt(range(SIZE * 8, SIZE * 8 + 8), WHERE)["exact"] >= 6
+    if SIZE > 1:
+        exact_without_a_joined_batch()
 
 
 def by_hand():
@@ -195,8 +106,8 @@ def lengths_of_their_own():
     value, _ = together([loss, mg.optim.SGDOptimizer(1.0).minimize(loss)]).run(feed_dict=feeds)
     assert_allclose([float(value), w.value], [elements / (2 * SIZE) + 1, -elements / SIZE])
 
-    over_time = (w * (x + RANK)).T.mean(0)  # whose first axis varies, but is not the batch
-    got, _ = together([over_time, mg.optim.SGDOptimizer(0).minimize(over_time)]).run(feed_dict=feeds)
+    over_time = (w * x).T.mean(0)  # whose first axis varies, but is not the batch
+    got, _ = together([over_time, mg.optim.SGDOptimizer(0).minimize(over_time)]).run(feed_dict={x: feeds[x] + RANK})
     assert_allclose(np.asarray(got), [w.value * (1 + RANK)] * 2)
 
     with pytest.warns(RuntimeWarning, match=r"'softmax'.*works across samples, but sees only one rank's"):
@@ -234,6 +145,29 @@ def what_no_shard_reaches():
         after_one_step(v, loss, {k: [2, 3]})
     with pytest.raises(mg.OptionError, match=r"'k'.*differs between the ranks. It is declared replicated"):
         after_one_step(v, loss, {k: [2, RANK]}, replicated=[k])
+
+
+def sizes_written_into_the_graph():
+    """Rank r has the rows 2r + 1 and 2r + 2."""
+    x, y, w = mg.placeholder("x", (None, 1)), mg.placeholder("y", (None,), "int32"), mg.Variable("w", 1.0)
+    h, rows = x * w, np.arange(1.0, 2 * SIZE + 1)
+
+    def value_of(loss, warning, count=2):
+        with pytest.warns(RuntimeWarning, match=warning) if warning else nullcontext():
+            executor = together({"default": [loss, mg.optim.SGDOptimizer(0).minimize(loss)], "fed": [y]})
+            return float(executor.run(feed_dict={x: rows[2 * RANK :][:count, None], y: np.arange(count)})[0])
+
+    for each in (h.reshape(2, -1).sum(1), h[:2], h[np.arange(2), 0]):
+        assert_allclose(value_of(mg.square(each).mean(), "taken for the size of a shard"), np.mean(rows**2), 1e-6)
+    g = h.reshape(2, 1)
+    assert_allclose(value_of(mg.var(g, 0).sum(), None), rows.var(), 1e-6)
+    for mixed in (g.max(), (g @ g.T).sum(), mg.einsum("bi,bi->", g, g)):
+        value_of(mixed, "works across samples")
+    value_of(h.sum() / 2, r"divide by size\(x, 0\)")
+    value_of(mg.losses.sparse_softmax_cross_entropy(h @ h.T, y), "counts from 0" if RANK else None)
+    count = 1 + (RANK == 0)
+    with pytest.raises(mg.ShapeError, match=r"write size\(x, 0\) or -1"):
+        value_of(h.reshape(count, 1).sum(), "differs between the ranks", count)
 
 
 def a_weight_in_the_shape_of_a_shard():
@@ -413,9 +347,10 @@ def stopping(how):
 
 RIGHT = (unreduced, exact, by_hand, unlike_ranks, train_op_outside_the_groups, late_failure, refusals, loader)
 RIGHT += (lengths_of_their_own, what_no_shard_reaches, a_weight_in_the_shape_of_a_shard, drift, in_pieces)
+RIGHT += (sizes_written_into_the_graph,)
 SCENARIOS = {
     "right": lambda: [scenario() for scenario in RIGHT],
-    "random": lambda: [random_models(), SIZE == 2 and exact_without_a_joined_batch()],
+    "random": random_models,
     "kernels": lambda: [
         follows_one_process(detector, 1e-9),
         follows_one_process(recurrent, 1e-9, 1),
