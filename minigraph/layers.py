@@ -12,6 +12,7 @@ from minigraph.graph.node import Node
 from minigraph.graph.variable import Initializer, Variable
 from minigraph.ops.activations import gelu, relu, sigmoid
 from minigraph.ops.arithmetic import Add
+from minigraph.ops.convolutions import conv2d
 from minigraph.ops.dropout import dropout
 from minigraph.ops.gather import embedding
 from minigraph.ops.hetu_shapes import Box, reduced
@@ -21,7 +22,7 @@ from minigraph.ops.normalization import batch_norm, layer_norm
 from minigraph.ops.reductions import mean, sum
 from minigraph.ops.transcendental import tanh
 from minigraph.ops.views import reshape
-from minigraph.ops.windows import as_pair, avg_pool2d, conv2d, max_pool2d
+from minigraph.ops.windows import as_pair, avg_pool2d, max_pool2d
 
 # fmt: off
 __all__ = [

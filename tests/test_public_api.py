@@ -12,6 +12,7 @@ import numpy as np
 import minigraph as mg
 
 LISTING = Path(__file__).with_name("public_api.txt")
+PUBLIC = [*mg.__all__, *mg._NOT_STARRED]
 
 
 def instances():
@@ -54,7 +55,7 @@ def class_lines(name, kind, examples, public, constructor=True):
 
 def listing():
     named = {}
-    for name in mg.__all__:
+    for name in PUBLIC:
         value = getattr(mg, name)
         if inspect.ismodule(value) and not callable(value):
             named |= {f"{name}.{member}": getattr(value, member) for member in value.__all__}
@@ -77,7 +78,7 @@ def test_the_public_names_and_signatures_are_those_listed():
 
 def test_the_top_level_has_no_unlisted_function_or_class():
     visible = {name for name, value in vars(mg).items() if name[0] != "_" and not inspect.ismodule(value)}
-    assert visible <= set(mg.__all__)
+    assert visible <= set(PUBLIC)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,13 @@ import numpy as np
 
 from minigraph.compiler.kernel import Access, Kernel, Value
 from minigraph.compiler.plan import Buffer
-from minigraph.graph.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Dtype, is_float
+from minigraph.graph.dtypes import BOOL, FLOAT64, INT64, Dtype, is_float, is_narrow
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.sizes import Varying
 
 _STORED = {
     "float16": "mg_half",
+    "bfloat16": "mg_bfloat",
     "float32": "float",
     "float64": "double",
     "int32": "int",
@@ -36,7 +37,7 @@ def stored_type(dtype: Dtype) -> str:
 
 
 def local_type(dtype: Dtype) -> str:
-    return "float" if dtype == FLOAT16 else "int" if dtype == BOOL else stored_type(dtype)
+    return "float" if is_narrow(dtype) else "int" if dtype == BOOL else stored_type(dtype)
 
 
 def accumulator_type(combine: str, dtype: Dtype) -> str:
@@ -64,17 +65,19 @@ def identity_text(combine: str, dtype: Dtype) -> str:
 
 
 def rounded(text: str, dtype: Dtype) -> str:
-    """float16 is computed in float, and rounded after each op as NumPy does."""
-    return f"mg_from_half(mg_to_half({text}))" if dtype == FLOAT16 else text
+    """A narrow float is computed in float, and rounded after each op as NumPy does."""
+    return loaded(storable(text, dtype), dtype) if is_narrow(dtype) else text
 
 
 def loaded(text: str, dtype: Dtype) -> str:
     """As in NumPy, any byte but 0 is true."""
-    return f"mg_from_half({text})" if dtype == FLOAT16 else f"({text} != 0)" if dtype == BOOL else text
+    if is_narrow(dtype):
+        return f"{stored_type(dtype).replace('mg_', 'mg_from_')}({text})"
+    return f"({text} != 0)" if dtype == BOOL else text
 
 
 def storable(text: str, dtype: Dtype) -> str:
-    return f"mg_to_half({text})" if dtype == FLOAT16 else text
+    return f"{stored_type(dtype).replace('mg_', 'mg_to_')}({text})" if is_narrow(dtype) else text
 
 
 def typical(size: int) -> int:

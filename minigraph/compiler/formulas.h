@@ -28,6 +28,25 @@ MG_INLINE float mg_round_to_odd(double x) {
     return rounded.number;
 }
 
+// A bfloat16 is the upper half of a float.
+typedef unsigned short mg_bfloat;
+
+MG_INLINE float mg_from_bfloat(mg_bfloat upper) {
+    union { unsigned bits; float number; } whole = {(unsigned)upper << 16};
+    return whole.number;
+}
+
+MG_INLINE mg_bfloat mg_to_bfloat(float x) {
+    union { float number; unsigned bits; } whole = {x};
+    return x != x ? 0x7fc0u : (whole.bits + 0x7fffu + ((whole.bits >> 16) & 1)) >> 16;  // ties go to even
+}
+
+// Integers that are in the order of the numbers. Both zeros get one key, and NaN comes last.
+MG_INLINE int64 mg_sort_key(double x) {
+    union { double number; int64 bits; } size = {mg_abs(x)};
+    return x != x ? 0x7ff8000000000000LL : x < 0 ? -size.bits : size.bits;
+}
+
 // Spreads every input bit over all output bits, one to one (the finalizer of MurmurHash3).
 MG_INLINE unsigned mg_mix(unsigned bits) {
     bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
@@ -58,6 +77,11 @@ MG_INLINE real MG_TYPED(mg_tanh_slope, real)(real x) {
 
 MG_INLINE real MG_TYPED(mg_softplus, real)(real x) {
     return (x > 0 ? x : 0) + mg_log1p_unit(mg_exp_negative(-mg_abs(x)));
+}
+
+// 0.5·(1 + tanh(u)) is sigmoid(2u), which does not cancel for negative u.
+MG_INLINE real MG_TYPED(mg_gelu_tanh, real)(real x) {
+    return x < -40 ? 0 : x * MG_TYPED(mg_sigmoid, real)(x * ((real)1.5957691216057308 + (real)0.07135481627260025 * x * x));
 }
 
 MG_INLINE real MG_TYPED(mg_remainder, real)(real x, real y) {

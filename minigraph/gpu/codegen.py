@@ -42,7 +42,7 @@ def module_for(launches: list[Launch]) -> tuple[str, dict[str, str]]:
     parts = [prelude(), *(text.replace("NAME", name, 1) for text, name in names.items())]
     if any(not launch.is_generated for launch in launches):
         parts.append(source_file("routines.cu"))
-    if any("_half" in launch.function or "float16" in launch.function for launch in launches):
+    if any("_half" in launch.function or "_float16" in launch.function for launch in launches):
         parts.insert(0, "#define MG_USES_HALF")
     return "\n".join(parts), names
 

@@ -5,68 +5,92 @@
 
 #define POINTER(type, i) mg_pointer<type>(a.at[2 * (i)], a.at[2 * (i) + 1])
 
-// The first place in order[low, high) whose key is at least `key`.
-MG_INLINE int64 mg_first_not_below(const int64 *keys, const int64 *order, int64 low, int64 high, int64 key) {
+// Where in order[low, high) a key belongs: before the keys that equal it, or after them.
+MG_INLINE int64 mg_place_of(const int64 *keys, const int64 *order, int64 low, int64 high, int64 key, bool after) {
     while (low < high) {
         const int64 middle = (low + high) / 2;
-        if (keys[order[middle]] < key) low = middle + 1;
+        if (keys[order[middle]] < key || (after && keys[order[middle]] == key)) low = middle + 1;
         else high = middle;
     }
     return low;
 }
 
 // Sorts each run of positions by counting how many belong before each one. Equal keys keep their order.
-MG_KERNEL(mg_sort_runs, 256, 6) {
-    const int64 *keys = POINTER(int64, 0), count = a.at[4], run = a.at[5];
+// The keys lie in rows of `length`, and no run crosses from one row to the next.
+MG_KERNEL(mg_sort_runs, 256, 7) {
+    const int64 *keys = POINTER(int64, 0), count = a.at[4], length = a.at[5], run = a.at[6];
     MG_EACH(i, count) {
-        const int64 start = i / run * run, key = keys[i];
+        const int64 start = i - i % length % run, row_end = i - i % length + length, key = keys[i];
         int64 place = start;
-        for (int64 j = start; j < start + run && j < count; j++) place += keys[j] < key || (keys[j] == key && j < i);
+        for (int64 j = start; j < start + run && j < row_end; j++) place += keys[j] < key || (keys[j] == key && j < i);
         POINTER(int64, 1)[place] = i;
     }
 }
 
 // Merges pairs of sorted runs. Each element finds its own place by a binary search in the other run.
-MG_KERNEL(mg_merge_runs, 256, 8) {
-    const int64 *keys = POINTER(int64, 0), *order = POINTER(int64, 1), count = a.at[6], run = a.at[7];
+MG_KERNEL(mg_merge_runs, 256, 9) {
+    const int64 *keys = POINTER(int64, 0), *order = POINTER(int64, 1), count = a.at[6], length = a.at[7], run = a.at[8];
     MG_EACH(i, count) {
-        const int64 start = i / (2 * run) * (2 * run), key = keys[order[i]];
-        const int64 middle = start + run < count ? start + run : count, end = middle + run < count ? middle + run : count;
-        const int64 found = i < middle ? mg_first_not_below(keys, order, middle, end, key)
-                                       : mg_first_not_below(keys, order, start, middle, key + 1);
+        const int64 start = i - i % length % (2 * run), row_end = i - i % length + length, key = keys[order[i]];
+        const int64 middle = mg_min(start + run, row_end), end = mg_min(middle + run, row_end);
+        const int64 found = i < middle ? mg_place_of(keys, order, middle, end, key, false)
+                                       : mg_place_of(keys, order, start, middle, key, true);
         POINTER(int64, 2)[i + found - middle] = order[i];
     }
 }
 
+// The first `kept` of each row's sorted positions, counted from the start of that row.
+MG_KERNEL(mg_keep_first, 256, 7) {
+    const int64 length = a.at[5], kept = a.at[6];
+    MG_EACH(i, a.at[4] * kept) POINTER(int64, 1)[i] = POINTER(int64, 0)[i / kept * length + i % kept] % length;
+}
+
 MG_KERNEL(mg_first_equal, 256, 7) {
     const int64 *keys = POINTER(int64, 0), *order = POINTER(int64, 1), count = a.at[6];
-    MG_EACH(i, count) POINTER(int64, 2)[i] = order[mg_first_not_below(keys, order, 0, count, keys[i])];
+    MG_EACH(i, count) POINTER(int64, 2)[i] = order[mg_place_of(keys, order, 0, count, keys[i], false)];
 }
 
 MG_KERNEL(mg_clear, 256, 3) {
     MG_EACH(i, a.at[2]) POINTER(int, 0)[i] = 0;
 }
 
-// Pointers: the error flag, the values, their rows, the table, and the sorted positions. Then count and width.
-template <class T, class Add> MG_INLINE void mg_scatter_add(const mg_arguments<12> &a, Add add) {
+MG_KERNEL(mg_copy, 256, 5) {
+    MG_EACH(i, a.at[4]) POINTER(int, 1)[i] = POINTER(int, 0)[i];
+}
+
+// Pointers: the error flag, the values, their rows, the table, and the sorted positions. If the values are weighted,
+// which of them to take and their weights follow. Then count and width.
+template <class T, int COUNT, class Combine> MG_INLINE void mg_scatter(const mg_arguments<COUNT> &a, Combine combine) {
     const T *values = POINTER(T, 1);
-    const int64 *rows = POINTER(int64, 2), *order = POINTER(int64, 4), count = a.at[10], width = a.at[11];
+    const int64 *rows = POINTER(int64, 2), *order = POINTER(int64, 4), count = a.at[COUNT - 2], width = a.at[COUNT - 1];
     if (*POINTER(int, 0)) return;
     MG_EACH(i, count * width) {
         const int64 first = i / width, column = i % width, row = rows[order[first]];
         if (row < 0 || (first > 0 && rows[order[first - 1]] == row)) continue;
         T *const target = POINTER(T, 3) + row * width + column;
-        T sum = *target;
-        for (int64 j = first; j < count && rows[order[j]] == row; j++) sum = add(sum, values[order[j] * width + column]);
-        *target = sum;
+        T so_far = *target;
+        for (int64 j = first; j < count && rows[order[j]] == row; j++) {
+            if constexpr (COUNT == 12) so_far = combine(so_far, values[order[j] * width + column]);
+            else so_far += POINTER(T, 6)[order[j]] * values[POINTER(int64, 5)[order[j]] * width + column];
+        }
+        *target = so_far;
     }
 }
 
-MG_KERNEL(mg_scatter_add_float32, 256, 12) { mg_scatter_add<float>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_add_float64, 256, 12) { mg_scatter_add<double>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_float32, 256, 12) { mg_scatter<float>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_float64, 256, 12) { mg_scatter<double>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_int64, 256, 12) { mg_scatter<int64>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_max_float32, 256, 12) { mg_scatter<float>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_max_float64, 256, 12) { mg_scatter<double>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_max_int64, 256, 12) { mg_scatter<int64>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_weigh_float32, 256, 16) { mg_scatter<float>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_weigh_float64, 256, 16) { mg_scatter<double>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_bfloat16, 256, 12) {
+    mg_scatter<mg_bfloat>(a, [](mg_bfloat x, mg_bfloat y) { return mg_to_bfloat(mg_from_bfloat(x) + mg_from_bfloat(y)); });
+}
 #ifdef MG_USES_HALF
-MG_KERNEL(mg_scatter_add_float16, 256, 12) {
-    mg_scatter_add<mg_half>(a, [](mg_half x, mg_half y) { return mg_to_half(mg_from_half(x) + mg_from_half(y)); });
+MG_KERNEL(mg_scatter_sum_float16, 256, 12) {
+    mg_scatter<mg_half>(a, [](mg_half x, mg_half y) { return mg_to_half(mg_from_half(x) + mg_from_half(y)); });
 }
 #endif
 

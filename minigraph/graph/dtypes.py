@@ -1,6 +1,8 @@
-"""The six dtypes, and the conversion of outside data to them."""
+"""The seven dtypes, and the conversion of outside data to them."""
 
 from collections import deque
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,17 +23,43 @@ ALL = (FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL)
 _OURS = {dtype: dtype for dtype in ALL}  # an equal dtype may be another object
 
 
+@cache
+def bfloat16() -> Dtype:
+    """NumPy lacks it, and the package that adds it is slow to import."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
 def as_dtype(dtype: Any) -> Dtype:
     try:
         if dtype is not None:
-            return _OURS[np.dtype(dtype)]
+            found = bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+            return bfloat16() if is_bfloat16(found) else _OURS[found]
     except (TypeError, KeyError):
         pass
-    raise DtypeError(f"dtype must be one of {', '.join(map(str, ALL))}, but got {dtype!r}")
+    raise DtypeError(f"dtype must be one of bfloat16, {', '.join(map(str, ALL))}, but got {dtype!r}")
 
 
 def is_float(dtype: Dtype) -> bool:
-    return dtype.kind == "f"
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def is_bfloat16(dtype: Dtype) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_narrow(dtype: Dtype) -> bool:
+    """float16 and bfloat16 are only stored. Arithmetic on them is in float32."""
+    return dtype.itemsize == 2 and is_float(dtype)
+
+
+def widened(array: Array) -> Array:
+    return array.astype(FLOAT32) if is_narrow(array.dtype) else array
+
+
+def float_limits(dtype: Dtype) -> Any:
+    return (import_module("ml_dtypes") if is_bfloat16(dtype) else np).finfo(dtype)
 
 
 def working_dtype(dtype: Dtype) -> Dtype:
@@ -46,13 +74,17 @@ def as_numbers(value: Any) -> Array:
     try:
         if getattr(value, "requires_grad", False):  # PyTorch will not share such a tensor
             value = value.detach()
+        if type(value) is not np.ndarray and str(getattr(value, "dtype", "")) == "torch.bfloat16":
+            value = value.float()  # which is exact, and which NumPy can read
         only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
         array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
         if array.dtype == object and array.size:  # as from a data frame with columns of several dtypes
             array = np.array(array.tolist())
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise DtypeError(f"cannot read a {type(value).__name__} as an array: {error}") from error
-    if array.dtype.kind not in "biuf":
+    if hasattr(value, "tocoo"):
+        raise DtypeError("expected a dense array, but got a sparse matrix: use sparse_matmul and sparse_placeholder")
+    if array.dtype.kind not in "biu" and not is_float(array.dtype):
         raise DtypeError(f"expected real numbers, but got a {type(value).__name__} of {array.dtype}")
     return array
 
@@ -75,7 +107,7 @@ def rounded_integer(array: Array, dtype: Dtype) -> str | None:
     """Says which integer a float dtype would change, if any. As an id, 16,777,217 would become its neighbour."""
     if array.dtype.kind not in "iu" or array.size == 0 or not is_float(dtype):
         return None
-    if max(int(array.max()), -int(array.min())) <= 2 ** (np.finfo(dtype).nmant + 1):
+    if max(int(array.max()), -int(array.min())) <= 2 ** (float_limits(dtype).nmant + 1):
         return None
     with np.errstate(all="ignore"):
         floats = array.astype(dtype)

@@ -6,6 +6,7 @@ from math import inf
 from typing import cast
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 
 class MinigraphError(Exception):
@@ -42,6 +43,10 @@ class GradientError(MinigraphError, ValueError):
 
 class NumericsError(MinigraphError, FloatingPointError, ValueError):
     """A NaN, an infinity, or a value outside a function's domain."""
+
+
+class MatrixError(NumericsError, LinAlgError):
+    """A matrix that is singular, or not positive definite."""
 
 
 class DeviceError(MinigraphError, RuntimeError):

@@ -32,6 +32,25 @@ def placeholder(name: str, shape: Any = None, dtype: Any = "float32") -> Node:
     return Placeholder(check_name(name), None if shape is None else as_shape(shape), as_dtype(dtype))
 
 
+class Part(Placeholder):
+    """One of several arrays that are all taken from what is fed for another node, the `whole`."""
+
+    whole: Node
+
+    def _taken_from(self, value: Any) -> Array:
+        raise NotImplementedError
+
+
+def fed_as(node: Node) -> Node:
+    """The key of a feed_dict that gives a placeholder its value."""
+    return node.whole if isinstance(node, Part) else node
+
+
+def placeholders_of(key: Node) -> list[Node]:
+    """The reverse: none for a node that cannot be fed."""
+    return [x for x in (key, *key.inputs) if isinstance(x, Placeholder) and fed_as(x) is key]
+
+
 class Source(Placeholder):
     """An input that feeds itself, such as a learning rate or a data loader."""
 
@@ -106,7 +125,8 @@ def is_loose(node: Node) -> TypeGuard[Constant]:
 
 
 def _natural_dtype(value: Any, array: Array) -> Dtype:
-    if array.dtype == bool or (isinstance(value, (np.ndarray, np.generic)) and array.dtype in dtypes.ALL):
+    is_ours = array.dtype in dtypes.ALL or dtypes.is_bfloat16(array.dtype)
+    if array.dtype == bool or (isinstance(value, (np.ndarray, np.generic)) and is_ours):
         return as_dtype(array.dtype)
     if array.dtype.kind == "f":
         return dtypes.FLOAT32

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
+from minigraph.graph.device import cpu
 from minigraph.graph.errors import DtypeError
+from minigraph.graph.shapes import product
 
 if TYPE_CHECKING:
     from minigraph.graph.node import Node
@@ -17,6 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The ops fill this table, so that the graph need not import them.
 _FUNCTIONS: dict[str, Callable[..., Node]] = {}
+
+
+_SYNONYMS = {"absolute": "abs", "amax": "max", "amin": "min", "around": "round", "rint": "round", "arctan2": "atan2"}
+_SYNONYMS |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_SYNONYMS |= {"left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift", "conjugate": "conj"}
 
 
 def answers(**functions: Callable[..., Any]) -> None:
@@ -44,12 +51,22 @@ def _reflected(name: str) -> Callable[..., Node]:
 
 
 def _call_as_numpy(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Node:
-    name = {"absolute": "abs", "amax": "max", "amin": "min"}.get(name, name)
+    name = _SYNONYMS.get(name, name)
     if name not in _FUNCTIONS:
-        raise DtypeError(f"numpy.{name} cannot take a node, which has no value until it is run")
+        raise DtypeError(f"numpy.{name} cannot take a node: minigraph has no such op, and a node has no value yet")
     if "out" in options:
         raise DtypeError("a node cannot be written into an array: use `a = a + node`, not `a += node`")
     return _FUNCTIONS[name](*args, **options)
+
+
+class _Attribute:
+    """As a property, but a user's op may still have an attribute of its own by that name."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def __get__(self, node: Any, owner: type) -> Any:
+        return self if node is None else self.function(node)
 
 
 class Operators:
@@ -63,16 +80,27 @@ class Operators:
     __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
     __and__, __rand__ = _method("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _method("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _method("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _method("bitwise_left_shift"), _reflected("bitwise_left_shift")
+    __rshift__, __rrshift__ = _method("bitwise_right_shift"), _reflected("bitwise_right_shift")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("invert")
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
-    max, min = _method("max"), _method("min")
+    max, min, __round__ = _method("max"), _method("min"), _method("round")
+    at, mT = _Attribute(_method("at")), _Attribute(_method("matrix_transpose"))
+    size = _Attribute(lambda node: None if node.shape is None else product(node.shape))
+    device = _Attribute(lambda node: node.ctx or cpu())
+    __array_namespace__ = _method("array_namespace")
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
         return str(_FUNCTIONS["html"](self))
+
+    def to_device(self, device: Any, *, stream: Any = None) -> Any:
+        """For the Array API. It is the executor that places a node."""
+        return self
 
     def __pos__(self) -> Any:
         return self
@@ -89,7 +117,9 @@ class Operators:
         return _call_as_numpy(name, args, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Node:
-        return _call_as_numpy(function.__name__, args, options)
+        submodule = function.__module__.partition(".")[2].partition(".")[0]
+        prefix = f"{submodule}." if submodule in ("linalg", "fft") else ""
+        return _call_as_numpy(prefix + function.__name__, args, options)
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         raise DtypeError("a node has no value until it is run: use evaluate, or join several nodes with stack")

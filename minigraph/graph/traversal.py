@@ -2,11 +2,21 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import is_not
+from typing import Any
 
+from minigraph.graph.errors import DtypeError
 from minigraph.graph.node import Node, Op, standing_for
 from minigraph.graph.origin import building
 
 Edges = Callable[[Node], Sequence[Node]]
+
+
+def as_nodes(nodes: Any) -> list[Node]:
+    listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, Node) else [nodes]
+    for node in listed:
+        if not isinstance(node, Node):
+            raise DtypeError(f"expected nodes to run, but got a {type(node).__name__}")
+    return listed
 
 
 def all_inputs(node: Node) -> list[Node]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Protocol
 
@@ -18,6 +18,7 @@ from minigraph.graph.limits import check_fits
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
+from minigraph.graph.traversal import as_nodes, topological_order
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Variable(Node):
         self._initializer = initializer
         self._only_for_training = False  # such as an optimizer's slot
         self._is_random_counter = False  # a loop gives each of its steps a counter of its own
+        self._moves_in_inference = False  # as a random op's counter does, and a dropout's does not
         self._host: Array | None = None  # allocated once: compiled steps hold its address
         self._stream: tuple[int | None, int] | None = None  # the seed and number that gave a random first value
         self._mirrors: dict[Device, Mirror] = {}
@@ -155,3 +157,9 @@ def aligned_empty(sizes: Sizes, dtype: Dtype) -> Array:
     count = math.prod(sizes)
     memory = np.empty(count * dtype.itemsize + 64, np.uint8)
     return np.ndarray(sizes, dtype, memory.data, -memory.ctypes.data % 64)
+
+
+def variables(nodes: Node | Iterable[Node], trainable: bool | None = None) -> list[Variable]:
+    """The variables that nodes depend on, in order of creation. Optimizers' slots and random counters are left out."""
+    found = (x for x in topological_order(as_nodes(nodes)) if isinstance(x, Variable) and not x._only_for_training)
+    return sorted((x for x in found if trainable in (None, x.trainable)), key=lambda variable: variable._serial)

@@ -5,12 +5,13 @@ from typing import Any
 from minigraph.graph.errors import check_number
 from minigraph.graph.node import Node
 from minigraph.hetu.context import Ctx, on
+from minigraph.ops.convolutions import conv2d
 from minigraph.ops.dropout import dropout
 from minigraph.ops.gather import embedding as lookup
 from minigraph.ops.gather import one_hot
 from minigraph.ops.normalization import batch_norm, layer_norm
 from minigraph.ops.views import reshape
-from minigraph.ops.windows import avg_pool2d, conv2d, max_pool2d
+from minigraph.ops.windows import avg_pool2d, max_pool2d
 
 
 def embedding_lookup_op(embedding: Any, index: Any, ctx: Ctx = None) -> Node:

@@ -16,7 +16,10 @@ from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch
 from minigraph.ops.gather import FirstEqual, ScatterAdd
 from minigraph.ops.matmul import AddProduct, Matmul
 from minigraph.ops.reductions import Cumsum
+from minigraph.ops.sorting import SmallestFirst
+from minigraph.ops.sparse import WeightedScatter
 from minigraph.ops.state import UpdateRows
+from minigraph.ops.updates import ScatterMax
 from minigraph.ops.windows import Conv2d, FilterGradient, MaxPool2d, MaxPoolGradient
 
 PRODUCT_PER_THREAD = 150_000  # multiply-adds that repay waking a thread
@@ -26,6 +29,12 @@ MEDIUM_OPERAND = 2**19  # elements
 CACHED_BYTES = 2**19  # what a core's second-level cache can be counted on to hold
 PANEL_BYTES = 512 * 64 * 4  # as in matmul.c
 BY_TILES, BY_SGEMM, BY_DGEMM = range(3)
+SCATTERS = [  # the modes of routines.c
+    ("set", ""),
+    *(("sum", dtype) for dtype in ("float16", "bfloat16", "float32", "float64", "int64")),
+    *(("max", dtype) for dtype in ("float32", "float64", "int64")),
+    *(("weigh", dtype) for dtype in ("float32", "float64")),
+]
 
 
 def _has_routine(node: Node) -> bool:
@@ -152,15 +161,23 @@ def _pooling(call: Call, machine: Machine) -> list[Launch]:
 
 
 def _scatter(call: Call, machine: Machine) -> list[Launch]:
+    assert isinstance(call.op, (ScatterAdd, ScatterMax, WeightedScatter, UpdateRows))
     table, count = call.writes[0], math.prod(call.reads[1].sizes)
-    item = table.buffer.dtype.itemsize
-    row_bytes = math.prod(table.sizes[1:]) * item
-    sets = isinstance(call.op, UpdateRows) and not call.op.adds
-    cleared = table.sizes[0] if isinstance(call.op, ScatterAdd) else 0
+    dtype = table.buffer.dtype
+    row_bytes = math.prod(table.sizes[1:]) * dtype.itemsize
+    cleared = 0 if isinstance(call.op, UpdateRows) else table.sizes[0]
     tasks = _between(1, (count + cleared) * row_bytes // BYTES_PER_THREAD, machine.threads) if row_bytes >= 64 else 1
-    mode = 0 if sets else {2: 1, 4: 2, 8: 3}[item]
+    mode = 0 if isinstance(call.op, UpdateRows) and not call.op.adds else SCATTERS.index((call.op.combine, dtype.name))
     struct = structs.Scatter(mode=mode, sources=count, row_bytes=row_bytes, tasks=tasks, rows_to_clear=cleared)
     return [_launch("rows.mg_scatter", call, struct, tasks)]
+
+
+def _smallest_first(call: Call, machine: Machine) -> list[Launch]:
+    keys = call.reads[0]
+    rows, length = math.prod(keys.sizes[:-1]), keys.sizes[-1]
+    per_task = ceil_divide(rows, _between(1, 16 * keys.nbytes // BYTES_PER_THREAD, MAX_TASKS))
+    struct = structs.Sort(rows=rows, length=length, kept=call.writes[0].sizes[-1], rows_per_task=per_task)
+    return [_launch("rows.mg_smallest_first", call, struct, ceil_divide(rows, per_task), 32 * length)]
 
 
 def _first_equal(call: Call, machine: Machine) -> list[Launch]:
@@ -188,7 +205,10 @@ ROUTINES: dict[type, Callable[[Call, Machine], list[Launch]]] = {
     MaxPool2d: _pooling,
     MaxPoolGradient: _pooling,
     ScatterAdd: _scatter,
+    ScatterMax: _scatter,
+    WeightedScatter: _scatter,
     UpdateRows: _scatter,
+    SmallestFirst: _smallest_first,
     FirstEqual: _first_equal,
     Cumsum: _cumsum,
 }

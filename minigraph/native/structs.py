@@ -180,6 +180,13 @@ class Scatter(NamedTuple):
     rows_to_clear: int
 
 
+class Sort(NamedTuple):
+    rows: int
+    length: int
+    kept: int
+    rows_per_task: int
+
+
 class Keys(NamedTuple):
     length: int
     bits: int

@@ -9,14 +9,15 @@ from minigraph.graph.dtypes import BOOL, FLOAT64, is_float
 from minigraph.graph.leaves import literal
 from minigraph.graph.node import Node, Op
 from minigraph.onnx.nodes import TABLE, Onnx, asserted, translates
-from minigraph.ops import activations, arithmetic, logic, transcendental
+from minigraph.ops import activations, arithmetic, bits, logic, transcendental, trigonometry
 from minigraph.ops.arithmetic import maximum
 from minigraph.ops.checks import InRange
 from minigraph.ops.elementwise import Cast, Identity, widen
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.losses.binary import IsProbability
 from minigraph.ops.matmul import Matmul
-from minigraph.ops.transcendental import cosh, erf, exp, log, log1p, sqrt, tanh
+from minigraph.ops.transcendental import erf, exp, log, log1p, sqrt, tanh
+from minigraph.ops.trigonometry import cosh
 
 COUNTERPARTS: dict[type[Op], str] = {
     arithmetic.Add: "Add",
@@ -32,8 +33,8 @@ COUNTERPARTS: dict[type[Op], str] = {
     transcendental.Sqrt: "Sqrt",
     transcendental.Exp: "Exp",
     transcendental.Log: "Log",
-    transcendental.Sin: "Sin",
-    transcendental.Cos: "Cos",
+    trigonometry.Sin: "Sin",
+    trigonometry.Cos: "Cos",
     transcendental.Tanh: "Tanh",
     transcendental.Erf: "Erf",
     activations.Gelu: "Gelu",
@@ -42,9 +43,9 @@ COUNTERPARTS: dict[type[Op], str] = {
     logic.Greater: "Greater",
     logic.GreaterEqual: "GreaterOrEqual",
     logic.Equal: "Equal",
-    logic.And: "And",
-    logic.Or: "Or",
-    logic.Not: "Not",
+    bits.And: "And",
+    bits.Or: "Or",
+    bits.Not: "Not",
     Matmul: "MatMul",
 }
 
@@ -118,7 +119,7 @@ def _log1p(op: Op, x: Node) -> Node:
     return (log(rounded) + where(abs(x) < 0.5, lost / rounded, 0)).astype(op.dtype)
 
 
-@translates(transcendental.Cosh)
+@translates(trigonometry.Cosh)
 def _cosh(op: Op, x: Node) -> Node:
     if op.dtype != FLOAT64:  # for which onnxruntime has no Cosh
         return Onnx("Cosh", x)
@@ -126,7 +127,7 @@ def _cosh(op: Op, x: Node) -> Node:
     return root / 2 * root + exp(-abs(x)) / 2
 
 
-@translates(transcendental.Sinh)
+@translates(trigonometry.Sinh)
 def _sinh(op: Op, x: Node) -> Node:
     return tanh(x) * cosh(x) if op.dtype == FLOAT64 else Onnx("Sinh", x)
 

@@ -12,7 +12,7 @@ from minigraph.ops.logic import where
 from minigraph.ops.normalization import BatchNorm, LayerNorm
 from minigraph.ops.softmax import MaskedSoftmax, Softmax
 from minigraph.ops.transcendental import sqrt
-from minigraph.ops.views import expand_dims, move_axis
+from minigraph.ops.views import expand_dims, moveaxis
 from minigraph.ops.windows import AvgPool2d, Conv2d, MaxPool2d
 
 
@@ -55,7 +55,7 @@ def _dropout(op: Op, x: Node, counter: Node, training: Node) -> Node:
 def _attention(op: Attention, q: Node, k: Node, v: Node, mask: Node | None = None) -> Node:
     """As the op's own expansion, but the lengths may be free."""
     (queries, width), keys = lengths(q)[-2:], lengths(k)[-2]
-    scores = widen(q) @ move_axis(widen(k), -1, -2)
+    scores = widen(q) @ moveaxis(widen(k), -1, -2)
     scores = scores / (sqrt(astype(width, scores.dtype)) if isinstance(width, Node) else (width or 1) ** 0.5)
     if mask is not None:
         scores = scores + mask.astype(scores.dtype) if is_float(mask.dtype) else where(mask, scores, -np.inf)

@@ -4,9 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
 from minigraph.graph.operators import answers, numpy_function
+from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.elementwise import Elementwise, widening
 from minigraph.ops.logic import equal, where
 
@@ -138,15 +140,59 @@ class Minimum(Maximum):
     kernel = "(x < y) | (x != x) ? x : y"
 
 
-answers(
-    add=widening(Add),
-    subtract=widening(Subtract),
-    multiply=widening(Multiply),
-    divide=widening(Divide),
-    floor_divide=widening(FloorDivide),
-    remainder=widening(Remainder),
-    negative=Negative,
-)
+@numpy_function
+def add(x1: Any, x2: Any) -> Node:
+    return widening(Add)(x1, x2)
+
+
+@numpy_function
+def subtract(x1: Any, x2: Any) -> Node:
+    return widening(Subtract)(x1, x2)
+
+
+@numpy_function
+def multiply(x1: Any, x2: Any) -> Node:
+    return widening(Multiply)(x1, x2)
+
+
+@numpy_function
+def divide(x1: Any, x2: Any) -> Node:
+    return widening(Divide)(x1, x2)
+
+
+@numpy_function
+def floor_divide(x1: Any, x2: Any) -> Node:
+    return widening(FloorDivide)(x1, x2)
+
+
+@numpy_function
+def remainder(x1: Any, x2: Any) -> Node:
+    return widening(Remainder)(x1, x2)
+
+
+@numpy_function
+def negative(x: Any) -> Node:
+    return Negative(x)
+
+
+@numpy_function
+def positive(x: Any) -> Node:
+    """x itself. So are `real` and `conj`, as there are no complex numbers."""
+    return as_node(x)
+
+
+@numpy_function
+def imag(x: Any) -> Node:
+    return zeros_like(x)
+
+
+@numpy_function
+def reciprocal(x: Any) -> Node:
+    return Divide(1, x)
+
+
+real = conj = positive
+answers(real=real, conj=conj)
 
 
 @numpy_function
@@ -175,6 +221,10 @@ def minimum(x1: Any, x2: Any) -> Node:
 
 
 @numpy_function
-def clip(a: Any, a_min: Any = None, a_max: Any = None) -> Node:
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Node:
+    """The bounds have NumPy's names and the Array API's."""
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise OptionError("clip got a bound twice: give a_min and a_max, or min and max")
+    a_min, a_max = a_min if min is None else min, a_max if max is None else max
     raised = as_node(a) if a_min is None else maximum(a, a_min)
     return raised if a_max is None else minimum(raised, a_max)

@@ -15,7 +15,7 @@ from minigraph.ops.logic import not_equal, where
 from minigraph.ops.size import count_along
 from minigraph.ops.softmax import MaskedSoftmax
 from minigraph.ops.transcendental import rsqrt
-from minigraph.ops.views import move_axis
+from minigraph.ops.views import moveaxis
 
 
 class FiniteOrZero(Identity):
@@ -50,11 +50,11 @@ class Attention(Composite):
         spoiled = constant(0, q.dtype)
         # In a product, a weight of 0 would not hide a NaN. So it moves to its row's scores, which a mask can hide.
         if mask is not None or self.causal:
-            spoiled = move_axis(_nan_unless_finite(k) + _nan_unless_finite(v), -1, -2)
+            spoiled = moveaxis(_nan_unless_finite(k) + _nan_unless_finite(v), -1, -2)
             k, v = FiniteOrZero(k), FiniteOrZero(v)
         if mask is not None:  # which may hide all keys from a query
             spoiled, q = spoiled + _nan_unless_finite(q), FiniteOrZero(q)
-        scores = (q @ move_axis(k, -1, -2)) * rsqrt(constant(q.known_shape[-1] or 1, q.dtype)) + spoiled
+        scores = (q @ moveaxis(k, -1, -2)) * rsqrt(constant(q.known_shape[-1] or 1, q.dtype)) + spoiled
         if mask is not None:
             shown = not_equal(mask, -np.inf) if is_float(mask.dtype) else mask
             scores = where(shown, scores + mask.astype(q.dtype) if is_float(mask.dtype) else scores, -np.inf)

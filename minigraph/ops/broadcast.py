@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float
+from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float, widened
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import as_node, constant
 from minigraph.graph.node import Node, PureOp
@@ -77,7 +77,7 @@ class Unbroadcast(PureOp):
         return self.inputs[1].shape
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        x, wide = input_vals[0], np.float64 if is_float(self.dtype) else None
+        x, wide = widened(input_vals[0]), np.float64 if is_float(self.dtype) else None
         output_val[...] = x.sum(_stretched_axes(x.shape, output_val.shape), wide).reshape(output_val.shape)
 
     def expand(self, x: Node, like: Node) -> Node:
@@ -147,12 +147,12 @@ def broadcast_to(array: Any, shape: Any) -> Node:
 
 
 @numpy_function
-def ones_like(a: Any, dtype: Any = None) -> Node:
+def ones_like(a: Any, dtype: Any = None, *, device: Any = None) -> Node:
     a = as_node(a)
     return Fill(1, a.dtype if dtype is None else as_dtype(dtype), a)
 
 
 @numpy_function
-def zeros_like(a: Any, dtype: Any = None) -> Node:
+def zeros_like(a: Any, dtype: Any = None, *, device: Any = None) -> Node:
     a = as_node(a)
     return Fill(0, a.dtype if dtype is None else as_dtype(dtype), a)

@@ -50,8 +50,12 @@ class Composite(PureOp):
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         if output_val.size:
-            given: list[Node] = [Parameter("input", value.shape, value.dtype) for value in input_vals]
-            output_val[...] = Interpreter([self.with_inputs(given)._spell_out()])(dict(zip(given, input_vals)))[0]
+            given = [  # a size stays itself, so that a shape can hold it
+                x if x._is_from_shapes and x.dtype.kind == "i" else Parameter("input", value.shape, value.dtype)
+                for x, value in zip(self.inputs, input_vals)
+            ]
+            values = {x: value for x, value in zip(given, input_vals) if isinstance(x, Parameter)}
+            output_val[...] = Interpreter([self.with_inputs(given)._spell_out()])(values)[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return gradients_of_expansion(self, output_grad)

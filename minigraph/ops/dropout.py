@@ -40,32 +40,44 @@ class RandomBits(Elementwise):
         return INT32
 
 
-class Dropout(Composite):
-    """Its counter starts at a number drawn from the seed, and goes up by one in each training step."""
+class RandomOp(Composite):
+    """Its second input is a counter, which starts at a number drawn from the seed, and goes up by one in each step."""
 
-    setting_names = ("rate",)
-
-    def __init__(self, x: Any, rate: float) -> None:
+    def __init__(self, x: Node, counter_name: str, *others: Node) -> None:
         first = Initializer((), lambda generator, sizes: generator.integers(2**62))
-        self.counter = Variable("dropout_counter", None, first, False, INT64)
+        self.counter = Variable(counter_name, None, first, False, INT64)
         self.counter._only_for_training = self.counter._is_random_counter = True
-        super().__init__(*promote(x), self.counter, Training())
-        self.rate = check_number("rate", rate, 0, 1)
+        super().__init__(x, self.counter, *others)
         self.state_variables = (self.counter,)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return input_shapes[0]
 
-    def expand(self, x: Node, counter: Node, training: Node) -> Node:
-        position: Node = Iota(x.known_shape, INT64)
-        if counter.ndim == 1:  # for a shard, it comes with the number of elements that lower ranks hold
-            counter, position = counter[0], position + counter[1]
-        kept = RandomBits(position, counter) >= math.ceil(self.rate * 2**24)
-        dropped = where(kept, widen(x) * (1 / (1 - self.rate) if self.rate < 1 else 0), 0)
-        return where(training, dropped.astype(x.dtype), x)
-
     def moved_state(self, *values: Node) -> list[Node]:
         return [values[0] + 1]
+
+
+def random_bits(like: Node, counter: Node, stream: int = 0) -> Node:
+    """24 bits for each element. The streams of one counter are independent."""
+    position: Node = Iota(like.known_shape, INT64)
+    if counter.ndim == 1:  # for a shard, it comes with the number of elements that lower ranks hold
+        counter, position = counter[0], position + counter[1]
+    return RandomBits(position, counter ^ (stream << 56) if stream else counter)
+
+
+class Dropout(RandomOp):
+    """It draws, and its counter moves, only in training."""
+
+    setting_names = ("rate",)
+
+    def __init__(self, x: Any, rate: float) -> None:
+        super().__init__(promote(x)[0], "dropout_counter", Training())
+        self.rate = check_number("rate", rate, 0, 1)
+
+    def expand(self, x: Node, counter: Node, training: Node) -> Node:
+        kept = random_bits(x, counter) >= math.ceil(self.rate * 2**24)
+        dropped = where(kept, widen(x) * (1 / (1 - self.rate) if self.rate < 1 else 0), 0)
+        return where(training, dropped.astype(x.dtype), x)
 
 
 def counter_at(counter: Node, position: Node) -> Node:

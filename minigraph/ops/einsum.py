@@ -3,18 +3,21 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.errors import OptionError, ShapeError
+from minigraph.graph.dtypes import is_narrow
+from minigraph.graph.errors import OptionError, ShapeError, check_integer
+from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, broadcast, replaced, same_size
+from minigraph.graph.shapes import Axes, Shape, as_axes, broadcast, normal_axes, replaced, same_size
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.gather import Gather
 from minigraph.ops.size import count_along
-from minigraph.ops.views import transpose
+from minigraph.ops.views import moveaxis, transpose
 
 Labels = list[str]  # one for each axis: a letter, or a number for an axis under the ellipsis
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
@@ -58,12 +61,31 @@ class Einsum(Composite):
 
     def expand(self, *operands: Node) -> Node:
         terms, result = self._labels([x.known_shape for x in operands])
-        operands = tuple(widen(x) if x.dtype == "float16" else x for x in operands)
+        operands = tuple(widen(x) if is_narrow(x.dtype) else x for x in operands)
         x, labels = _reduced(operands[0], terms[0], set(result).union(*terms[1:]))
         for i in range(1, len(operands)):
             later = set(result).union(*terms[i + 1 :])
             x, labels = _contracted(x, labels, *_reduced(operands[i], terms[i], later | set(labels)), later)
         return transpose(x, [labels.index(label) for label in result]).astype(self.dtype)
+
+
+class Tensordot(Einsum):
+    """Sums over pairs of axes. Its subscripts follow from the ranks."""
+
+    def __init__(self, a: Any, b: Any, of_a: tuple[int, ...], of_b: tuple[int, ...]) -> None:
+        if len(of_a) != len(of_b):
+            raise OptionError(f"tensordot needs as many axes of one operand as of the other, but got {of_a} and {of_b}")
+        Composite.__init__(self, *promote(a, b, keep_integers=True))
+        self.of_a, self.of_b = of_a, of_b
+
+    def _labels(self, shapes: list[Shape]) -> tuple[list[Labels], Labels]:
+        a, b = ([f"{name}{axis}" for axis in range(len(shape))] for name, shape in zip("ab", shapes))
+        summed = [a[axis] for axis in normal_axes(self.of_a, len(a))]
+        normal_axes(self.of_b, len(b))
+        for i, j in zip(self.of_a, self.of_b):
+            same_size(shapes[0][i], shapes[1][j], "the sizes that are summed over")
+            b[j] = a[i]
+        return [a, b], [label for label in a + b if label not in summed]
 
 
 def _reduced(x: Node, labels: Labels, needed: set[str]) -> tuple[Node, Labels]:
@@ -102,3 +124,32 @@ def einsum(subscripts: str, *operands: Any) -> Node:
     if not isinstance(subscripts, str):
         raise OptionError(f"einsum's first argument must be a string, but is a {type(subscripts).__name__}")
     return Einsum(subscripts, operands)
+
+
+@numpy_function
+def tensordot(x1: Any, x2: Any, axes: int | Sequence[Axes] = 2) -> Node:
+    if not isinstance(axes, Sequence):
+        axes = range(-check_integer("axes", axes, 0), 0), range(axes)
+    if len(axes) != 2:
+        raise OptionError(f"axes must be a count, or the axes of each of two operands, but got {axes!r}")
+    return Tensordot(x1, x2, as_axes(axes[0]) or (), as_axes(axes[1]) or ())
+
+
+@numpy_function
+def vecdot(x1: Any, x2: Any, axis: int = -1) -> Node:
+    a, b = (moveaxis(x, axis, -1) for x in promote(x1, x2, keep_integers=True))
+    return (a[..., None, :] @ b[..., None])[..., 0, 0]
+
+
+@numpy_function
+def outer(x1: Any, x2: Any) -> Node:
+    a, b = promote(x1, x2, keep_integers=True)
+    return a.reshape(-1, 1) * b.reshape(1, -1)
+
+
+@numpy_function
+def dot(x1: Any, x2: Any) -> Node:
+    ranks = as_node(x1).ndim, as_node(x2).ndim
+    if None in ranks:
+        raise ShapeError("what dot does depends on the ranks: declare the placeholders' shapes, or use matmul")
+    return tensordot(x1, x2, 0 if 0 in ranks else (-1, 0 if ranks[1] == 1 else -2))

@@ -46,8 +46,7 @@ class Elementwise(PureOp):
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
         if not hasattr(self, "numpy"):
             raise NotImplementedError(f"{describe(self)} defines neither `numpy` nor compute")
-        values = [x.astype(np.float32) if x.dtype == np.float16 else x for x in input_vals]
-        output_val[...] = type(self).numpy(*values)
+        output_val[...] = type(self).numpy(*map(dtypes.widened, input_vals))
 
     def forward_rule(self, tangents: list[Node | None]) -> Node | None:
         """A gradient rule multiplies each element by the local slope, and that is all that forward mode needs."""
@@ -109,7 +108,8 @@ def stop_gradient(x: Any) -> Node:
 
 
 @numpy_function
-def astype(x: Any, dtype: Any) -> Node:
+def astype(x: Any, dtype: Any, *, copy: bool = True, device: Device | None = None) -> Node:
+    """A node never changes, and its executor places it. So `copy` and `device` make no difference, here or anywhere."""
     node, dtype = as_node(x), as_dtype(dtype)
     if node.dtype == dtype:
         return node
@@ -133,7 +133,8 @@ def _common_dtype(nodes: list[Node], keep_integers: bool) -> Dtype:
     firm = [node.dtype for node in nodes if node not in loose] or [node.dtype for node in nodes]
     floats = [dtype for dtype in firm if is_float(dtype)]
     if floats:
-        return max(floats, key=lambda dtype: dtype.itemsize)
+        widest = max(floats, key=lambda dtype: dtype.itemsize)
+        return dtypes.FLOAT32 if widest.itemsize == 2 and len(set(floats)) > 1 else widest  # neither holds the other
     if not keep_integers or any(is_float(node.dtype) for node in loose):
         return dtypes.FLOAT32
     narrow = dtypes.INT64 not in firm and all(fits_int32(node._array) for node in loose)
@@ -147,7 +148,7 @@ def widening(kind: Callable[[Any, Any], Node], compares: bool = False) -> Callab
         nodes = [as_node(x), as_node(y)]
         dtype = wide = _common_dtype(nodes, keep_integers=True)
         while is_float(wide) and wide != dtypes.FLOAT64 and not all(_holds(wide, node) for node in nodes):
-            wide = dtypes.FLOAT32 if wide == dtypes.FLOAT16 else dtypes.FLOAT64
+            wide = dtypes.FLOAT32 if dtypes.is_narrow(wide) else dtypes.FLOAT64
         if compares and is_float(dtype) and {node.dtype.kind for node in nodes if not is_loose(node)} == {"i"}:
             wide = dtypes.FLOAT64  # so that 16,777,217 is not rounded to meet a fraction
         if wide == dtype:
@@ -160,11 +161,16 @@ def widening(kind: Callable[[Any, Any], Node], compares: bool = False) -> Callab
 
 def _holds(dtype: Dtype, node: Node) -> bool:
     if not is_loose(node):
-        return dtype != dtypes.FLOAT16 or node.dtype.kind != "i"
-    limits, exact = np.finfo(dtype), np.asarray(node._exact, np.float64)
+        return not dtypes.is_narrow(dtype) or node.dtype.kind != "i"
+    limits, exact = dtypes.float_limits(dtype), np.asarray(node._exact, np.float64)
     sizes: Any = abs(exact.item() if exact.ndim == 0 else exact)
     low, high = float(limits.smallest_normal), float(limits.max)
     return not np.any(((sizes > 0) & (sizes < low)) | ((sizes > high) & (sizes < np.inf)))
+
+
+def in_dtype(x: Any, dtype: Any) -> Node:
+    """For a `dtype` argument that may be None."""
+    return as_node(x) if dtype is None else astype(x, dtype)
 
 
 def widen(x: Node) -> Node:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigraph.graph.dtypes import FLOAT16, FLOAT32, INT64, Array, Dtype, as_dtype
+from minigraph.graph.dtypes import INT64, Array, Dtype, as_dtype, is_float, widened
 from minigraph.graph.errors import DtypeError, ShapeError, check_integer
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp, describe
@@ -18,7 +18,7 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import widen
 from minigraph.ops.logic import equal, where
 from minigraph.ops.size import count_along
-from minigraph.ops.views import expand_dims, move_axis
+from minigraph.ops.views import expand_dims, moveaxis
 
 
 class Gather(PureOp):
@@ -74,7 +74,7 @@ class ScatterAlong(Composite):
 class ScatterAdd(PureOp):
     """Adds values[i] to row rows[i] of `count` rows of zeros, in the order of i. A negative row is skipped."""
 
-    setting_names, linear_inputs = (), (0,)
+    setting_names, linear_inputs, combine = (), (0,), "sum"
 
     def __init__(self, values: Node, rows: Node, count: int) -> None:
         super().__init__(values, rows.astype(INT64))
@@ -84,8 +84,8 @@ class ScatterAdd(PureOp):
         return (self.count, input_shapes[0][1])
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        values, rows = input_vals
-        sums = np.zeros(output_val.shape, FLOAT32 if values.dtype == FLOAT16 else values.dtype)
+        values, rows = widened(input_vals[0]), input_vals[1]
+        sums = np.zeros(output_val.shape, values.dtype)
         if sums.size:
             np.add.at(sums, rows[rows >= 0], values[rows >= 0])
         output_val[...] = sums
@@ -107,7 +107,13 @@ class ScatterAdd(PureOp):
         return ScatterAdd(inputs[0].reshape(rows.known_shape[0], self.known_shape[1]), rows, self.count)
 
     def expand(self, values: Node, rows: Node) -> Node | None:
-        return ScatterAdd(widen(values), rows, self.count).astype(FLOAT16) if self.dtype == FLOAT16 else None
+        wide = summable(values)
+        return None if wide is values else ScatterAdd(wide, rows, self.count).astype(self.dtype)
+
+
+def summable(x: Node) -> Node:
+    """x in one of the dtypes that backends scatter."""
+    return widen(x) if is_float(x.dtype) else x.astype(INT64)
 
 
 class FirstEqual(PureOp):
@@ -179,9 +185,9 @@ class Take(Composite):
         x, indices = inputs
         size, count = x.known_shape[self.axis], math.prod(indices.known_shape)
         rest = replaced(x.known_shape, self.axis)
-        rows = move_axis(output_grad.reshape(replaced(x.known_shape, self.axis, count)), self.axis, 0)
+        rows = moveaxis(output_grad.reshape(replaced(x.known_shape, self.axis, count)), self.axis, 0)
         sums = ScatterAdd(rows.reshape(count, math.prod(rest)), self._checked(indices, size).reshape(count), size)
-        return move_axis(sums.reshape(size, *rest), 0, self.axis)
+        return moveaxis(sums.reshape(size, *rest), 0, self.axis)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [super().gradient(output_grad)[0], None]  # indices may be floats, but are not differentiable

@@ -10,7 +10,7 @@ from minigraph.graph.shapes import Axes, Shape, as_axes, check_rank, check_stret
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
 from minigraph.ops.joining import Pad
-from minigraph.ops.views import Reshaping, move_axis
+from minigraph.ops.views import Reshaping, moveaxis
 
 
 class DropAxes(Reshaping):
@@ -48,7 +48,7 @@ class SwapLastAxes(Composite):
         return (*stack, columns, rows)
 
     def expand(self, x: Node) -> Node:
-        return move_axis(x, -1, -2)
+        return moveaxis(x, -1, -2)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [SwapLastAxes(output_grad)]

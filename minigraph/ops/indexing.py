@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Shape, broadcast
+from minigraph.graph.shapes import Shape, broadcast, normal_axis, replaced
 from minigraph.graph.sizes import computed
 from minigraph.ops.composite import Composite
 from minigraph.ops.gather import as_indices, from_start, take
 from minigraph.ops.regions import Region, Slice
+from minigraph.ops.size import value_of_size
 from minigraph.ops.views import transpose
 
 ARRAY = "array"  # marks the place in a key of an index that is an input
@@ -79,6 +81,42 @@ class Index(Composite):
         return take(x.reshape(*sizes[:at], math.prod(lengths), *sizes[at:]), flat, at)
 
 
+class SliceBySizes(Composite):
+    """start:stop:step along one axis, where an end is a node made from `size`."""
+
+    linear_inputs, moves = (0,), "some"
+
+    def __init__(self, x: Node, axis: int, start: Any, stop: Any, step: int | None) -> None:
+        self.axis, self.step = check_integer("axis", axis), _as_part(step)
+        ends = [start, stop]
+        self.ends = tuple(ARRAY if isinstance(end, Node) else _as_part(end) for end in ends)
+        super().__init__(x, *(end for end in ends if isinstance(end, Node)))
+
+    def _parts(self, nodes: Sequence[Node]) -> tuple[Any, ...] | None:
+        try:
+            values = [value_of_size(node) for node in nodes]
+        except OptionError as error:
+            raise OptionError(f"{error}. For a slice that begins at a value, index with start + arange(n)") from None
+        return None if None in values else (*(values.pop(0) if end == ARRAY else end for end in self.ends), self.step)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        shape, parts = input_shapes[0], self._parts(self.inputs[1:])
+        size = shape[normal_axis(self.axis, len(shape))]
+        return replaced(shape, self.axis, None if parts is None or size is None else _range(slice(*parts), size)[2])
+
+    def expand(self, x: Node, *ends: Node) -> Node:
+        return x[along(self.axis, slice(*self._parts(ends) or ()))]
+
+
+def along(axis: int, entry: Any) -> tuple[Any, ...]:
+    """The key that applies one entry to one axis, whatever the rank."""
+    return (*(slice(None),) * axis, entry) if axis >= 0 else (..., entry, *(slice(None),) * (-1 - axis))
+
+
+def _as_part(part: Any) -> int | None:
+    return None if part is None else check_integer("a slice's part", part)
+
+
 def _range(entry: Any, size: int) -> tuple[int, int, int]:
     """The start, step and count of the indices that one entry of a key keeps."""
     if isinstance(entry, int):
@@ -90,7 +128,7 @@ def _range(entry: Any, size: int) -> tuple[int, int, int]:
     # A start or a count that does not follow the size stays a plain number, which code can hold as a literal.
     if step > 0 and 0 <= (entry.start or 0) <= size:
         start = entry.start or 0
-        count = int(count) if entry.stop is not None and 0 <= entry.stop <= size else count
+        count = int(count) if type(start) is type(entry.stop) is int and 0 <= entry.stop <= size else count
     return start, step, count
 
 
@@ -100,18 +138,20 @@ def _slice_of(size: int, *parts: int | None) -> tuple[int, int]:
 
 
 @numpy_function
-def index(x: Node, key: Any) -> Node:
+def index(x: Node, key: Any) -> Index:
     entries: list[Any] = []
     arrays: list[Node] = []
     mask_sizes: dict[int, int] = {}
+    by_sizes: dict[int, slice] = {}
     for entry in key if isinstance(key, tuple) else (key,):
         if entry is None or entry is ...:
             entries.append(entry)
         elif isinstance(entry, slice):
-            parts = (entry.start, entry.stop, entry.step)
-            entries.append(slice(*(None if n is None else check_integer("a slice's part", n) for n in parts)))
-            if entry.step == 0:
+            if _as_part(entry.step) == 0:
                 raise OptionError("a slice's step cannot be 0")
+            if isinstance(entry.start, Node) or isinstance(entry.stop, Node):
+                by_sizes[len(entries)], entry = entry, slice(None)
+            entries.append(slice(*map(_as_part, (entry.start, entry.stop, entry.step))))
         elif isinstance(entry, numbers.Integral) and not isinstance(entry, bool):
             entries.append(int(entry))
         elif not isinstance(entry, Node) and np.asarray(entry).dtype == bool and np.ndim(entry):
@@ -126,4 +166,7 @@ def index(x: Node, key: Any) -> Node:
             arrays.append(as_indices(entry))
     if entries.count(...) > 1:
         raise OptionError("an index may hold one ellipsis")
+    for place, part in by_sizes.items():
+        before, after = ([entry for entry in side if entry is not None] for side in (entries[:place], entries[place:]))
+        x = SliceBySizes(x, -len(after) if ... in before else len(before), part.start, part.stop, part.step)
     return Index(x, entries, arrays, mask_sizes)

@@ -9,7 +9,7 @@ import numpy as np
 from minigraph.graph import dtypes
 from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_integer
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Node
+from minigraph.graph.node import Node, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
 from minigraph.ops.arithmetic import Remainder, clip, maximum, minimum
@@ -17,9 +17,10 @@ from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote
 from minigraph.ops.gather import take
+from minigraph.ops.indexing import along
 from minigraph.ops.regions import Assemble, Region, Slice
 from minigraph.ops.size import count_along
-from minigraph.ops.views import expand_dims
+from minigraph.ops.views import expand_dims, squeeze
 
 MAX_SECTIONS = 100_000
 
@@ -193,8 +194,16 @@ def split(ary: Any, indices_or_sections: int | Iterable[int], axis: int = 0) -> 
             raise OptionError(f"split makes a node for each section, and at most {MAX_SECTIONS:,}: use reshape or scan")
         return [Section(x, index, count, axis) for index in range(count)]
     cuts = [None, *indices_or_sections, None]
-    before, after = ((slice(None),) * axis, ()) if axis >= 0 else ((...,), (slice(None),) * (-1 - axis))
-    return [x[(*before, slice(start, stop), *after)] for start, stop in itertools.pairwise(cuts)]
+    return [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
+
+
+@numpy_function
+def unstack(x: Any, axis: int = 0) -> tuple[Node, ...]:
+    x = as_node(x)
+    count = None if x.shape is None else x.shape[normal_axis(check_integer("axis", axis), len(x.shape))]
+    if count is None:
+        raise ShapeError(f"unstack makes a node for each part, so it must know the size of {describe(x)}: use scan")
+    return tuple(squeeze(part, axis) for part in split(x, count, axis)) if count else ()
 
 
 @numpy_function

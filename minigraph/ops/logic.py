@@ -1,13 +1,12 @@
-"""Comparisons, boolean logic, and `where`."""
+"""Comparisons and `where`."""
 
 from typing import Any
 
 import numpy as np
 
 from minigraph.graph.dtypes import BOOL, Dtype
-from minigraph.graph.errors import DtypeError
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Node, describe
+from minigraph.graph.node import Node
 from minigraph.graph.operators import answers, numpy_function, registered
 from minigraph.ops.elementwise import Elementwise, astype, promote, widening
 
@@ -80,30 +79,6 @@ class IsFinite(Predicate):
     kernel = "x - x == 0"
 
 
-class Logical(Predicate):
-    def promote_inputs(self, inputs: tuple[Any, ...]) -> list[Node]:
-        nodes = [as_node(value) for value in inputs]
-        for node in nodes:
-            if node.dtype != BOOL:
-                raise DtypeError(f"&, | and ~ take booleans, but {describe(node)} is {node.dtype}")
-        return nodes
-
-
-class And(Logical):
-    numpy = np.logical_and
-    kernel = "x & y"
-
-
-class Or(Logical):
-    numpy = np.logical_or
-    kernel = "x | y"
-
-
-class Not(Logical):
-    numpy = np.logical_not
-    kernel = "x ^ 1"
-
-
 class Where(Elementwise):
     """y where x holds, and z elsewhere. The reverse sweep also keeps the branch not taken from giving NaN."""
 
@@ -143,18 +118,41 @@ def not_equal(x1: Any, x2: Any) -> Node:
     return widening(NotEqual, compares=True)(x1, x2)
 
 
-answers(
-    comparison=Comparison,
-    less=widening(Less, compares=True),
-    less_equal=widening(LessEqual, compares=True),
-    greater=widening(Greater, compares=True),
-    greater_equal=widening(GreaterEqual, compares=True),
-    isfinite=IsFinite,
-    isnan=lambda x: NotEqual(x, x),
-    bitwise_and=And,
-    bitwise_or=Or,
-    invert=Not,
-    logical_and=And,
-    logical_or=Or,
-    logical_not=Not,
-)
+@numpy_function
+def less(x1: Any, x2: Any) -> Node:
+    return widening(Less, compares=True)(x1, x2)
+
+
+@numpy_function
+def less_equal(x1: Any, x2: Any) -> Node:
+    return widening(LessEqual, compares=True)(x1, x2)
+
+
+@numpy_function
+def greater(x1: Any, x2: Any) -> Node:
+    return widening(Greater, compares=True)(x1, x2)
+
+
+@numpy_function
+def greater_equal(x1: Any, x2: Any) -> Node:
+    return widening(GreaterEqual, compares=True)(x1, x2)
+
+
+@numpy_function
+def isfinite(x: Any) -> Node:
+    return IsFinite(x)
+
+
+@numpy_function
+def isnan(x: Any) -> Node:
+    x = as_node(x)
+    return NotEqual(x, x)
+
+
+@numpy_function
+def isinf(x: Any) -> Node:
+    x = as_node(x)
+    return ~isfinite(x) & Equal(x, x)
+
+
+answers(comparison=Comparison)

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from minigraph.graph.dtypes import FLOAT16, Array, is_float
+from minigraph.graph.dtypes import Array, is_float, is_narrow, widened
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node, PureOp
 from minigraph.graph.operators import numpy_function
@@ -13,7 +11,7 @@ from minigraph.graph.shapes import Shape, broadcast, might_stretch, same_size
 from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.composite import gradients_of_expansion
 from minigraph.ops.elementwise import lined_up, promote, widen, widening
-from minigraph.ops.views import expand_dims, move_axis
+from minigraph.ops.views import expand_dims, moveaxis
 
 THIN = 16  # columns that do not fill a vector
 
@@ -31,14 +29,14 @@ class Matmul(PureOp):
         return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        a, b = (x.astype(np.float32) if x.dtype == FLOAT16 else x for x in input_vals)
+        a, b = map(widened, input_vals)
         output_val[...] = a @ b
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         a, b = self.inputs
         if a.ndim is None or b.ndim is None or min(a.ndim, b.ndim) < 2 or a.ndim > b.ndim == 2:
             return gradients_of_expansion(self, output_grad)
-        by_a, by_b = output_grad @ move_axis(b, -1, -2), move_axis(a, -1, -2) @ output_grad
+        by_a, by_b = output_grad @ moveaxis(b, -1, -2), moveaxis(a, -1, -2) @ output_grad
         return [
             Unbroadcast(gradient, x) if might_stretch(x.known_shape[:-2], [other.known_shape[:-2]]) else gradient
             for gradient, x, other in [(by_a, a, b), (by_b, b, a)]
@@ -53,8 +51,8 @@ class Matmul(PureOp):
             return (a @ expand_dims(b, 1)).reshape(shape)
         if b.ndim == 2 and a.ndim != 2:  # one tall product beats many short ones
             return (a.reshape(math.prod(a.known_shape[:-1]), a.known_shape[-1]) @ b).reshape(shape)
-        if a.dtype == FLOAT16:
-            return (widen(a) @ widen(b)).astype(FLOAT16)
+        if is_narrow(a.dtype):
+            return (widen(a) @ widen(b)).astype(a.dtype)
         if not is_float(a.dtype):
             return (expand_dims(a, -1) * expand_dims(b, -3)).sum(-2).astype(a.dtype)
         return None
@@ -62,7 +60,7 @@ class Matmul(PureOp):
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
         a, b = (lined_up(x, self) if is_batch else x for x, is_batch in zip(inputs, batched))
         if a.ndim == 2 and b.known_shape[-1] < THIN:  # (bᵀ·aᵀ)ᵀ is one tall product
-            return move_axis(move_axis(b, -1, -2) @ a.T, -1, -2)
+            return moveaxis(moveaxis(b, -1, -2) @ a.T, -1, -2)
         return a @ b
 
     def total_rule(self, inputs: list[Node]) -> Node | None:
@@ -70,7 +68,7 @@ class Matmul(PureOp):
         if self.ndim != 2:
             return None
         count, rows, depth = inputs[0].known_shape
-        side_by_side = move_axis(inputs[0], 0, 1).reshape(rows, count * depth)
+        side_by_side = moveaxis(inputs[0], 0, 1).reshape(rows, count * depth)
         return side_by_side @ inputs[1].reshape(count * depth, self.known_shape[1])
 
 

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigraph.graph.errors import check_number
+from minigraph.graph.dtypes import Dtype
+from minigraph.graph.errors import OptionError, check_number
 from minigraph.graph.node import Node
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Axes
@@ -12,7 +13,7 @@ from minigraph.ops.arithmetic import maximum, square
 from minigraph.ops.elementwise import astype, promote, stop_gradient, widen
 from minigraph.ops.logic import equal, where
 from minigraph.ops.size import size
-from minigraph.ops.transcendental import rsqrt
+from minigraph.ops.transcendental import rsqrt, sqrt
 
 
 class Moments(NamedTuple):
@@ -52,9 +53,36 @@ def standardized(x: Node, axes: Axes, eps: float) -> tuple[Node, Node]:
     return centered * factor, factor * scale
 
 
-@numpy_function
-def var(a: Any, axis: Axes = None, ddof: float = 0, keepdims: bool = False) -> Node:
+def _spread(a: Any, axis: Axes, ddof: float, correction: float | None, scales_up: bool) -> tuple[Node, Node, Dtype]:
+    """The variance of a·scale, that scale, and the result's dtype. `correction` is the Array API's name for `ddof`."""
+    if ddof and correction is not None:
+        raise OptionError("ddof and correction mean the same: give one of them")
     (x,) = promote(a)
-    moments, count = Moments.of(widen(x), axis), size(x, axis).astype(widen(x).dtype)
-    variance = moments.variance * (count / maximum(count - check_number("ddof", ddof), 0))
-    return (variance if keepdims else variance.sum(axis)).astype(x.dtype)
+    moments, count = Moments.of(widen(x), axis, scales_up), size(x, axis).astype(widen(x).dtype)
+    freedom = maximum(count - check_number("ddof", ddof if correction is None else correction), 0)
+    return moments.scaled_variance * (count / freedom), moments.scale, x.dtype
+
+
+@numpy_function
+def var(a: Any, axis: Axes = None, ddof: float = 0, keepdims: bool = False, *, correction: float | None = None) -> Node:
+    scaled, scale, dtype = _spread(a, axis, ddof, correction, scales_up=False)
+    variance = scaled / scale / scale
+    return (variance if keepdims else variance.sum(axis)).astype(dtype)
+
+
+@numpy_function
+def std(a: Any, axis: Axes = None, ddof: float = 0, keepdims: bool = False, *, correction: float | None = None) -> Node:
+    """Where all elements are equal, its gradient is 0."""
+    scaled, scale, dtype = _spread(a, axis, ddof, correction, scales_up=True)
+    deviation = root(scaled) / scale
+    return (deviation if keepdims else deviation.sum(axis)).astype(dtype)
+
+
+def root(x: Node) -> Node:
+    """√x for a sum of squares, whose gradient at 0 would be 0·∞."""
+    return where(x > 0, sqrt(x), x)
+
+
+def scale_of(x: Node, axes: Axes, scales_up: bool) -> Node:
+    """A power of two that keeps the squares of x·scale within the dtype's range."""
+    return _scale_for((abs(stop_gradient(x)) * (1 / size(x, axes).astype(x.dtype))).sum(axes, keepdims=True), scales_up)

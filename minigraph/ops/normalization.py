@@ -1,19 +1,19 @@
-"""Layer and batch normalization."""
+"""Layer, RMS, group and batch normalization."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from minigraph.graph.dtypes import working_dtype
-from minigraph.graph.errors import ShapeError, check_number
+from minigraph.graph.errors import ShapeError, check_integer, check_number
 from minigraph.graph.function import every_node
 from minigraph.graph.leaves import Training
 from minigraph.graph.node import Node, users_node
 from minigraph.graph.shapes import Shape, check_stretches, product, same_size
-from minigraph.ops.arithmetic import maximum
+from minigraph.ops.arithmetic import maximum, square
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.logic import where
-from minigraph.ops.moments import Moments, standardized
+from minigraph.ops.moments import Moments, scale_of, standardized
 from minigraph.ops.running_statistics import running_statistics
 from minigraph.ops.size import size
 from minigraph.ops.transcendental import rsqrt
@@ -50,6 +50,55 @@ class LayerNorm(Composite):
         return (g - _through_moments(g, normal, [-1])) * inverse_spread
 
 
+class RmsNorm(LayerNorm):
+    """x/√(mean(x²) + eps), times a scale."""
+
+    def __init__(self, x: Any, scale: Any, eps: float) -> None:
+        Composite.__init__(self, *promote(x, scale))
+        self.eps = check_number("eps", eps, 0)
+
+    def _normalized(self, x: Node) -> tuple[Node, Node]:
+        unit = scale_of(x, -1, scales_up=self.eps < 1e-24)
+        factor = rsqrt(square(x * unit).mean(-1, keepdims=True) + unit * self.eps * unit)
+        return x * unit * factor, factor * unit
+
+    def expand(self, x: Node, scale: Node) -> Node:  # type: ignore[override]
+        return (self._normalized(widen(x))[0] * scale).astype(x.dtype)
+
+    def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
+        if index != 0:
+            return None
+        (normal, inverse_size), g = self._normalized(widen(inputs[0])), widen(output_grad) * inputs[1]
+        return (g - normal * (g * normal).mean(-1, keepdims=True)) * inverse_size
+
+
+class GroupNorm(Composite):
+    """A layer norm over each group of a sample's channels."""
+
+    setting_names = ("groups", "eps")
+
+    def __init__(self, x: Any, groups: int, scale: Any, bias: Any, eps: float) -> None:
+        super().__init__(*promote(x, scale, bias))
+        self.groups, self.eps = check_integer("groups", groups, 1), check_number("eps", eps, 0)
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        channels = _checked_channels(*input_shapes)
+        if channels is not None and channels % self.groups:
+            raise ShapeError(f"{self.groups} groups do not divide {channels} channels")
+        return input_shapes[0]
+
+    def expand(self, x: Node, scale: Node, bias: Node) -> Node:
+        normal = LayerNorm(widen(x).reshape(x.known_shape[0], self.groups, -1), 1, 0, self.eps).reshape(x.shape)
+        return (normal * by_channel(scale, x) + by_channel(bias, x)).astype(x.dtype)
+
+
+def _checked_channels(x: Shape, scale: Shape, bias: Shape) -> int | None:
+    if len(x) < 2:
+        raise ShapeError(f"expected (N, C, ...), but got shape {x}")
+    channels = same_size(x[1], product(scale), "the numbers of channels and scales")
+    return same_size(channels, product(bias), "the numbers of channels and biases")
+
+
 class BatchNorm(Composite):
     """Its inputs are x, scale, bias, the running mean and variance, and whether the step is training."""
 
@@ -64,12 +113,8 @@ class BatchNorm(Composite):
         self.momentum, self.eps = check_number("momentum", momentum, 0, 1), check_number("eps", eps, 0)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        x, scale, bias = input_shapes[:3]
-        if len(x) < 2:
-            raise ShapeError(f"expected (N, C, ...), but got shape {x}")
-        same_size(x[1], product(scale), "the numbers of channels and scales")
-        same_size(x[1], product(bias), "the numbers of channels and biases")
-        return x
+        _checked_channels(*input_shapes[:3])
+        return input_shapes[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [*super().gradient(output_grad)[:3], None, None, None]
@@ -130,6 +175,16 @@ def batch_norms(nodes: Iterable[Node]) -> list[BatchNorm]:
 def layer_norm(x: Any, scale: Any, bias: Any, eps: float = 1e-5) -> Node:
     """Brings the last axis to mean 0 and variance 1, then scales and shifts it."""
     return LayerNorm(x, scale, bias, eps)
+
+
+def rms_norm(x: Any, scale: Any, eps: float = 1e-6) -> Node:
+    """Brings the last axis to a mean square of 1, then scales it."""
+    return RmsNorm(x, scale, eps)
+
+
+def group_norm(x: Any, groups: int, scale: Any, bias: Any, eps: float = 1e-5) -> Node:
+    """Normalizes each group of channels in each sample of (N, C, ...), then scales and shifts each channel."""
+    return GroupNorm(x, groups, scale, bias, eps)
 
 
 def batch_norm(x: Any, scale: Any, bias: Any, momentum: float = 0.1, eps: float = 1e-5) -> Node:

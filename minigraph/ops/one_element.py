@@ -6,6 +6,7 @@ product, and keeps an infinite slope from spreading NaN over the elements that i
 
 from collections.abc import Sequence
 
+from minigraph.graph.dtypes import is_float
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape
 from minigraph.graph.traversal import operands, rewrite
@@ -46,7 +47,7 @@ def _rule(node: Node) -> Node | None:
     single, inputs = node.inputs[place], list(node.inputs)
     inputs[place], position = single.inputs
     scales = isinstance(node, (Multiply, Negative, Cast)) or (isinstance(node, Divide) and place == 0)
-    if isinstance(node, Reshaping) or (scales and node.shape == single.shape and node.dtype.kind == "f"):
+    if isinstance(node, Reshaping) or (scales and node.shape == single.shape and is_float(node.dtype)):
         return OneElement(node.with_inputs(inputs), position)  # type: ignore[attr-defined]
     if type(node) is Matmul and all(x.ndim == 2 for x in inputs) and single.known_shape[place] == 1:
         a, b = Gather(inputs[0], position.reshape(1, 1), 1), Gather(inputs[1], position.reshape(1, 1), 0)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minigraph.graph.dtypes import FLOAT16, FLOAT64, INT64, Array, Dtype, is_float
+from minigraph.graph.dtypes import FLOAT64, INT64, Array, Dtype, is_float, is_narrow, widened
 from minigraph.graph.errors import ShapeError, check_integer
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp
@@ -13,7 +13,8 @@ from minigraph.graph.shapes import Axes, Shape, as_axes, normal_axes
 from minigraph.ops.arithmetic import square
 from minigraph.ops.broadcast import BroadcastLike
 from minigraph.ops.composite import Composite
-from minigraph.ops.elementwise import promote, widen
+from minigraph.ops.elementwise import in_dtype, promote, widen
+from minigraph.ops.indexing import along
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.size import count_along, size
 from minigraph.ops.views import expand_dims
@@ -55,8 +56,9 @@ class Reduce(OverAxes):
     identity: ClassVar[float]
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        wide = np.float64 if is_float(self.dtype) and not self._needs_elements else self.dtype
-        output_val[...] = self.ufunc.reduce(input_vals[0], self.axes, wide, keepdims=self.keepdims)
+        x = widened(input_vals[0])
+        wide = x.dtype if self._needs_elements else FLOAT64 if is_float(self.dtype) else self.dtype
+        output_val[...] = self.ufunc.reduce(x, self.axes, wide, keepdims=self.keepdims)
 
     def expand(self, x: Node) -> Node | None:
         """Backends see one form: sorted axes that are kept, and an input of the result's dtype."""
@@ -145,20 +147,25 @@ class Argmax(OverAxes, Composite):
     """The position of the first largest element, or of the first NaN."""
 
     _needs_elements = True
+    extreme: ClassVar[type[Max]] = Max
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return INT64
 
     def expand(self, x: Node) -> Node:
         if self.axes is None:
-            return self._drop_axes(Argmax(x.reshape(-1), 0), x)
+            return self._drop_axes(type(self)(x.reshape(-1), 0), x)
         (axis,) = self.axes
-        chosen = equal(x, max(x, axis, keepdims=True)) | not_equal(x, x)
+        chosen = equal(x, self.extreme(x, axis, keepdims=True)) | not_equal(x, x)
         positions = where(chosen, count_along(x.known_shape[axis], axis, len(x.known_shape)), x.known_shape[axis])
         return self._drop_axes(min(positions, axis, keepdims=True).astype(INT64), x)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [None]
+
+
+class Argmin(Argmax):
+    extreme = Min
 
 
 class Cumsum(PureOp):
@@ -177,25 +184,24 @@ class Cumsum(PureOp):
         output_val[...] = np.cumsum(input_vals[0], self.axis, np.float64 if is_float(self.dtype) else INT64)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        before, after = (slice(None),) * self.axis, (slice(None),) * (-1 - self.axis)
-        backwards = (*(before if self.axis >= 0 else (...,)), slice(None, None, -1), *after)
+        backwards = along(self.axis, slice(None, None, -1))
         return [Cumsum(output_grad[backwards], self.axis)[backwards]]
 
     def expand(self, x: Node) -> Node | None:
-        return Cumsum(widen(x), self.axis).astype(FLOAT16) if x.dtype == FLOAT16 else None
+        return Cumsum(widen(x), self.axis).astype(x.dtype) if is_narrow(x.dtype) else None
 
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
         return Cumsum(inputs[0], self.axis + (self.axis >= 0))
 
 
 @numpy_function
-def sum(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
-    return Sum(a, axis, keepdims)
+def sum(a: Any, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Node:
+    return in_dtype(Sum(in_dtype(a, dtype), axis, keepdims), dtype)
 
 
 @numpy_function
-def prod(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
-    return Prod(a, axis, keepdims)
+def prod(a: Any, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Node:
+    return in_dtype(Prod(in_dtype(a, dtype), axis, keepdims), dtype)
 
 
 @numpy_function
@@ -216,6 +222,11 @@ def mean(a: Any, axis: Axes = None, keepdims: bool = False) -> Node:
 @numpy_function
 def argmax(a: Any, axis: int | None = None, keepdims: bool = False) -> Node:
     return Argmax(a, None if axis is None else check_integer("axis", axis), keepdims)
+
+
+@numpy_function
+def argmin(a: Any, axis: int | None = None, keepdims: bool = False) -> Node:
+    return Argmin(a, None if axis is None else check_integer("axis", axis), keepdims)
 
 
 @numpy_function

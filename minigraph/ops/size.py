@@ -67,7 +67,7 @@ def split_shape(shape: Any) -> tuple[tuple[int | None, ...], list[Node]]:
 
 def join_shape(numbers: tuple[int | None, ...], nodes: list[Node]) -> Shape:
     """Undo `split_shape`, with each node's value where the shapes known so far decide it."""
-    values = map(_value_of_size, nodes)
+    values = map(value_of_size, nodes)
     return tuple(next(values) if number is None else number for number in numbers)
 
 
@@ -80,7 +80,7 @@ _ON_SIZES: dict[Any, Callable[..., int]] = {
 }
 
 
-def _value_of_size(root: Node) -> int | None:
+def value_of_size(root: Node) -> int | None:
     values: dict[Node, Any] = {}
     for node in topological_order([root], operands):
         inputs = [values[source] for source in node.value_inputs]
@@ -91,7 +91,7 @@ def _value_of_size(root: Node) -> int | None:
         elif isinstance(node, Constant) and node.shape == ():
             values[node] = node.value.item()
         elif not isinstance(node, Elementwise):
-            raise OptionError(f"a shape may only hold arithmetic on size(), but uses {describe(node)}")
+            raise OptionError(f"a size may only hold arithmetic on size(), but uses {describe(node)}")
         elif any(value is None for value in inputs):
             values[node] = None
         elif all(x.dtype.kind == "i" for x in [node, *node.inputs]) and type(node).numpy in _ON_SIZES:

@@ -59,6 +59,8 @@ class UpdateRows(Update):
     It costs time only for those rows. Rows that are set must differ from each other.
     """
 
+    combine = "sum"
+
     def __init__(self, values: Node, rows: Node, variable: Variable, adds: bool) -> None:
         super().__init__(astype(values, variable.dtype), astype(rows, INT64), variable)
         self.adds = adds

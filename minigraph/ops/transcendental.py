@@ -1,4 +1,4 @@
-"""Powers, exponentials, logarithms, and trigonometric and error functions."""
+"""Powers, exponentials, logarithms, tanh and the error function."""
 
 import math
 from collections.abc import Callable
@@ -83,44 +83,30 @@ class LogOfNormal(Log):
     kernel = "mg_log_normal(x)"
 
 
+class Log2(Elementwise):
+    """An op of its own, since log(x)/log(2) is not exact at the powers of two."""
+
+    numpy = np.log2
+    kernel = "mg_log2(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * (1 / math.log(2)) / self.inputs[0]]
+
+
+class Log10(Elementwise):
+    numpy = np.log10
+    kernel = "mg_log10(x)"
+
+    def gradient(self, output_grad: Node) -> list[Node | None]:
+        return [output_grad * (1 / math.log(10)) / self.inputs[0]]
+
+
 class Log1p(Elementwise):
     numpy = np.log1p
     kernel = "mg_log1p(x)"
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [output_grad / (1 + self.inputs[0])]
-
-
-class Sin(Elementwise):
-    numpy = np.sin
-    kernel = "mg_sin(x)"
-
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [output_grad * cos(self.inputs[0])]
-
-
-class Cos(Elementwise):
-    numpy = np.cos
-    kernel = "mg_cos(x)"
-
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [-output_grad * sin(self.inputs[0])]
-
-
-class Sinh(Elementwise):
-    numpy = np.sinh
-    kernel = "mg_sinh(x)"
-
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [output_grad * cosh(self.inputs[0])]
-
-
-class Cosh(Elementwise):
-    numpy = np.cosh
-    kernel = "mg_cosh(x)"
-
-    def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [output_grad * sinh(self.inputs[0])]
 
 
 class Tanh(Elementwise):
@@ -207,28 +193,18 @@ def log(x: Any) -> Node:
 
 
 @numpy_function
+def log2(x: Any) -> Node:
+    return Log2(x)
+
+
+@numpy_function
+def log10(x: Any) -> Node:
+    return Log10(x)
+
+
+@numpy_function
 def log1p(x: Any) -> Node:
     return Log1p(x)
-
-
-@numpy_function
-def sin(x: Any) -> Node:
-    return Sin(x)
-
-
-@numpy_function
-def cos(x: Any) -> Node:
-    return Cos(x)
-
-
-@numpy_function
-def sinh(x: Any) -> Node:
-    return Sinh(x)
-
-
-@numpy_function
-def cosh(x: Any) -> Node:
-    return Cosh(x)
 
 
 @numpy_function

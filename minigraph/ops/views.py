@@ -8,9 +8,9 @@ import numpy as np
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, ShapeError
 from minigraph.graph.leaves import as_node
-from minigraph.graph.node import Node, PureOp
-from minigraph.graph.operators import numpy_function
-from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, normal_axes, normal_axis, product
+from minigraph.graph.node import Node, PureOp, describe
+from minigraph.graph.operators import answers, numpy_function
+from minigraph.graph.shapes import Axes, Shape, Sizes, as_axes, is_concrete, normal_axes, product
 from minigraph.graph.sizes import among
 from minigraph.ops.size import join_shape, split_shape
 
@@ -112,6 +112,19 @@ class ExpandDims(Reshaping):
         return tuple(1 if axis in new else next(sizes) for axis in range(rank))
 
 
+class Squeeze(Reshaping):
+    def __init__(self, x: Node, axes: tuple[int, ...]) -> None:
+        super().__init__(x)
+        self.axes = axes
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Shape:
+        shape = input_shapes[0]
+        dropped = normal_axes(self.axes, len(shape))
+        for axis in (axis for axis in dropped if shape[axis] not in (1, None)):
+            raise ShapeError(f"cannot squeeze axis {axis}, whose size is not 1")
+        return tuple(size for axis, size in enumerate(shape) if axis not in dropped)
+
+
 class Transpose(View):
     setting_names = ("axes",)
 
@@ -149,22 +162,25 @@ class MoveAxis(Transpose):
 
     setting_names = ("source", "destination")  # type: ignore[assignment]
 
-    def __init__(self, x: Node, source: int, destination: int) -> None:
+    def __init__(self, x: Node, source: tuple[int, ...], destination: tuple[int, ...]) -> None:
         super().__init__(x, None)
         self.source, self.destination = source, destination
 
     def permuted(self, items: Sequence[Any]) -> tuple[Any, ...]:
-        order = list(items)
-        moved = order.pop(normal_axis(self.source, len(items)))
-        order.insert(normal_axis(self.destination, len(items)), moved)
+        moved, rank = normal_axes(self.source, len(items)), len(items)
+        if len(normal_axes(self.destination, rank)) != len(moved):
+            raise ShapeError(f"cannot move the axes {self.source} to the places {self.destination}")
+        order = [item for axis, item in enumerate(items) if axis not in moved]
+        for place, axis in sorted(zip((place % rank for place in self.destination), self.source)):
+            order.insert(place, items[axis])
         return tuple(order)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        return [move_axis(output_grad, self.destination, self.source)]
+        return [moveaxis(output_grad, self.destination, self.source)]
 
 
 @numpy_function
-def reshape(a: Any, shape: Any) -> Node:
+def reshape(a: Any, shape: Any, *, copy: bool | None = None) -> Node:
     """A shape holds integers, at most one -1, and nodes made from `size`."""
     return Reshape(as_node(a), shape)
 
@@ -175,10 +191,36 @@ def transpose(a: Any, axes: Axes = None) -> Node:
 
 
 @numpy_function
-def expand_dims(a: Any, axis: int | Sequence[int]) -> Node:
+def expand_dims(a: Any, axis: int | Sequence[int] = 0) -> Node:
     return ExpandDims(as_node(a), as_axes(axis) or ())
 
 
-def move_axis(x: Node, source: int, destination: int) -> Node:
-    moved = MoveAxis(x, source, destination)
+@numpy_function
+def squeeze(x: Any, axis: Axes = None) -> Node:
+    """Without an axis, all those of size 1, which must then be known."""
+    x, axes = as_node(x), as_axes(axis)
+    if axes is None and not is_concrete(x.shape):
+        raise ShapeError(f"squeeze needs an axis for {describe(x)}, since any unknown size in {x.shape} might be 1")
+    return Squeeze(x, tuple(i for i, size in enumerate(x.known_shape) if size == 1) if axes is None else axes)
+
+
+@numpy_function
+def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Node:
+    x = as_node(x)
+    moved = MoveAxis(x, as_axes(source) or (), as_axes(destination) or ())
     return moved if x.ndim is None else transpose(x, moved.permuted(range(x.ndim)))
+
+
+@numpy_function
+def swapaxes(x: Any, axis1: int, axis2: int) -> Node:
+    x = as_node(x)
+    is_one_axis = axis1 == axis2 or abs(axis1 - axis2) == x.ndim
+    return moveaxis(x, axis1, axis2) if is_one_axis else moveaxis(x, (axis1, axis2), (axis2, axis1))
+
+
+@numpy_function
+def matrix_transpose(x: Any) -> Node:
+    return moveaxis(x, -1, -2)
+
+
+answers(ravel=lambda x: reshape(x, -1))

@@ -2,35 +2,42 @@
 
 import itertools
 import math
+from operator import mul
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.node import Node, Op
-from minigraph.graph.shapes import Shape, check_rank, product, same_size
+from minigraph.graph.shapes import Shape, Sizes, check_rank, product, same_size
 from minigraph.ops.broadcast import all_batched
 from minigraph.ops.composite import Composite, differentiate
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.joining import pad
 from minigraph.ops.regions import Assemble, Region
-from minigraph.ops.views import Layout, View, move_axis, transpose
+from minigraph.ops.views import Layout, View, moveaxis, transpose
 
 Pair = tuple[int, int]
+LAYOUTS = {1: "(N, C, L)", 2: "(N, C, H, W)", 3: "(N, C, D, H, W)"}
+
+
+def per_axis(name: str, value: Any, low: int, count: int) -> Sizes:
+    each = list(value) if isinstance(value, (list, tuple)) else [value] * count
+    if len(each) != count:
+        raise OptionError(f"{name} must be an integer or {'a pair' if count == 2 else count}, but got {value!r}")
+    return tuple(check_integer(name, number, low) for number in each)
 
 
 def as_pair(name: str, value: Any, low: int) -> Pair:
-    both = list(value) if isinstance(value, (list, tuple)) else [value, value]
-    if len(both) != 2:
-        raise OptionError(f"{name} must be an integer or a pair, but got {value!r}")
-    return check_integer(name, both[0], low), check_integer(name, both[1], low)
+    down, across = per_axis(name, value, low, 2)
+    return down, across
 
 
-def window_counts(shape: Shape, window: Shape, stride: Pair, padding: Pair = (0, 0)) -> Shape:
-    """How many windows fit down and across."""
-    check_rank(shape, 4, "the images, (N, C, H, W),")
+def window_counts(shape: Shape, window: Shape, stride: Sizes, padding: Sizes) -> Shape:
+    """How many windows fit along each axis."""
+    check_rank(shape, 2 + len(window), f"the images, {LAYOUTS[len(window)]},")
     counts: list[int | None] = []
     for size, span, step, extra in zip(shape[2:], window, stride, padding):
         if size is not None and span is not None and not 0 < span <= size + 2 * extra:
@@ -39,33 +46,41 @@ def window_counts(shape: Shape, window: Shape, stride: Pair, padding: Pair = (0,
     return tuple(counts)
 
 
+def spans(window: Shape, dilation: Sizes) -> Shape:
+    """How far a window reaches if its elements lie `dilation` apart."""
+    return tuple(size if size is None or gap == 1 else (size - 1) * gap + 1 for size, gap in zip(window, dilation))
+
+
 class Windows(View):
-    """y[n, c, i, j, h, w] = x[n, c, h·stride + i, w·stride + j]."""
+    """y[n, c, i, j, h, w] = x[n, c, h·stride + i·dilation, w·stride + j·dilation], and so on for more axes."""
 
-    setting_names = ("window", "stride")
+    setting_names = ("window", "stride", "dilation")
 
-    def __init__(self, x: Node, window: Pair, stride: Pair) -> None:
+    def __init__(self, x: Node, window: Sizes, stride: Sizes, dilation: Sizes = (1, 1)) -> None:
         super().__init__(x)
-        self.window, self.stride = window, stride
+        self.window, self.stride, self.dilation = window, stride, dilation
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        return (*input_shapes[0][:2], *self.window, *window_counts(input_shapes[0], self.window, self.stride))
+        counts = window_counts(input_shapes[0], spans(self.window, self.dilation), self.stride, (0,) * len(self.window))
+        return (*input_shapes[0][:2], *self.window, *counts)
 
     def compute(self, input_vals: list[Array], output_val: Array, stream_handle: Any = None) -> None:
-        every = sliding_window_view(input_vals[0], self.window, axis=(2, 3))
-        output_val[...] = every[:, :, :: self.stride[0], :: self.stride[1]].transpose(0, 1, 4, 5, 2, 3)
+        x = input_vals[0]
+        output_val[...] = as_strided(x, output_val.shape, self.layout_from(Layout(x.strides)).strides)
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
-        sizes, counts = self.inputs[0].known_shape, self.known_shape[4:]
+        sizes, counts = self.inputs[0].known_shape, self.known_shape[2 + len(self.window) :]
         places = list(itertools.product(*map(range, self.window)))
-        pieces = [output_grad[:, :, i, j] for i, j in places]
-        regions = [Region((0, 0, i, j), (1, 1, *self.stride), (*sizes[:2], *counts)) for i, j in places]
-        tiles = self.window == self.stride and all(n % span == 0 for n, span in zip(sizes[2:], self.window))
+        pieces = [output_grad[(slice(None), slice(None), *place)] for place in places]
+        starts = ((0, 0, *map(mul, place, self.dilation)) for place in places)
+        regions = [Region(start, (1, 1, *self.stride), (*sizes[:2], *counts)) for start in starts]
+        tiles = self.window == self.stride == spans(self.window, self.dilation)
+        tiles = tiles and all(n % span == 0 for n, span in zip(sizes[2:], self.window))
         return [Assemble(sizes, pieces, regions, fill=None if tiles else 0, adds=not tiles)]
 
     def layout_from(self, source: Layout) -> Layout:
-        down, across = source.strides[2:]
-        return Layout((*source.strides, down * self.stride[0], across * self.stride[1]), source.offset)
+        within, between = (map(mul, source.strides[2:], steps) for steps in (self.dilation, self.stride))
+        return Layout((*source.strides[:2], *within, *between), source.offset)
 
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
         return _on_all_images(self, inputs)
@@ -127,7 +142,7 @@ class Conv2d(Composite):
         x, w = inputs
         if not batched[0]:  # each sample's filters are further filters
             samples, (images, filters, *plane) = w.known_shape[0], self.known_shape
-            return move_axis(self.with_inputs([x, _as_images(w)]).reshape(images, samples, filters, *plane), 1, 0)
+            return moveaxis(self.with_inputs([x, _as_images(w)]).reshape(images, samples, filters, *plane), 1, 0)
         return None if batched[1] else _on_all_images(self, [x], w)
 
 
@@ -212,11 +227,6 @@ class MaxPoolGradient(Composite):
 class AvgPool2d(Pool2d):
     def expand(self, x: Node) -> Node:
         return Windows(_padded(x, self.padding), self.window, self.stride).mean((2, 3))
-
-
-def conv2d(x: Any, w: Any, stride: int | Pair = 1, padding: int | Pair = 0) -> Node:
-    """The cross-correlation of (N, C, H, W) images with (O, C, h, w) filters."""
-    return Conv2d(x, w, stride, padding)
 
 
 def max_pool2d(x: Any, size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0) -> Node:

@@ -50,6 +50,8 @@ def restore(own: Inventory, state: Mapping[str, Any], strict: bool, path: str | 
     given = with_present_statistics(own, _relevant(own, state))
     wanted: dict[str, tuple[Sizes, Dtype | None]] = {key: ((), None) for key in _numbers(own)}
     wanted |= {key: (variable.known_shape, variable.dtype) for key, variable in own.variables.items()}
+    if not own.trains:  # its random ops resume if the state has their counters, but need not
+        wanted = {key: kind for key, kind in wanted.items() if key in given or not key.startswith(TRAINING)}
     arrays, misfits = {}, []
     for key in (key for key in wanted if key in given):
         try:

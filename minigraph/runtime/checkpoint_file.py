@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from minigraph.graph.dtypes import Array
+from minigraph.graph.dtypes import Array, bfloat16
 from minigraph.graph.errors import CheckpointError
 from minigraph.graph.whole_file import write_whole
 
@@ -50,6 +50,8 @@ def read(path: str) -> State:
             start = file.read(9)
         with safe_open(path, "numpy") as content:  # type: ignore[no-untyped-call, unused-ignore]
             _check_format(path, metadata := content.metadata() or {})
+            if any(content.get_slice(key).get_dtype() == "BF16" for key in content.keys()):  # noqa: SIM118
+                bfloat16()  # makes it known to NumPy
             places = {key.removeprefix(PLACE): place for key, place in metadata.items() if key.startswith(PLACE)}
             return State({key: content.get_tensor(key) for key in content.keys()}, places)  # noqa: SIM118 (no dict)
     except OSError as error:
@@ -58,7 +60,7 @@ def read(path: str) -> State:
     except SafetensorError as error:
         what = "it is truncated or damaged" if start[8:] in (b"{", b"") else "it is not a safetensors file"
         raise CheckpointError(f"cannot load {path}: {what} ({error})") from None
-    except (TypeError, AttributeError) as error:  # how safetensors reports bfloat16 and the like
+    except (TypeError, AttributeError) as error:  # how safetensors reports 8-bit floats
         raise CheckpointError(f"cannot load {path}: it holds a dtype that NumPy lacks ({error})") from None
 
 

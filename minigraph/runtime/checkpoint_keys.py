@@ -65,6 +65,10 @@ def inventory(graph: Iterable[Node]) -> Inventory:
         found.variables |= {f"{owner}/mean": mean, f"{owner}/variance": variance}
     if found.trains:
         _add_training_state(found, nodes, keys)
+    # An executor that only samples has counters of its own, so that its seed counts after it has loaded a model.
+    name = TRAINING + ("random" if found.trains else "sampling")
+    counters = numbered({x: name for x in nodes if isinstance(x, Variable) and x._moves_in_inference})
+    found.variables |= {f"{start}/counter": counter for counter, start in counters.items()}
     return found
 
 

@@ -12,11 +12,11 @@ from minigraph.gpu.device import GPU_LOCK
 from minigraph.graph.device import Device, check_device, cpu, current_device, is_gpu_ctx
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
-from minigraph.graph.leaves import Placeholder
+from minigraph.graph.leaves import Placeholder, placeholders_of
 from minigraph.graph.locks import joined
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
-from minigraph.graph.traversal import topological_order
+from minigraph.graph.traversal import as_nodes, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.ops.state import TrainOp, Update
 from minigraph.runtime import checkpoint_file
@@ -240,12 +240,13 @@ class Executor:
 
 
 def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stabilize: bool = True) -> Any:
-    """The value of a node, or of each in a list, on NumPy and in inference mode. Nothing is updated."""
+    """The value of a node, or of each in a list, on NumPy and in inference mode. Only random ops move on."""
     nodes = as_nodes(node_or_list)
     feed_dict = {} if feed_dict is None else feed_dict
     if not isinstance(feed_dict, Mapping):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
-    spare = [key for key in feed_dict if isinstance(key, Placeholder)]  # one feed_dict serves any part of a graph
+    # One feed_dict serves any part of a graph.
+    spare = [x for key in feed_dict if isinstance(key, Node) for x in placeholders_of(key)]
     wanted = [node for node in nodes if not isinstance(node, TrainOp)]
     with lock_of(topological_order(wanted)).held():
         step = PreparedStep(wanted, "default", True, Options(NumpyBackend(), stabilize, runs_once=True), spare)
@@ -264,11 +265,3 @@ def _strategy(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> Any:
         asked = f"pipeline={pipeline!r}" if pipeline else f"comm_mode={comm_mode!r}"
         raise OptionError(f"minigraph has no parameter-server or pipeline modes, but got {asked}: leave it out")
     return DataParallel() if comm_mode is not None and dist_strategy is None else dist_strategy
-
-
-def as_nodes(nodes: Any) -> list[Node]:
-    listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, Node) else [nodes]
-    for node in listed:
-        if not isinstance(node, Node):
-            raise DtypeError(f"expected nodes to run, but got a {type(node).__name__}")
-    return listed

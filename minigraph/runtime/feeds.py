@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from minigraph.graph.errors import FeedError, FeedShapeError
-from minigraph.graph.leaves import Placeholder, Source
+from minigraph.graph.leaves import Source, fed_as, placeholders_of
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
 
@@ -14,16 +14,18 @@ from minigraph.graph.shapes import Sizes
 def keys_for(needed: list[Node], feed_dict: Mapping[Any, Any], known: Collection[Node]) -> list[Any]:
     """The key that feeds each needed placeholder, or None for one that feeds itself."""
     keys: dict[Node, Any] = {}
+    needed = list(map(fed_as, needed))
     for key, node in zip(feed_dict, placeholders_for(feed_dict, needed, known)):
         if keys.setdefault(node, key) is not key:
             raise FeedError(f"{describe(node)} is fed twice")
-    missing = [node for node in needed if node not in keys and not isinstance(node, Source)]
+    missing = [node for node in dict.fromkeys(needed) if node not in keys and not isinstance(node, Source)]
     if missing:
         raise FeedError("no value was fed for " + ", ".join(map(describe, missing)))
     return [keys.get(node) for node in needed]
 
 
 def placeholders_for(keys: Iterable[Any], needed: Collection[Node], known: Collection[Node]) -> list[Node]:
+    needed, known = (dict.fromkeys(map(fed_as, nodes)) for nodes in (needed, known))
     by_name: list[dict[str, list[Node]]] = []  # in the order in which they are tried
     for candidates, attribute in itertools.product((needed, known), ("full_name", "name")):
         by_name.append(defaultdict(list))
@@ -34,10 +36,10 @@ def placeholders_for(keys: Iterable[Any], needed: Collection[Node], known: Colle
 
 def _placeholder_for(key: Any, by_name: list[dict[str, list[Node]]], known: Collection[Node]) -> Node:
     if isinstance(key, Node):
-        if not isinstance(key, Placeholder):
-            raise FeedError(f"only placeholders can be fed, but {describe(key)} is a {type(key).__name__}")
         if key in known:
             return key
+        if not placeholders_of(key):
+            raise FeedError(f"only placeholders can be fed, but {describe(key)} is a {type(key).__name__}")
     elif isinstance(key, str):
         for found in (index.get(key, []) for index in by_name):
             if len(found) > 1:

@@ -16,7 +16,7 @@ def warn_of_mode(nodes: Sequence[Node], group: str) -> None:
     if any(x.variable.trainable for x in updates) or any(isinstance(x, Group) for x in order):
         return
     if updates and all(node.forward_node is None for node in order):  # it does not accumulate gradients either
-        for op in stateful_ops(order)[:1]:
+        for op in [x for x in stateful_ops(order) if not all(v._moves_in_inference for v in x.state_variables)][:1]:
             warn(
                 f"{group!r} trains nothing, but {describe(updates[0])} puts it in training mode, in which "
                 f"{describe(op)} moves its state. Pass inference=True to run, or inference=False if that is meant"

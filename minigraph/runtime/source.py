@@ -9,13 +9,13 @@ from minigraph.compiler.pipeline import make_plan
 from minigraph.gpu import codegen as cuda
 from minigraph.graph.dtypes import as_numbers, convert
 from minigraph.graph.errors import FeedError, ShapeError, add_place, check_choice
-from minigraph.graph.leaves import Placeholder
+from minigraph.graph.leaves import Part, placeholders_of
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
+from minigraph.graph.traversal import as_nodes
 from minigraph.native import routines
 from minigraph.native.codegen import CCode
 from minigraph.native.library import prelude
-from minigraph.runtime.executor import as_nodes
 from minigraph.runtime.feeds import placeholders_for
 from minigraph.runtime.step import Options, PreparedStep
 
@@ -51,8 +51,12 @@ def kernel_source(nodes: Any, target: str = "c", feed_dict: Mapping[Any, Any] | 
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
     step = PreparedStep(as_nodes(nodes), "default", None, Options(writer), [])
     feeds = feed_dict or {}
-    known = dict.fromkeys([*step.placeholders, *(key for key in feeds if isinstance(key, Placeholder))])
+    known = dict.fromkeys(
+        [*step.placeholders, *(x for key in feeds if isinstance(key, Node) for x in placeholders_of(key))]
+    )
     examples = dict(zip(placeholders_for(feeds, step.placeholders, known), feeds.values()))
+    parts = (x for x in step.placeholders if isinstance(x, Part) and x.whole in examples)
+    examples |= {part: part._taken_from(examples[part.whole]) for part in parts}
     try:
         step.bind([_shape_of(node, examples.get(node)) for node in step.placeholders])
     except ShapeError as error:

@@ -8,8 +8,8 @@ import numpy as np
 
 from minigraph.compiler.profile import Profile
 from minigraph.graph.dtypes import as_numbers, is_float, rounded_integer
-from minigraph.graph.errors import DtypeError, FeedError, OptionError
-from minigraph.graph.leaves import Placeholder, Source
+from minigraph.graph.errors import DtypeError, FeedError, FeedShapeError, OptionError, ShapeError
+from minigraph.graph.leaves import Part, Placeholder, Source, fed_as
 from minigraph.graph.locks import StateLock, joined
 from minigraph.graph.node import Node, describe, innermost_trace, standing_for
 from minigraph.graph.origin import building
@@ -20,7 +20,7 @@ from minigraph.graph.sizes import SizeTrace
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.ops.control.while_loop import NeedsRoom, with_room
-from minigraph.ops.state import Group, TrainOp, Update, state_updates
+from minigraph.ops.state import Group, TrainOp, Update, state_updates, stateful_ops
 from minigraph.runtime.backends import Backend, Program
 from minigraph.runtime.feeds import check_shape, keys_for
 from minigraph.runtime.logs import Log, tagged_values
@@ -158,13 +158,16 @@ class PreparedStep:
 
     def _converted(self, node: Node, value: Any) -> Any:
         try:
+            value = node._taken_from(value) if isinstance(node, Part) else value
             if is_float(node.dtype) and not hasattr(value, "__cuda_array_interface__"):
                 value = as_numbers(value)
                 if loss := rounded_integer(value, node.dtype):
                     raise DtypeError(f"{loss}. Declare an integer placeholder, or feed floats if rounding is harmless")
             return self.options.backend.convert(value, node.dtype)
         except DtypeError as error:
-            raise FeedError(f"cannot feed {describe(node)}, which is {node.dtype}: {error}") from None
+            raise FeedError(f"cannot feed {describe(fed_as(node))}, which is {fed_as(node).dtype}: {error}") from None
+        except ShapeError as error:
+            raise FeedShapeError(f"cannot feed {describe(fed_as(node))}: {error}") from None
 
     def _route(self, feed_dict: Mapping[Any, Any]) -> tuple[list[tuple[Any, Any]], list[Source]]:
         route = list(zip(self.placeholders, keys_for(list(self.placeholders), feed_dict, self.known)))
@@ -248,11 +251,12 @@ def frozen_in(nodes: Sequence[Node]) -> set[Node]:
 
 
 def updates_of(nodes: Sequence[Node], training: bool) -> list[Update]:
-    """The train ops' updates and, in training mode, those of the stateful ops that the step uses."""
+    """The train ops' updates and those of the stateful ops that the step uses. In inference, only random ops move."""
     frozen = frozen_in(nodes)
     updates = [node for node in _train_ops(nodes) if isinstance(node, Update) and node not in frozen]
-    if training:
-        updates += state_updates(topological_order(nodes))
+    order = topological_order(nodes)
+    moving = [op for op in stateful_ops(order) if any(x._moves_in_inference for x in op.state_variables)]
+    updates += [x for x in state_updates(order if training else moving) if training or x.variable._moves_in_inference]
     first: dict[Variable, Update] = {}
     for update in updates:
         if first.setdefault(update.variable, update) is not update:

@@ -16,7 +16,7 @@ from minigraph.ops.control.loop import Positions
 from minigraph.ops.control.vmap import vmap
 from minigraph.ops.one_element import OneElement
 from minigraph.ops.size import size
-from minigraph.ops.views import Reshaping, move_axis
+from minigraph.ops.views import Reshaping, moveaxis
 from minigraph.transforms.gradients import checked_ancestors, gradients, jvp
 
 
@@ -39,7 +39,7 @@ def jacobian(output: Node, node: Node, unconnected: str = "error") -> Node:
             columns = _for_each_element(node, lambda tangent: jvp(output, [node], [tangent], "zero"))
         except NoForwardRule:
             return by_rows()
-        return Jacobian(move_axis(columns, 0, -1).astype(node.dtype), output, node)
+        return Jacobian(moveaxis(columns, 0, -1).astype(node.dtype), output, node)
 
     if is_concrete(output.shape) and is_concrete(node.shape):
         return by_columns() if _prefers_columns(output, node) else by_rows()

@@ -11,9 +11,10 @@ from operator import add, or_
 from minigraph.graph.dtypes import BOOL
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import might_stretch
+from minigraph.ops.bits import Not
 from minigraph.ops.broadcast import Broadcast, BroadcastLike, SameShape, Unbroadcast, ones_like
 from minigraph.ops.elementwise import Elementwise, astype
-from minigraph.ops.logic import Not, Where
+from minigraph.ops.logic import Where
 
 Mask = Node | None  # not 0 for the elements that count; None stands for all
 

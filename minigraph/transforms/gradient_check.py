@@ -12,6 +12,7 @@ from minigraph.graph.function import Function, FunctionOp, Parameter
 from minigraph.graph.leaves import Constant, Placeholder
 from minigraph.graph.node import Node, Op, describe
 from minigraph.graph.traversal import topological_order
+from minigraph.graph.variable import Variable
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import Fill
 from minigraph.ops.control.custom import CustomGradient
@@ -44,6 +45,8 @@ def _in_float64(outputs: Sequence[Node], copies: dict[Node, Node], nudges: Mappi
                 copy.target = copy.dtype = FLOAT64
         else:
             copy = _widened(node)
+        if isinstance(copy, Op):
+            copy.state_variables = ()
         copies[node] = copy + nudges[node] if node in nudges else copy
     return copies
 
@@ -58,6 +61,8 @@ def _function_in_float64(function: Function) -> Function:
 
 def _widened(leaf: Node) -> Node:
     """A constant stays a constant, so that patterns such as 1 + exp(x) are still recognized."""
+    if isinstance(leaf, Variable) and leaf._moves_in_inference:  # every evaluation must see the same draws
+        return Constant(leaf.value)
     if isinstance(leaf, Constant) and is_float(leaf.dtype):
         return Constant(leaf._array.astype(FLOAT64))
     return Cast(leaf, FLOAT64) if is_float(leaf.dtype) else leaf

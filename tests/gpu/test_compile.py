@@ -84,7 +84,7 @@ def test_the_op_table_and_the_routines_compile(request):
     launches += [x for dtype in ("float64", "int64") for x in every_launch(routines_in(dtype))]
     launches.append(Launch(PAUSE.replace("pause_briefly", "NAME"), [], [], 1, is_generated=True))
     compiled = compile_launches(launches, "sm_80")  # the older one
-    assert {"mg_sort_runs", "mg_scatter_add_float64", "mg_scatter_set_4", "mg_cumsum_int64"} <= compiled.keys()
+    assert {"mg_sort_runs", "mg_scatter_sum_float64", "mg_scatter_set_4", "mg_cumsum_int64"} <= compiled.keys()
     assert all(kernel.registers > 0 for kernel in compiled.values())
 
 

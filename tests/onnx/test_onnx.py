@@ -74,7 +74,7 @@ def test_row_in_other_dtypes(row, path):
 @pytest.mark.parametrize(("name", "op"), NEED_FIXED_SIZES.items())
 def test_row_that_needs_fixed_sizes_is_refused_by_name(name, op, path):
     (row,) = (row for row in ROWS if row.name == name)
-    with pytest.raises(mg.OptionError, match=re.escape(f"cannot export '{name}/{op}'") + ".*op_table.py.*free sizes"):
+    with pytest.raises(mg.OptionError, match=re.escape(f"cannot export '{name}/{op}'") + ".*op_table.*free sizes"):
         mg.onnx.export(row.build(shapes="batch").output, path)
     assert os.listdir(path.parent) == []
 

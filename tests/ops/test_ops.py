@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import minigraph as mg
-from tests import op_table
 from tests.op_table import BATCH, ROWS
 from tests.ops.cancellation import CANCELLATION, allowance
 
@@ -76,7 +75,7 @@ def test_every_public_op_and_loss_has_a_row():
     called = set()
 
     def note_call(frame, event, argument):
-        if frame.f_back and frame.f_back.f_code.co_filename == op_table.__file__:  # one op's use of another is no row
+        if frame.f_back and "op_table" in frame.f_back.f_code.co_filename:  # one op's use of another is no row
             called.add(frame.f_code)
 
     sys.setprofile(note_call)
@@ -85,10 +84,20 @@ def test_every_public_op_and_loss_has_a_row():
             row.build()
     finally:
         sys.setprofile(None)
-    public = [getattr(module, name) for module in (mg, mg.losses) for name in dir(module) if name[0] != "_"]
+    public = [getattr(module, name) for module in (mg, mg.losses, mg.linalg) for name in vars(module) if name[0] != "_"]
     ops = [x for x in public if inspect.isfunction(x) and x.__module__.startswith("minigraph.ops.")]
     assert len(ops) > 60
-    assert [x.__name__ for x in ops if x.__code__ not in called and x is not mg.assign] == []  # assign has no value
+    no_array_functions = {
+        "assign",
+        "print_value",
+        "sparse_placeholder",
+        "can_cast",
+        "finfo",
+        "iinfo",
+        "isdtype",
+        "result_type",
+    }
+    assert {x.__name__ for x in ops if x.__code__ not in called} == no_array_functions
 
 
 @every_row

@@ -23,7 +23,7 @@ from minigraph.ops.broadcast import all_batched, zeros_like
 from minigraph.ops.composite import Composite
 from minigraph.ops.control.bodies import Control, agreed_type, float_inputs, tangents_in
 from minigraph.ops.size import count_along
-from minigraph.ops.views import move_axis
+from minigraph.ops.views import moveaxis
 from minigraph.transforms.batching import Batch
 from minigraph.transforms.shortcuts import StableForm
 
@@ -185,14 +185,14 @@ class Loop(Control):
             Carry(own[x], every[x], batch.of(result)) if x in moving else Carry(x, given[x], batch.copy(result))
             for x, _, result in self.carries
         ]
-        sequences = {own[x]: move_axis(given[x], 0, 1) if x in moving else given[x] for x in self.sequences}
+        sequences = {own[x]: moveaxis(given[x], 0, 1) if x in moving else given[x] for x in self.sequences}
         outputs = [Output(batch.of(node), is_summed) for node, is_summed in self.outputs]
         loop = type(self)(carries, sequences, {own[x]: given[x] for x in self.shared}, outputs, self.reverse)
         last, others = loop.results[: self.carry_count], loop.results[self.carry_count :]
         last = all_batched(
             [*last, every[self.body.parameters[0]]], [*(x.parameter in moving for x in self.carries), True]
         )
-        return [*last[:-1], *(x if is_summed else move_axis(x, 1, 0) for x, is_summed in zip(others, self.summed))]
+        return [*last[:-1], *(x if is_summed else moveaxis(x, 1, 0) for x, is_summed in zip(others, self.summed))]
 
     def only(self, used: Sequence[int], prune: Prune) -> tuple[Loop, list[int]]:
         parameters, kept = self.body.parameters, set(used)

@@ -17,7 +17,7 @@ from minigraph.ops.control.loop import Output, Positions
 from minigraph.ops.control.scan import Scan
 from minigraph.ops.one_element import with_one_element_kept
 from minigraph.ops.size import size
-from minigraph.ops.views import move_axis
+from minigraph.ops.views import moveaxis
 from minigraph.transforms.batching import Batch
 
 
@@ -84,7 +84,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
 
 def _moved(x: Node, source: int, destination: int) -> Node:
-    return x if source == destination else move_axis(x, source, destination)
+    return x if source == destination else moveaxis(x, source, destination)
 
 
 def _for_each_leaf(axes: Any, tree: Any, name: str) -> list[int | None]:

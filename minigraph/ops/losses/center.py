@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.dtypes import FLOAT16, is_float
+from minigraph.graph.dtypes import is_float, is_narrow
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError, check_number
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, describe
@@ -84,7 +84,7 @@ class CenterPull(Composite):
         members = ScatterAdd(broadcast_to(constant(1, self.dtype), (count, 1)), first, count)
         pulls = _offset(features, rows, centers) * (self.alpha / (1 + take_rows(members, first)))
         # A float16 center would round each small pull away, so there the first sample carries the whole class's.
-        return ScatterAdd(pulls, first, count) if centers.dtype == FLOAT16 else pulls
+        return ScatterAdd(pulls, first, count) if is_narrow(centers.dtype) else pulls
 
 
 def _offset(features: Node, rows: Node, centers: Node) -> Node:

@@ -28,7 +28,7 @@ from minigraph.ops.control.loop import Loop
 from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.vmap import Vmap
 from minigraph.ops.control.while_loop import WhileLoop
-from minigraph.ops.dropout import Dropout
+from minigraph.ops.dropout import RandomOp
 from minigraph.ops.elementwise import Cast, Elementwise, widen
 from minigraph.ops.joining import stack
 from minigraph.ops.losses.base import Divisor, Loss
@@ -175,7 +175,7 @@ class ShardRewriter:
             self.sharded.discard(node)
             return self._statistics(node.inputs[1]).moved(inputs[0], node.which, node.momentum)
         if node.inputs and node.inputs[0] in self.sharded:
-            if isinstance(subject, Dropout):
+            if isinstance(subject, RandomOp):
                 inputs[1] = stack([inputs[1], constant(self._elements_before(node.inputs[0]), INT64)])
             elif isinstance(subject, BatchNorm) and literal(inputs[5]):
                 return self._batch_norm(_first_order(node, subject), subject, inputs)

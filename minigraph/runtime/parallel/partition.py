@@ -26,7 +26,7 @@ from minigraph.ops.reductions import Cumsum, Reduce, Sum
 from minigraph.ops.regions import Assemble, Region, Slice
 from minigraph.ops.size import Iota, count_along
 from minigraph.ops.state import Update
-from minigraph.ops.views import Reshaping, Transpose, View, move_axis
+from minigraph.ops.views import Reshaping, Transpose, View, moveaxis
 from minigraph.ops.windows import Conv2d, FilterGradient, MaxPool2d, MaxPoolGradient, Windows
 from minigraph.runtime.parallel.bodies import place_results
 from minigraph.runtime.parallel.collectives import JoinRanks
@@ -185,7 +185,7 @@ def _reduce(p: Partition, op: Reduce, x: Node, split: Split) -> Placed:
     sizes, counts = op.known_shape, [1 if count > 0 else 0 for count in split.rows.counts]
     nothing = Region((0,) * len(sizes), (1,) * len(sizes), replaced(sizes, split.axis, 0))
     own = _on(op, [shard]) if counts[split.rows.rank] else Slice(shard, nothing)
-    return Placed(_on(op, [move_axis(JoinRanks(move_axis(own, split.axis, 0), counts), 0, split.axis)]))
+    return Placed(_on(op, [moveaxis(JoinRanks(moveaxis(own, split.axis, 0), counts), 0, split.axis)]))
 
 
 def _cumsum(p: Partition, op: Cumsum, x: Node, split: Split) -> Placed | None:

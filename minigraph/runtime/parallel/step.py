@@ -7,7 +7,7 @@ import numpy as np
 
 from minigraph.compiler.profile import Profile
 from minigraph.graph.errors import OptionError, ShapeError, add_place
-from minigraph.graph.leaves import Source
+from minigraph.graph.leaves import Part, Source, fed_as
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
 from minigraph.graph.shapes import Sizes
@@ -34,7 +34,10 @@ class ParallelStep(PreparedStep):
         super().__init__(*arguments)
         self.ranks, self.strategy, self.audit = ranks, strategy, Audit(ranks, self.outputs)
         self.shard = ranks.rank, ranks.size
-        self.unsharded = set(strategy.replicated)
+        # A sparse matrix has no rows to share out.
+        self.unsharded = {*strategy.replicated, *(x for x in self.placeholders if isinstance(x, Part))}
+        updated = (node.variable for node in self.outputs if isinstance(node, Update))
+        self.counters = [variable for variable in updated if variable._moves_in_inference]
         # At the first step these are compared too, since one that is alike may belong among the replicated.
         self.compared = {x for x in self.placeholders if not x.shape or x.shape[0] is not None} - self.unsharded
         self.alike: list[Node] = []
@@ -71,7 +74,11 @@ class ParallelStep(PreparedStep):
             checksum(array) if node in self.unsharded or node in self.compared or not array.shape else None
             for node, array in zip(self.placeholders, feeds)
         ]
-        everyones, all_sums, suspects = zip(*self.ranks.meet(self.purpose, (shapes, sums, self.audit.suspects())))
+        own = shapes, sums, self.audit.suspects(), [int(counter._read()) for counter in self.counters]
+        everyones, all_sums, suspects, counts = zip(*self.ranks.meet(self.purpose, own))
+        for counter, first, *others in zip(self.counters, *counts):
+            if set(others) - {first}:  # a rank has drawn on its own, as for a picture
+                counter.assign(first)
         self.audit.compare(suspects)
         if self.counting is None:
             vectors = ((x, np.asarray(array)) for x, array in zip(self.placeholders, feeds) if len(array.shape) == 1)
@@ -90,8 +97,10 @@ class ParallelStep(PreparedStep):
             differs = len(set(sums)) > 1 and None not in sums
             if differs and (node in self.unsharded or (isinstance(node, Source) and node.shape == ())):
                 advice = "Step a scheduler" if isinstance(node, Source) else "It is declared replicated, so feed it"
+                advice = "A sparse matrix cannot be a shard, so feed it" if isinstance(node, Part) else advice
                 self.ranks.all_know = OptionError(
-                    f"{describe(node)} differs between the ranks. {advice} on every rank, and with the same value"
+                    f"{describe(fed_as(node))} differs between the ranks. "
+                    f"{advice} on every rank, and with the same value"
                 )
                 raise self.ranks.all_know
             if differs and sums[0][0] == ():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigraph.graph.dtypes import Array
+from minigraph.graph.dtypes import Array, float_limits
 from minigraph.graph.errors import NumericsError
 from minigraph.graph.node import Node
 from minigraph.transforms.gradient_check import differences, first_agreeing, in_float64
@@ -34,7 +34,7 @@ def compare_together(output: Node, wrt: Sequence[Node], gradients: Sequence[Arra
         return _value(probe, {**feeds, **{x: distance[output] * each for x, each in zip(nudges, directions)}})
 
     with np.errstate(all="ignore"):
-        precision = max(float(np.finfo(gradient.dtype).eps) for gradient in gradients)
+        precision = max(float(float_limits(gradient.dtype).eps) for gradient in gradients)
         allowed = float(np.nan_to_num(max(precision**0.5, 1e-6) * np.linalg.norm(terms), posinf=0))
         (numeric,), agrees = first_agreeing(differences(compute, {}, output, [np.ones(())]), terms.sum()[None], allowed)
     return Comparison(np.array(terms.sum()), np.array(numeric), True, agrees)
@@ -68,7 +68,7 @@ def compare(output: Node, wrt: Sequence[Node], gradients: Sequence[Array], feeds
             directions = list(np.eye(gradient.size).reshape(gradient.size, *gradient.shape))
             symbolic, scale = gradient, np.abs(gradient).max(initial=0).astype(np.float64)
         # A gradient that should be 0 is left with the rounding errors of larger numbers.
-        precision = float(np.finfo(gradient.dtype).eps)
+        precision = float(float_limits(gradient.dtype).eps)
         allowed = max(precision**0.5, 1e-6) * scale + precision * largest
         if not np.isfinite(allowed):  # an infinite gradient would allow anything
             allowed = 0

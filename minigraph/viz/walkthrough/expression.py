@@ -19,7 +19,7 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
-from minigraph.ops import activations, arithmetic, elementwise, reductions, softmax, transcendental
+from minigraph.ops import activations, arithmetic, elementwise, reductions, softmax, transcendental, trigonometry
 from minigraph.ops.losses.regression import mse
 
 MAX_LENGTH = 1000  # characters
@@ -31,7 +31,8 @@ _UNARY = {
     elementwise: "stop_gradient",
     reductions: "max mean min prod sum",
     softmax: "log_softmax logsumexp softmax",
-    transcendental: "cos erf exp expm1 log log1p rsqrt sin sqrt tanh",
+    transcendental: "erf exp expm1 log log1p rsqrt sqrt tanh",
+    trigonometry: "cos sin",
 }
 FUNCTIONS: dict[str, tuple[Callable[..., Node], int]] = {
     **{name: (getattr(module, name), 1) for module, names in _UNARY.items() for name in names.split()},

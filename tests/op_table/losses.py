@@ -1,0 +1,3 @@
+"""Further losses, against PyTorch."""
+
+ROWS = []
