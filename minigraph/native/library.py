@@ -94,7 +94,7 @@ class Library:
 
     def _load(self, files: list[str]) -> ctypes.PyDLL:
         fused = self.compiler._replace(command=(*self.compiler.command, "-ffp-contract=fast"))
-        return load_library("".join(map(source_file, ["elementary.h", *files])), fused)
+        return load_library(prelude() + "".join(map(source_file, files)), fused)
 
     def routine(self, name: str) -> Any:
         """A function by its name, which begins with its family and a dot unless it is in the core."""
