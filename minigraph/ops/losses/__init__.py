@@ -1,1 +1,1 @@
-"""The losses. Each is one node, with its value and a hand-derived, stable slope side by side."""
+"""The losses. Each is one node, with its shape rule, its value and its slope side by side."""

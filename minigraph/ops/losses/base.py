@@ -34,6 +34,8 @@ class Loss(Composite):
 
     formula: ClassVar[str] = "term(prediction, target)"  # one term, for people to read
     constant_inputs: ClassVar[tuple[str, ...]] = ("mask", "labels")  # these get no gradient
+    index_inputs: ClassVar[tuple[str, ...]] = ("labels",)  # these keep their dtype
+    masked_inputs: ClassVar[tuple[str, ...]] = ("prediction", "target")  # these are 0 where the mask is
     setting_names: ClassVar[tuple[str, ...] | None] = ("reduction", "divisor")
 
     def __init__(
@@ -65,7 +67,7 @@ class Loss(Composite):
             given["target"] = target if isinstance(target, Node) and not is_loose(target) else astype(target, dtype)
         for role, x in (inputs | {"mask": mask, "divisor": divisor}).items():
             if x is not None:  # bare numbers get the loss's precision; nodes are cast inside the kernel
-                given[role] = as_node(x) if isinstance(x, Node) or role == "labels" else astype(x, dtype)
+                given[role] = as_node(x) if isinstance(x, Node) or role in self.index_inputs else astype(x, dtype)
         self.roles = tuple(given)
         super().__init__(*given.values())
 
@@ -81,8 +83,8 @@ class Loss(Composite):
         """The shape of the terms, from those of the inputs. Without it, `term` is tried on nodes of those shapes."""
         shapes = dict(zip(["prediction", "target"], args)) | shapes
         given = {role: Parameter(role, shape, self.dtype) for role, shape in shapes.items()}
-        if "labels" in given:
-            given["labels"].dtype = self.inputs[self.roles.index("labels")].dtype
+        for role in given.keys() & self.index_inputs:
+            given[role].dtype = self.inputs[self.roles.index(role)].dtype
         positional, named = _in_order(given)
         terms = tentatively(lambda: as_node(self.term(*positional, **named)), list(given.values()))
         prediction = shapes["prediction"]
@@ -94,7 +96,7 @@ class Loss(Composite):
 
     def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
         """Put 0 in what the mask leaves out, so that no arithmetic ever sees what was there."""
-        for role in inputs.keys() & {"prediction", "target"}:
+        for role in inputs.keys() & self.masked_inputs:
             inputs[role] = left_out(inputs[role], mask)
         return Prepared(inputs, mask)
 
@@ -121,7 +123,7 @@ class Loss(Composite):
 
     def picked(self) -> list[Node | None]:
         counted = Counted(self) if "mask" in self.roles or hasattr(self, "ignore_index") else None
-        return [counted if role in ("prediction", "target") else None for role in self.roles]
+        return [counted if role in self.masked_inputs else None for role in self.roles]
 
     def expand(self, *inputs: Node) -> Node:
         ready, terms = self._terms(inputs)
@@ -147,7 +149,7 @@ class Loss(Composite):
     def _terms(self, inputs: tuple[Node, ...]) -> tuple[Prepared, Node]:
         given = dict(zip(self.roles, inputs))
         for role, node in given.items():
-            if role not in ("labels", "mask", "centers"):
+            if role not in (*self.index_inputs, "mask", "centers"):
                 given[role] = node.astype(self.dtype)
         divisor = given.pop("divisor", None)
         ready = self.prepare(**given)

@@ -20,11 +20,12 @@ class IsProbability(Check):
 
     numpy = staticmethod(lambda x, y: (y == 0) | ~((x < 0) | (x > 1)))
     kernel = "(y == 0) | (((x < 0) | (x > 1)) ^ 1)"
+    for_logits = "use binary_cross_entropy_with_logits"
 
     def refusal(self, at: tuple[int, ...], value: Any, mask: Any) -> Exception:
         return NumericsError(
             f"{describe(self)}: expected probabilities in [0, 1], but got {value} at position {at}. "
-            "For logits, use binary_cross_entropy_with_logits"
+            f"For logits, {self.for_logits}"
         )
 
 
