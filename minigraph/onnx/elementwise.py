@@ -9,15 +9,15 @@ from minigraph.graph.dtypes import BOOL, FLOAT64, is_float
 from minigraph.graph.leaves import literal
 from minigraph.graph.node import Node, Op
 from minigraph.onnx.nodes import TABLE, Onnx, asserted, translates
-from minigraph.ops import activations, arithmetic, bits, logic, transcendental, trigonometry
+from minigraph.ops import activations, arithmetic, bits, logic, rounding, transcendental, trigonometry
 from minigraph.ops.arithmetic import maximum
 from minigraph.ops.checks import InRange
 from minigraph.ops.elementwise import Cast, Identity, widen
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.losses.binary import IsProbability
+from minigraph.ops.markers import PrintValue
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.transcendental import erf, exp, log, log1p, sqrt, tanh
-from minigraph.ops.trigonometry import cosh
 
 COUNTERPARTS: dict[type[Op], str] = {
     arithmetic.Add: "Add",
@@ -45,7 +45,13 @@ COUNTERPARTS: dict[type[Op], str] = {
     logic.Equal: "Equal",
     bits.And: "And",
     bits.Or: "Or",
+    bits.Xor: "Xor",
     bits.Not: "Not",
+    bits.BitwiseAnd: "BitwiseAnd",
+    bits.BitwiseOr: "BitwiseOr",
+    bits.BitwiseXor: "BitwiseXor",
+    rounding.Floor: "Floor",
+    rounding.Round: "Round",
     Matmul: "MatMul",
 }
 
@@ -57,7 +63,7 @@ def _counterpart(operator: str, op: Op, *inputs: Node) -> Node:
 TABLE.update({kind: partial(_counterpart, operator) for kind, operator in COUNTERPARTS.items()})
 
 
-@translates(Identity)
+@translates(Identity, PrintValue)
 def _identity(op: Op, x: Node) -> Node:
     return x
 
@@ -119,17 +125,12 @@ def _log1p(op: Op, x: Node) -> Node:
     return (log(rounded) + where(abs(x) < 0.5, lost / rounded, 0)).astype(op.dtype)
 
 
-@translates(trigonometry.Cosh)
-def _cosh(op: Op, x: Node) -> Node:
-    if op.dtype != FLOAT64:  # for which onnxruntime has no Cosh
-        return Onnx("Cosh", x)
-    root = exp(abs(x) / 2)  # exp(x) would overflow before its half does
-    return root / 2 * root + exp(-abs(x)) / 2
-
-
-@translates(trigonometry.Sinh)
-def _sinh(op: Op, x: Node) -> Node:
-    return tanh(x) * cosh(x) if op.dtype == FLOAT64 else Onnx("Sinh", x)
+@translates(transcendental.Log2, transcendental.Log10)
+def _log_to_base(op: Op, x: Node) -> Node:
+    base, x = 2 if isinstance(op, transcendental.Log2) else 10, widen(x)
+    exponent = log(x) / math.log(base)
+    whole = rounding.round(exponent)  # which the quotient may just miss
+    return where(equal(base**whole, x), whole, exponent).astype(op.dtype)
 
 
 @translates(transcendental.TanhSlope)
@@ -155,6 +156,24 @@ def _softplus(op: Op, x: Node) -> Node:
     if op.dtype == FLOAT64:  # for which onnxruntime has no Softplus
         return maximum(x, 0) + log1p(exp(-abs(x)))
     return Onnx("Softplus", x)
+
+
+@translates(activations.Logaddexp)
+def _logaddexp(op: Op, x: Node, y: Node) -> Node:
+    x, y = widen(x), widen(y)
+    return (maximum(x, y) + log1p(exp(where(equal(x, y), 0, -abs(x - y))))).astype(op.dtype)
+
+
+@translates(activations.Silu)
+def _silu(op: Op, x: Node) -> Node:
+    return arithmetic.MultiplyOrZero(activations.sigmoid(widen(x)), widen(x)).astype(op.dtype)
+
+
+@translates(activations.GeluTanh)
+def _gelu_tanh(op: activations.GeluTanh, x: Node) -> Node:
+    if op.dtype == FLOAT64:  # for which onnxruntime has no Gelu
+        return arithmetic.MultiplyOrZero(activations.sigmoid(x * (op.a + op.b * x * x)), x)
+    return Onnx("Gelu", x, approximate="tanh")
 
 
 @translates(activations.NormalCdf)

@@ -7,7 +7,7 @@ from typing import Any
 
 from minigraph.graph.dtypes import as_numbers
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, ShapeError
-from minigraph.graph.leaves import Placeholder, check_name
+from minigraph.graph.leaves import Part, Placeholder, check_name, placeholders_of
 from minigraph.graph.node import Node, describe, innermost_trace, standing_for
 from minigraph.graph.origin import building
 from minigraph.graph.traversal import topological_order
@@ -37,6 +37,9 @@ def export(
     for node in reversed(nodes):  # so that a train op is named, and not one of its parts
         if isinstance(node, TrainOp):
             raise refusal(node, "it is a train op, and only values can be exported")
+        if isinstance(node, Part):
+            advice = "Give sparse_matmul the SciPy matrix itself, or feed its entries and sum them with segment_sum"
+            raise refusal(node.whole, f"an input cannot be sparse. {advice}")
     placeholders: list[Node] = sorted((x for x in nodes if isinstance(x, Placeholder)), key=lambda x: x._serial)
     layout = Layout(named, _with_ranks(placeholders, {} if feed_dict is None else feed_dict))
     _replace(Path(path).resolve(), model_of(layout).SerializeToString())
@@ -60,7 +63,8 @@ def _with_ranks(placeholders: list[Node], feed_dict: Mapping[Any, Any]) -> dict[
     """Each placeholder, or a stand-in that has a shape."""
     if not isinstance(feed_dict, Mapping):
         raise FeedError(f"feed_dict must be a dictionary, but is a {type(feed_dict).__name__}")
-    known = dict.fromkeys([*placeholders, *(x for x in feed_dict if isinstance(x, Placeholder))])  # as unused labels
+    unused = (x for key in feed_dict if isinstance(key, Node) for x in placeholders_of(key))  # such as labels
+    known = dict.fromkeys([*placeholders, *unused])
     examples = dict(zip(placeholders_for(feed_dict, placeholders, known), feed_dict.values()))
     inputs = {}
     for node in placeholders:

@@ -6,7 +6,7 @@ from minigraph.graph.node import Node
 from minigraph.graph.shapes import normal_axis, replaced
 from minigraph.onnx.nodes import END, Onnx, integers, lengths, translates
 from minigraph.ops.gather import Embedding, Gather, Take, TakeAlongAxis
-from minigraph.ops.indexing import ARRAY, Index
+from minigraph.ops.indexing import ARRAY, Index, SliceBySizes
 from minigraph.ops.joining import stack
 from minigraph.ops.views import expand_dims
 
@@ -60,6 +60,12 @@ def _index(op: Index, x: Node, *arrays: Node) -> Node:
     return Onnx("Transpose", taken, perm=[*old[:place], *new, *old[place:]]) if place else taken
 
 
+@translates(SliceBySizes)
+def _slice_by_sizes(op: SliceBySizes, x: Node, *nodes: Node) -> Node:
+    given = iter(nodes)
+    return _sliced(x, {op.axis: slice(*(next(given) if isinstance(end, str) else end for end in op.ends), op.step)})
+
+
 def _sliced(x: Node, slices: dict[int, slice]) -> Node:
     """Going backwards, ONNX clamps the start differently from NumPy. So such an axis is first reversed as a whole."""
     reversals, cuts = [], []
@@ -68,8 +74,8 @@ def _sliced(x: Node, slices: dict[int, slice]) -> Node:
         if step < 0:
             reversals.append((-1, -END - 1, axis, -1))
             start, stop, step = None if start is None else -1 - start, None if stop is None else -1 - stop, -step
-        if start or stop is not None or step != 1:
-            cuts.append((start or 0, END if stop is None else stop, axis, step))
+        if isinstance(start, Node) or start or stop is not None or step != 1:
+            cuts.append((0 if start is None else start, END if stop is None else stop, axis, step))
     for rows in (reversals, cuts):
         if rows:
             x = Onnx("Slice", x, *map(integers, zip(*rows)))

@@ -11,6 +11,7 @@ from minigraph.graph.node import Node, users_node
 from minigraph.graph.traversal import substitute, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.onnx.nodes import Onnx
+from minigraph.onnx.random import drawn_counters
 from minigraph.onnx.subgraphs import Captured, CarryPort, Nested, Port
 from minigraph.onnx.translation import check_ranks, translate
 from minigraph.transforms.modes import in_mode
@@ -38,7 +39,7 @@ class Scope:
         return [self.values[x] for x in [*op.inputs, *firsts]]
 
     def results(self, op: Onnx) -> Sequence[Node]:
-        return self._ports(op) if isinstance(op, Nested) else [op]
+        return self._ports(op) if isinstance(op, Nested) else [*op.unused_results, op]
 
     def place(self, value: Node) -> Place:
         if isinstance(value, Captured) and self.parent is not None:
@@ -76,6 +77,7 @@ class Layout:
 
     def __init__(self, outputs: Sequence[tuple[str, Node]], inputs: Mapping[Node, Node]) -> None:
         roots = in_mode(substitute([node for _, node in outputs], inputs), False, stable_form)
+        roots = substitute(roots, drawn_counters(roots))
         check_ranks(roots)
         values = translate(roots)
         # The values that are nodes of the user's graph, and not steps within one.

@@ -8,7 +8,7 @@ from minigraph.graph.errors import OptionError
 from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Node
 from minigraph.onnx.layout import Layout, Scope
-from minigraph.onnx.nodes import OPSET, Onnx
+from minigraph.onnx.nodes import ABSENT, OPSET, Onnx
 from minigraph.runtime.step import lock_of
 
 MAX_BYTES = 2**31 - 1  # of one protobuf message
@@ -40,7 +40,7 @@ def model_of(layout: Layout) -> Any:
         attributes: dict[str, Any] = {k: code(x) if isinstance(x, np.dtype) else x for k, x in op.attributes.items()}
         for role, inner in scope.subgraphs.get(op, {}).items():
             attributes[role] = add_weights(graph(inner, f"{name}/{role}"), inner)
-        inputs = [names[scope.place(x)] for x in scope.operands(op)]
+        inputs = ["" if x is ABSENT else names[scope.place(x)] for x in scope.operands(op)]
         return helper.make_node(op.operator, inputs, [names[scope, x] for x in scope.results(op)], name, **attributes)
 
     def graph(scope: Scope, name: str) -> Any:

@@ -30,6 +30,10 @@ class Onnx(Node):
     ) -> None:
         super().__init__(operator, shape, inputs[0].dtype if dtype is None else dtype)
         self.inputs, self.operator, self.attributes = list(inputs), operator, attributes
+        self.unused_results: list[Node] = []  # those that the operator gives before this one
+
+
+ABSENT = Node("absent", (), INT64)  # an optional input that is left out
 
 
 def translates(*kinds: type[Op]) -> Callable[[Translation], Translation]:
@@ -61,8 +65,14 @@ def integers(items: Sequence[Length]) -> Node:
     return Onnx("Concat", *parts, axis=0)
 
 
+def shape_from(numbers: Sequence[int | None], sizes: Sequence[Node]) -> list[Length]:
+    """Undo `split_shape`."""
+    nodes = iter(sizes)
+    return [next(nodes) if number is None else number for number in numbers]
+
+
 def arange(start: int, stop: Length) -> Node:
-    end = stop if isinstance(stop, Node) else constant(stop, INT64)
+    end = stop.astype(INT64) if isinstance(stop, Node) else constant(stop, INT64)
     return Onnx("Range", constant(start, INT64), end, constant(1, INT64), shape=(None,))
 
 

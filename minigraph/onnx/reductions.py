@@ -9,9 +9,9 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, Op
 from minigraph.graph.shapes import normal_axes
 from minigraph.onnx.nodes import Onnx, integers, translates
-from minigraph.ops.einsum import Einsum
+from minigraph.ops.einsum import Einsum, Tensordot
 from minigraph.ops.logic import equal, where
-from minigraph.ops.reductions import Argmax, Cumsum, Max, MaxSkippingNan, Mean, Min, OverAxes, Prod, Sum
+from minigraph.ops.reductions import Argmax, Argmin, Cumsum, Max, MaxSkippingNan, Mean, Min, OverAxes, Prod, Sum
 from minigraph.ops.softmax import AlongAxis, LogSoftmax, Logsumexp, MaskedSoftmax, MinusMax, Softmax, softmax
 
 REDUCTIONS: dict[type[Op], str] = {
@@ -33,13 +33,14 @@ def _reduce(op: OverAxes, x: Node) -> Node:
     return Onnx(REDUCTIONS[type(op)], x, integers(axes), keepdims=int(op.keepdims))
 
 
-@translates(Argmax)
+@translates(Argmax, Argmin)
 def _argmax(op: Argmax, x: Node) -> Node:
     if op.axes is None:
-        first = Argmax(x.reshape(-1), 0)
+        first = type(op)(x.reshape(-1), 0)
         return first.reshape(op.shape) if op.keepdims else first
     numbers = x.astype(INT32) if x.dtype == BOOL else x
-    return Onnx("ArgMax", numbers, dtype=INT64, axis=op.axes[0], keepdims=int(op.keepdims))
+    operator = "ArgMin" if isinstance(op, Argmin) else "ArgMax"
+    return Onnx(operator, numbers, dtype=INT64, axis=op.axes[0], keepdims=int(op.keepdims))
 
 
 @translates(Cumsum)
@@ -62,7 +63,7 @@ def _minus_max(op: Op, x: Node, largest: Node) -> Node:
     return where(equal(x, np.inf), 0, x - largest)
 
 
-@translates(Einsum)
+@translates(Einsum, Tensordot)
 def _einsum(op: Einsum, *operands: Node) -> Node:
     """ONNX broadcasts less freely than NumPy, so ellipses become letters and stretched axes are dropped."""
     terms, result = op._labels([x.known_shape for x in operands])

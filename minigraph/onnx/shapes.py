@@ -7,16 +7,18 @@ import numpy as np
 from minigraph.graph.dtypes import INT64, is_float
 from minigraph.graph.leaves import VaryingNumber, constant
 from minigraph.graph.node import Node, Op
-from minigraph.graph.shapes import is_concrete, normal_axes
-from minigraph.onnx.nodes import Onnx, arange, integers, lengths, translates
+from minigraph.graph.shapes import is_concrete, normal_axes, normal_axis
+from minigraph.onnx.nodes import Onnx, arange, integers, lengths, shape_from, translates
+from minigraph.ops.arithmetic import minimum
 from minigraph.ops.broadcast import BroadcastLike, BroadcastTo, Fill, SameShape, Unbroadcast
 from minigraph.ops.control.custom import FromBackward
 from minigraph.ops.gather import take
 from minigraph.ops.hetu_shapes import BroadcastShape, DropAxes, PadLastAxes
 from minigraph.ops.joining import Concatenate, Pad, Section, folded
 from minigraph.ops.logic import equal
+from minigraph.ops.rearranging import Diagonal, Repeat
 from minigraph.ops.size import Iota, Size
-from minigraph.ops.views import ExpandDims, MoveAxis, Reshape, ReshapeLike, Transpose
+from minigraph.ops.views import ExpandDims, MoveAxis, Reshape, ReshapeLike, Squeeze, Transpose
 
 
 @translates(Size)
@@ -40,14 +42,9 @@ def _iota(op: Iota) -> Node:
     return constant(np.arange(math.prod(op.sizes)).reshape(op.sizes), op.dtype)
 
 
-def _joined(numbers: tuple[int | None, ...], sizes: tuple[Node, ...]) -> Node:
-    nodes = iter(sizes)
-    return integers([next(nodes) if number is None else number for number in numbers])
-
-
 @translates(Reshape)
 def _reshape(op: Reshape, x: Node, *sizes: Node) -> Node:
-    return Onnx("Reshape", x, _joined(op.numbers, sizes), allowzero=1)  # otherwise 0 means "as before"
+    return Onnx("Reshape", x, integers(shape_from(op.numbers, sizes)), allowzero=1)  # otherwise 0 means "as before"
 
 
 @translates(ReshapeLike)
@@ -58,6 +55,11 @@ def _reshape_like(op: Op, x: Node, like: Node) -> Node:
 @translates(ExpandDims)
 def _expand_dims(op: ExpandDims, x: Node) -> Node:
     return Onnx("Unsqueeze", x, integers(normal_axes(op.axes, len(op.known_shape)))) if op.axes else x
+
+
+@translates(Squeeze)
+def _squeeze(op: Squeeze, x: Node) -> Node:
+    return Onnx("Squeeze", x, integers(op.axes)) if op.axes else x
 
 
 @translates(DropAxes)
@@ -76,7 +78,7 @@ def _transpose(op: Transpose, x: Node) -> Node:
 
 @translates(BroadcastTo)
 def _broadcast_to(op: BroadcastTo, x: Node, *sizes: Node) -> Node:
-    return Onnx("Expand", x, _joined(op.numbers, sizes))
+    return Onnx("Expand", x, integers(shape_from(op.numbers, sizes)))
 
 
 @translates(BroadcastLike, SameShape)
@@ -105,6 +107,23 @@ def _broadcast_shape(op: BroadcastShape, x: Node) -> Node:
 @translates(Fill)
 def _fill(op: Fill, like: Node, *others: Node) -> Node:
     return BroadcastLike(constant(op.number, op.dtype), like)
+
+
+@translates(Repeat)
+def _repeat(op: Repeat, x: Node, *sizes: Node) -> Node:
+    (count,), shape = shape_from(op.numbers, sizes), lengths(x)
+    axis = normal_axis(op.axis, len(shape))
+    new = axis if op.tiles else axis + 1
+    copies = BroadcastTo(ExpandDims(x, (new,)), [*shape[:new], count, *shape[new:]])
+    return copies.reshape([*shape[:axis], shape[axis] * count, *shape[axis + 1 :]])
+
+
+@translates(Diagonal)
+def _diagonal(op: Diagonal, x: Node) -> Node:
+    *batch, rows, columns = lengths(x)
+    down, across = max(-op.offset, 0), max(op.offset, 0)
+    steps = arange(0, minimum(rows - down, columns - across))
+    return take(x.reshape(*batch, rows * columns), (steps + down) * columns + steps + across, -1)
 
 
 @translates(Concatenate)

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from minigraph.graph.dtypes import FLOAT32, is_bfloat16
 from minigraph.graph.errors import OptionError
 from minigraph.graph.function import FunctionOp, every_node
 from minigraph.graph.leaves import constant
@@ -13,18 +14,47 @@ from minigraph.graph.origin import building
 from minigraph.graph.results import Result
 from minigraph.graph.shapes import is_concrete
 from minigraph.graph.traversal import topological_order
-from minigraph.onnx import calculus, elementwise, indexing, layers, losses, reductions, shapes  # noqa: F401 (for TABLE)
+from minigraph.onnx import (  # noqa: F401 (for TABLE)
+    bits,
+    calculus,
+    elementwise,
+    indexing,
+    layers,
+    linalg,
+    losses,
+    random,
+    reductions,
+    resampling,
+    shapes,
+    sorting,
+    trigonometry,
+    updates,
+)
 from minigraph.onnx.control import as_batched_ops, translated_results
 from minigraph.onnx.formulas import check_reads_no_size, needs_sizes, stabilized, subject
-from minigraph.onnx.nodes import TABLE, refusal, translates
+from minigraph.onnx.nodes import TABLE, Onnx, refusal, translates
 from minigraph.onnx.subgraphs import needs
 from minigraph.ops.composite import Composite, Derivative
 from minigraph.ops.control.vmap import Vmap
-from minigraph.ops.elementwise import Elementwise
+from minigraph.ops.elementwise import Elementwise, widen
 from minigraph.ops.gather import OneHot
 from minigraph.ops.hetu_shapes import Box, SwapLastAxes
 from minigraph.ops.losses.base import Loss
 from minigraph.transforms.stable import stable_form
+
+# These only move their elements. Runtimes have few other kernels for bfloat16.
+TAKE_BFLOAT16 = {
+    "Cast",
+    "Concat",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Shape",
+    "Slice",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+}
 
 
 def check_ranks(outputs: Sequence[Node]) -> None:
@@ -41,12 +71,16 @@ def translate(outputs: Sequence[Node]) -> dict[Node, Node]:
     results_of = cache(_results_of)  # one operator serves all of an op's results
 
     def needed(node: Node) -> list[Node]:
+        if type(node) is Onnx and node.operator not in TAKE_BFLOAT16 and any(is_bfloat16(x.dtype) for x in node.inputs):
+            with building(standing_for(node)):
+                replacements[node] = _in_float32(node)
+            return [replacements[node]]
         if not isinstance(node, Op):
             return needs(node)
         with building(standing_for(node)):
             if isinstance(node, Result):
                 replacements[node] = results_of(node.op)[node.index]
-            elif is_pure(node):
+            elif is_pure(node) or type(node) in TABLE:
                 replacements[node] = _translation_of(type(node))(node, *node.inputs)
             else:
                 raise _unknown(node)
@@ -57,6 +91,12 @@ def translate(outputs: Sequence[Node]) -> dict[Node, Node]:
     for node in topological_order(reached, lambda x: [replacements[x]] if x in replacements else []):
         values[node] = values[replacements[node]] if node in replacements else node
     return values
+
+
+def _in_float32(node: Onnx) -> Node:
+    inputs = (widen(x) if is_bfloat16(x.dtype) else x for x in node.inputs)
+    dtype = FLOAT32 if is_bfloat16(node.dtype) else node.dtype
+    return Onnx(node.operator, *inputs, dtype=dtype, **node.attributes).astype(node.dtype)
 
 
 def _results_of(op: Op) -> list[Node]:

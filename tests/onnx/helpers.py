@@ -6,7 +6,7 @@ import onnxruntime
 
 import minigraph as mg
 
-TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3}
+TOLERANCE = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3.2e-2}  # 4 eps in the narrow ones
 
 
 def exported(outputs, path, feed_dict=None):
@@ -51,3 +51,13 @@ def check(outputs, path, random, *cases):
         feeds = {x: random.normal(size=given) if isinstance(given, tuple) else given for x, given in case.items()}
         assert_matches(session, outputs, feeds)
     return session
+
+
+def against_numpy(functions, arrays, path, rtol=1e-6):
+    """Each function is called with a module, mg or np, and a node or an array."""
+    x = mg.placeholder("x", (None,) * arrays[0].ndim, arrays[0].dtype)
+    session = exported([function(mg, x) for function in functions], path)
+    for array in arrays:
+        for number, (got, function) in enumerate(zip(run(session, {x: array}), functions, strict=True)):
+            with np.errstate(all="ignore"):
+                np.testing.assert_allclose(got, function(np, array), rtol, err_msg=f"number {number}", strict=True)
