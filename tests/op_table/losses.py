@@ -95,6 +95,6 @@ ROWS = [
     loss(cosine, CUBE, CUBE, signs(N, 3), weights(N, 3), keywords=["target", "mask"], margin=-0.1, reduction="none"),
     loss(triplet, X, X, X, dtypes=FLOATS),
     loss(triplet, X, X, X, weights(N), keywords=MASK, margin=2, p=3, swap=True, reduction="sum"),
-    loss(info_nce, X, X, dtypes=FLOATS),
+    loss(info_nce, X, X, temperature=0.5, dtypes=FLOATS),
     loss(info_nce, X, X, between(0.5, 1), weights(N), keywords=["temperature", "mask"], reduction="none"),
 ]
