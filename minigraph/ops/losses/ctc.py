@@ -48,7 +48,8 @@ class Ctc(Loss):
     setting_names = ("reduction", "divisor", "blank", "zero_infinity", "per_label")
 
     def __init__(self, log_prob: Any, blank: int, zero_infinity: bool, **inputs: Any) -> None:
-        super().__init__(log_prob, **inputs | {role: as_indices(inputs[role]) for role in self.index_inputs})
+        inputs |= {role: as_indices(inputs[role]) for role in self.index_inputs}
+        super().__init__(log_prob, **inputs)
         self.blank, self.zero_infinity = check_integer("blank", blank, 0), bool(zero_infinity)
         self.per_label = self.reduction == "mean"  # kept apart, as ranks make their mean from a copy that sums
 
