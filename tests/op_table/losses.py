@@ -79,6 +79,14 @@ CUBE, MASK = (N, 3, 7), ["mask"]
 
 ROWS = [
     loss(ctc, STEPS, whole(1, 3, N, 2), whole(3, 5, N), whole(0, 3, N), dtypes=FLOATS),
+    loss(dice, between(0.05, 0.95, *CUBE), flags(*CUBE), dtypes=FLOATS),
+    loss(hinge, X, signs(*X), dtypes=FLOATS),
+    loss(cosine, X, X, dtypes=FLOATS),
+    loss(triplet, X, X, X, dtypes=FLOATS),
+    loss(info_nce, X, X, temperature=0.5, dtypes=FLOATS),
+]
+# Too slow for every run. tests/ops/test_loss_options.py checks them.
+WITH_OPTIONS = [
     loss(
         ctc,
         *(STEPS, whole(0, 2, N, 3), whole(1, 5, N), whole(1, 4, N), weights(N)),
@@ -87,14 +95,9 @@ ROWS = [
         zero_infinity=True,
         reduction="none",
     ),
-    loss(dice, between(0.05, 0.95, *CUBE), between(0, 1, *CUBE), dtypes=FLOATS),
-    loss(dice, between(0.05, 0.95, *X), flags(*X), weights(N), keywords=MASK, smooth=0, reduction="none"),
-    loss(hinge, X, signs(*X), dtypes=FLOATS),
+    loss(dice, between(0.05, 0.95, *X), between(0, 1, *X), weights(N), keywords=MASK, smooth=0, reduction="none"),
     loss(hinge, X, whole(0, 2, *X), weights(N, 1), keywords=MASK, margin=0.5),
-    loss(cosine, X, X, dtypes=FLOATS),
     loss(cosine, CUBE, CUBE, signs(N, 3), weights(N, 3), keywords=["target", "mask"], margin=-0.1, reduction="none"),
-    loss(triplet, X, X, X, dtypes=FLOATS),
     loss(triplet, X, X, X, weights(N), keywords=MASK, margin=2, p=3, swap=True, reduction="sum"),
-    loss(info_nce, X, X, temperature=0.5, dtypes=FLOATS),
     loss(info_nce, X, X, between(0.5, 1), weights(N), keywords=["temperature", "mask"], reduction="none"),
 ]

@@ -92,7 +92,7 @@ def test_a_masked_row_is_as_if_it_were_not_there(name, random):
 
 
 @pytest.mark.parametrize("name", COUNTS)
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", [pytest.param("float16", marks=pytest.mark.slow), "bfloat16"])
 def test_narrow_floats_give_a_float32_loss(name, dtype, random):
     arrays = np.round(arrays_for(name, random) * 64) / 64  # both hold these exactly
     value, *gradients = mg.evaluate(with_gradients(*only_trained(name, arrays), dtype=dtype))
@@ -120,6 +120,7 @@ def test_vectors_of_any_length(executor):
     assert not by_a[3].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cosine", "triplet", "info_nce"])
 def test_zero_vectors_and_identical_points_have_finite_second_derivatives(name):
     inputs = [mg.constant([[0.0, 0.0], [1.0, 2.0]]) for _ in range(COUNTS[name])]
@@ -150,6 +151,7 @@ def test_two_empty_masks_agree():
         assert_array_equal(gradient, [[slope, slope]])
 
 
+@pytest.mark.slow
 def test_bad_values(executor):
     for loss, error, message in [
         (lambda x: losses.hinge(x, 2 * x), mg.LabelError, r"target 4.0 at position \(0, 1\)"),
