@@ -1,6 +1,7 @@
 """Optimizers. Each builds a graph that ends in assignments, so every backend runs it, fused."""
 
 from minigraph.optim.base import Optimizer, clip_by_global_norm
+from minigraph.optim.flat import as_function
 from minigraph.optim.rules import (
     AdaGradOptimizer,
     AdamOptimizer,
@@ -8,6 +9,7 @@ from minigraph.optim.rules import (
     AMSGradOptimizer,
     LambOptimizer,
     MomentumOptimizer,
+    RMSpropOptimizer,
     SGDOptimizer,
 )
 
@@ -19,6 +21,8 @@ __all__ = [
     "LambOptimizer",
     "MomentumOptimizer",
     "Optimizer",
+    "RMSpropOptimizer",
     "SGDOptimizer",
+    "as_function",
     "clip_by_global_norm",
 ]

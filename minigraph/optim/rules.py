@@ -62,6 +62,35 @@ class AdaGradOptimizer(Optimizer):
         return p.scalar(clock.rate) * g / (sqrt(squares) + self._eps)
 
 
+class RMSpropOptimizer(Optimizer):
+    """v = α·v + (1 − α)·g²; p −= lr·g/(√v + eps). Momentum and centering are PyTorch's."""
+
+    _name = "rmsprop"
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.01,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        momentum: float = 0,
+        centered: bool = False,
+        l2reg: float = 0,
+    ) -> None:
+        super().__init__(learning_rate, l2reg)
+        self._alpha, self._eps = check_number("alpha", alpha, 0, 1, ends="[)"), check_number("eps", eps, 0)
+        self._momentum, self._centered = check_number("momentum", momentum, 0, 1), centered
+
+    def _descent(self, p: Parameter, g: Node, clock: Clock) -> Node:
+        v = p.set(self._alpha * p.slot("v") + (1 - self._alpha) * square(g), "v")
+        if self._centered:
+            m = p.set(self._alpha * p.slot("m") + (1 - self._alpha) * g, "m")
+            v = maximum(v - square(m), 0)  # under a steady gradient, rounding can take it below 0
+        direction = g / (sqrt(v) + self._eps)
+        if self._momentum:
+            direction = p.set(self._momentum * p.slot("velocity") + direction, "velocity")
+        return p.scalar(clock.rate) * direction
+
+
 class AdamOptimizer(Optimizer):
     """p −= lr·m̂/(√v̂ + eps), where m̂ and v̂ are unbiased running means of g and g²."""
 

@@ -63,13 +63,15 @@ def restore(own: Inventory, state: Mapping[str, Any], strict: bool, path: str | 
     causes = _differing_counts(own, given) or reordered(own, state.places if isinstance(state, State) else {})
     if strict and (causes or misfits or given.keys() != wanted.keys()):
         causes += misfits + [_missing(own, key) for key in wanted if key not in given]
-        causes += [f"{key!r} has no place in this executor" for key in given if key not in wanted]
-        raise _refusal(path, causes, " To load only what fits, pass strict=False.")
+        causes += [f"{key!r} has no place {own.owner}" for key in given if key not in wanted]
+        is_partial = isinstance(state, State) and state.is_partial
+        hint = " The file holds only some variables: name them with variables=." if is_partial else ""
+        raise _refusal(path, causes, f"{hint} To load only what fits, pass strict=False.")
     # An optimizer's step count is wrong for slots that start afresh, so each part is loaded whole or not at all.
     incomplete = {part_of(key) for key in wanted if key not in arrays}
     arrays = {key: array for key, array in arrays.items() if part_of(key) not in incomplete}
     if causes or (wanted and not arrays):
-        raise _refusal(path, causes or ["no entry fits this executor", *misfits])
+        raise _refusal(path, causes or [f"no entry fits {own.owner.removeprefix('in ')}", *misfits])
     if misfits:
         warn("not loaded: " + "; ".join(misfits))
 
@@ -96,7 +98,8 @@ def _relevant(own: Inventory, state: Mapping[str, Any]) -> dict[str, Any]:
 def _fitted(value: Any, shape: Sizes, dtype: Dtype | None, casts: bool) -> Array:
     array = as_numbers(value)
     if array.shape != shape:
-        raise CheckpointError(f"expected shape {shape}, but got {array.shape}")
+        hint = ", which is its transpose" if len(shape) == 2 and array.shape == shape[::-1] else ""
+        raise CheckpointError(f"expected shape {shape}, but got {array.shape}{hint}")
     if dtype is None:
         return array
     if array.dtype != dtype and not casts:

@@ -9,6 +9,7 @@ from minigraph.graph.whole_file import write_whole
 
 FORMAT, VERSION = "minigraph", 1
 PLACE = "place/"  # in the metadata, followed by a variable's key
+KEY = "key/"  # in the metadata, followed by a path
 
 
 class State(dict[str, Array]):
@@ -17,6 +18,8 @@ class State(dict[str, Array]):
     def __init__(self, arrays: Mapping[str, Array] | None = None, places: Mapping[str, str] | None = None) -> None:
         super().__init__(arrays or {})
         self.places = dict(places or {})
+        self.is_partial = False  # saved with `variables=`
+        self.own_keys: dict[str, str] = {}  # for entries that are named by path: the executor's keys, or ""
 
 
 class CheckpointIOError(CheckpointError, OSError):
@@ -30,8 +33,10 @@ class CheckpointNotFoundError(CheckpointIOError, FileNotFoundError):
 def write(path: str, state: State) -> None:
     from safetensors.numpy import save  # late, to keep importing minigraph fast
 
-    places = {PLACE + key: place for key, place in state.places.items()}
-    content = save(dict(state), {"format": FORMAT, "format_version": str(VERSION)} | places)
+    notes = {PLACE + key: place for key, place in state.places.items()}
+    notes |= {KEY + name: key for name, key in state.own_keys.items()}
+    notes |= {"partial": "true"} if state.is_partial else {}
+    content = save(dict(state), {"format": FORMAT, "format_version": str(VERSION)} | notes)
     target = os.path.realpath(path)  # a link stays a link
     if os.path.exists(target) and not os.path.isfile(target):  # such as a folder or a pipe, which must not be replaced
         raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")
@@ -52,8 +57,10 @@ def read(path: str) -> State:
             _check_format(path, metadata := content.metadata() or {})
             if any(content.get_slice(key).get_dtype() == "BF16" for key in content.keys()):  # noqa: SIM118
                 bfloat16()  # makes it known to NumPy
-            places = {key.removeprefix(PLACE): place for key, place in metadata.items() if key.startswith(PLACE)}
-            return State({key: content.get_tensor(key) for key in content.keys()}, places)  # noqa: SIM118 (no dict)
+            state = State({key: content.get_tensor(key) for key in content.keys()})  # noqa: SIM118 (no dict)
+            state.places, state.own_keys = _under(PLACE, metadata), _under(KEY, metadata)
+            state.is_partial = "partial" in metadata
+            return state
     except OSError as error:
         kind = CheckpointNotFoundError if isinstance(error, FileNotFoundError) else CheckpointIOError
         raise kind(f"cannot load {path}: {error.strerror or error}") from error
@@ -62,6 +69,10 @@ def read(path: str) -> State:
         raise CheckpointError(f"cannot load {path}: {what} ({error})") from None
     except (TypeError, AttributeError) as error:  # how safetensors reports 8-bit floats
         raise CheckpointError(f"cannot load {path}: it holds a dtype that NumPy lacks ({error})") from None
+
+
+def _under(start: str, metadata: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(start): text for key, text in metadata.items() if key.startswith(start)}
 
 
 def _check_format(path: str, metadata: Mapping[str, str]) -> None:

@@ -43,6 +43,7 @@ class Inventory:
     graph: list[Node] = field(default_factory=list)
     # For the key of each batch norm: those that it had when statistics went by the node of the scale alone.
     former_owners: dict[str, list[str]] = field(default_factory=dict)
+    owner: str = "in this executor"  # for messages
 
 
 def inventory(graph: Iterable[Node]) -> Inventory:

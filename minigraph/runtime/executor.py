@@ -13,7 +13,7 @@ from minigraph.graph.device import Device, check_device, cpu, current_device, is
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
 from minigraph.graph.leaves import Placeholder, placeholders_of
-from minigraph.graph.locks import joined
+from minigraph.graph.locks import StateLock, joined
 from minigraph.graph.node import Node, describe
 from minigraph.graph.origin import warn
 from minigraph.graph.traversal import as_nodes, topological_order
@@ -24,6 +24,7 @@ from minigraph.runtime.backends import choose_backend
 from minigraph.runtime.checkpoint import LoadReport, restore, snapshot
 from minigraph.runtime.checkpoint_file import State
 from minigraph.runtime.checkpoint_keys import inventory
+from minigraph.runtime.checkpoint_parts import given_variables, matched, snapshot_of
 from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.first_values import FirstValues
 from minigraph.runtime.logs import Log
@@ -157,23 +158,27 @@ class Executor:
         with self._lock.held():
             return restore(inventory(self.topo_order), state, strict)
 
-    def save(self, directory: str | os.PathLike[str], name: str) -> None:
+    def save(self, directory: str | os.PathLike[str], name: str, variables: Any = None) -> None:
         """Write the variables, and all that training needs to resume, to the file `name`, atomically.
 
-        Of ranks that train together, only rank 0 writes.
+        With `variables`, a list, a dict or a Module, only those. Of ranks that train together, only rank 0 writes.
         """
+        chosen = None if variables is None else given_variables(variables)
         if self._team is not None and self.rank != 0:
             return
-        with self._lock.held():
-            checkpoint_file.write(os.path.join(directory, name), self._snapshot())
+        with self._lock_with(chosen).held():
+            state = self._snapshot() if chosen is None else snapshot_of(inventory(self.topo_order), chosen)
+            checkpoint_file.write(os.path.join(directory, name), state)
 
-    def load(self, directory: str | os.PathLike[str], name: str, strict: bool = True) -> LoadReport:
+    def load(
+        self, directory: str | os.PathLike[str], name: str, strict: bool = True, variables: Any = None
+    ) -> LoadReport:
         """Restore what `save` wrote, or raise CheckpointError and change nothing. `strict=False` loads what fits."""
-        path = os.path.join(directory, name)
+        path, chosen = os.path.join(directory, name), None if variables is None else given_variables(variables)
         read = partial(checkpoint_file.read, path)
         state = read() if self._team is None else self._team.from_first_rank("load a checkpoint", read)
-        with self._lock.held():
-            return restore(inventory(self.topo_order), state, strict, path)
+        with self._lock_with(chosen).held():
+            return restore(*matched(inventory(self.topo_order), state, chosen), strict, path)
 
     def __reduce__(self) -> NoReturn:
         raise DtypeError("an executor cannot be pickled or copied: build the graph again, and pass state_dict()")
@@ -189,6 +194,10 @@ class Executor:
     def _drop_outdated_steps(self) -> None:
         self._switches = Variable._switches
         self._steps = {key: step for key, step in self._steps.items() if step.frozen == frozen_in(step.nodes)}
+
+    def _lock_with(self, chosen: Mapping[Any, Variable] | None) -> StateLock:
+        """A module may have variables that no group uses."""
+        return self._lock if chosen is None else joined([self._lock, *(x._lock for x in chosen.values())])
 
     def _snapshot(self) -> State:
         if self._outsider is not None:

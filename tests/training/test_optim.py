@@ -36,6 +36,12 @@ PAIRS = {
         torch.optim.Adagrad,
         {"initial_accumulator_value": 0.5, "eps": 0.01},
     ),
+    "rmsprop": (optim.RMSpropOptimizer(0.1), torch.optim.RMSprop, {}),
+    "centered": (
+        optim.RMSpropOptimizer(0.1, 0.9, 0.01, momentum=0.5, centered=True, l2reg=0.2),
+        torch.optim.RMSprop,
+        {"alpha": 0.9, "eps": 0.01, "momentum": 0.5, "centered": True, "weight_decay": 0.2},
+    ),
     "adam": (optim.AdamOptimizer(0.1, l2reg=0.2), torch.optim.Adam, {"weight_decay": 0.2}),
     "amsgrad": (
         optim.AMSGradOptimizer(0.1, 0, 0.5, 0.01),
