@@ -39,6 +39,14 @@ def density(x):
     return exp(-x * x / 2) / mp.sqrt(2 * mp.pi)
 
 
+def over(x):
+    return 1 / x if x else HUGE
+
+
+def cubic(x, weight):
+    return 2 * mp.sqrt(2 / mp.pi) * (x + weight * mp.mpf("0.044715") * x**3)
+
+
 def focal(x):
     """Of the logit of the true class, for gamma 2."""
     return sigmoid(-x) ** 2 * softplus(-x)
@@ -110,6 +118,20 @@ CASES = {
     "sinh": Case(mg.sinh, lambda x: mp.sinh(min(max(x, -99), 99)), lambda x: (exp(x) + exp(-x)) / 2),
     "cosh": Case(mg.cosh, lambda x: (exp(x) + exp(-x)) / 2, lambda x: mp.sinh(min(max(x, -99), 99))),
     "tanh": Case(mg.tanh, lambda x: mp.tanh(min(max(x, -99), 99)), lambda x: 4 / (exp(x) + exp(-x)) ** 2),
+    "log2": Case(mg.log2, lambda x: mp.log(x, 2), lambda x: 1 / x / mp.log(2), low=0),
+    "log10": Case(mg.log10, mp.log10, lambda x: 1 / x / mp.log(10), low=0),
+    "tan": Case(mg.tan, mp.tan, lambda x: mp.sec(x) ** 2, -LARGEST, LARGEST),
+    "asin": Case(mg.asin, mp.asin, lambda x: over(mp.sqrt(1 - x * x)), -1, 1),
+    "acos": Case(mg.acos, mp.acos, lambda x: -over(mp.sqrt(1 - x * x)), -1, 1),
+    "atan": Case(mg.atan, lambda x: mp.atan(min(max(x, -1e30), 1e30)), lambda x: 1 / (1 + x * x)),
+    "asinh": Case(mg.asinh, lambda x: x if abs(x) == HUGE else mp.asinh(x), lambda x: 1 / mp.sqrt(1 + x * x)),
+    "acosh": Case(mg.acosh, lambda x: x if x == HUGE else mp.acosh(x), lambda x: over(mp.sqrt(x * x - 1)), low=1),
+    "atanh": Case(mg.atanh, lambda x: mp.atanh(x) if abs(x) < 1 else x * HUGE, lambda x: over(1 - x * x), -1, 1),
+    "atan2(x, 3)": Case(
+        lambda x: mg.atan2(x, 3), lambda x: mp.atan(min(max(x / 3, -1e30), 1e30)), lambda x: 3 / (9 + x * x)
+    ),
+    "hypot(x, 3)": Case(lambda x: mg.hypot(x, 3), lambda x: mp.sqrt(x * x + 9), lambda x: x / mp.sqrt(x * x + 9)),
+    "logaddexp(x, 0)": Case(lambda x: mg.logaddexp(x, 0), softplus, sigmoid),
     "erf": Case(mg.erf, lambda x: mp.erf(min(max(x, -9), 9)), lambda x: 2 * exp(-x * x) / mp.sqrt(mp.pi)),
     "sigmoid": Case(mg.sigmoid, sigmoid, lambda x: sigmoid(x) * sigmoid(-x)),
     "softplus": Case(mg.softplus, softplus, sigmoid),
@@ -121,6 +143,19 @@ CASES = {
         lambda x: cdf(x) + x * density(x) * (abs(x) < 60),
         slope_scale=cdf,
     ),
+    "gelu, approximate": Case(
+        lambda x: mg.gelu(x, True),
+        lambda x: x * sigmoid(cubic(x, 1)) * (x > -60),
+        lambda x: sigmoid(cubic(x, 1)) * (1 + sigmoid(-cubic(x, 1)) * cubic(x, 3) * (abs(x) < 60)),
+        slope_scale=lambda x: sigmoid(cubic(x, 1)),
+    ),
+    "silu": Case(
+        mg.silu,
+        lambda x: x * sigmoid(x) * (x > -2000),
+        lambda x: sigmoid(x) * (1 + x * sigmoid(-x) * (abs(x) < 2000)),
+        slope_scale=sigmoid,
+    ),
+    "elu": Case(mg.elu, lambda x: x if x > 0 else mp.expm1(max(x, -2000)), lambda x: exp(min(x, 0))),
     "softmax": Case(lambda x: mg.softmax(pair(x))[:, 0], sigmoid, lambda x: sigmoid(x) * sigmoid(-x)),
     "log_softmax": Case(lambda x: mg.log_softmax(pair(x))[:, 0], lambda x: -softplus(-x), lambda x: sigmoid(-x)),
     "logsumexp": Case(lambda x: mg.logsumexp(pair(x), 1), softplus, sigmoid),

@@ -28,7 +28,8 @@ def bfloat16() -> Dtype:
     """NumPy lacks it, and the package that adds it is slow to import."""
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: Dtype = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def as_dtype(dtype: Any) -> Dtype:

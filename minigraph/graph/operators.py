@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from minigraph.graph.shapes import product
 if TYPE_CHECKING:
     from minigraph.graph.node import Node
 
+Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The ops fill this table, so that the graph need not import them.
@@ -59,14 +60,14 @@ def _call_as_numpy(name: str, args: tuple[Any, ...], options: dict[str, Any]) ->
     return _FUNCTIONS[name](*args, **options)
 
 
-class _Attribute:
+class _Attribute(Generic[Value]):
     """As a property, but a user's op may still have an attribute of its own by that name."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any], Value]) -> None:
         self.function = function
 
-    def __get__(self, node: Any, owner: type) -> Any:
-        return self if node is None else self.function(node)
+    def __get__(self, node: Any, owner: type) -> Value:
+        return cast(Value, self) if node is None else self.function(node)
 
 
 class Operators:
@@ -89,8 +90,9 @@ class Operators:
     __getitem__ = _method("index")
     astype, sum, mean = _method("astype"), _method("sum"), _method("mean")
     max, min, __round__ = _method("max"), _method("min"), _method("round")
-    at, mT = _Attribute(_method("at")), _Attribute(_method("matrix_transpose"))
-    size = _Attribute(lambda node: None if node.shape is None else product(node.shape))
+    at: _Attribute[Any] = _Attribute(_method("at"))
+    mT = _Attribute(_method("matrix_transpose"))
+    size: _Attribute[Any] = _Attribute(lambda node: None if node.shape is None else product(node.shape))
     device = _Attribute(lambda node: node.ctx or cpu())
     __array_namespace__ = _method("array_namespace")
 

@@ -54,7 +54,7 @@ class Composite(PureOp):
                 x if x._is_from_shapes and x.dtype.kind == "i" else Parameter("input", value.shape, value.dtype)
                 for x, value in zip(self.inputs, input_vals)
             ]
-            values = {x: value for x, value in zip(given, input_vals) if isinstance(x, Parameter)}
+            values: dict[Node, Array] = {x: value for x, value in zip(given, input_vals) if isinstance(x, Parameter)}
             output_val[...] = Interpreter([self.with_inputs(given)._spell_out()])(values)[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:

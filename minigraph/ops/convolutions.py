@@ -125,7 +125,7 @@ class TransposedConvolution(Filtering):
 
     def expand(self, x: Node, w: Node) -> Node:
         source = zeros(self._uncropped(x.known_shape, w.known_shape), x.dtype)
-        whole = Gradient(Convolution(source, w, self.rank, self.stride, 0, self.dilation, self.groups), 0, x)
+        whole: Node = Gradient(Convolution(source, w, self.rank, self.stride, 0, self.dilation, self.groups), 0, x)
         whole = _padded(whole, [(0, extra) for extra in self.output_padding])
         return whole[(..., *(slice(cut, -cut or None) for cut in self.padding))]
 

@@ -32,7 +32,7 @@ class SparseMatrix(Composite):
         (rows, columns), (height, width, _) = _checked_places(places, extent), extent.known_shape
         return ScatterAdd(values.reshape(-1, 1), rows * width + columns, height * width).reshape(height, width)
 
-    def __matmul__(self, x: Any) -> Node:  # type: ignore[override]
+    def __matmul__(self, x: Any) -> Node:
         return sparse_matmul(self, x) if as_node(x).ndim in (1, 2) else super().__matmul__(x)
 
     @property

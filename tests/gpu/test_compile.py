@@ -9,6 +9,7 @@ import minigraph as mg
 from minigraph.gpu.codegen import CudaCode
 from minigraph.gpu.launch import Launch
 from minigraph.gpu.timing import PAUSE
+from minigraph.ops.linalg import Lapack
 from tests.gpu.helpers import A100_SHARED, H100_SHARED
 from tests.gpu.loss_cases import CASES
 from tests.gpu.plans import kernels_reading, plan_for
@@ -66,8 +67,9 @@ def op_table(every_dtype):
     return codes | {name: training_step(getattr(mg.optim, name)) for name in optimizers}
 
 
-def test_no_built_in_op_goes_through_the_host():
-    assert [key for key, code in op_table(True).items() if code.in_python] == []
+def test_no_built_in_op_goes_through_the_host_but_for_lapack():
+    on_host = {type(stage.op) for code in op_table(True).values() for stage in code.in_python}
+    assert on_host == set(Lapack.__subclasses__())
 
 
 def test_a_users_op_does_go_through_the_host():

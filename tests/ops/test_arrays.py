@@ -31,9 +31,7 @@ def slope(output, x):
 def test_the_namespace_has_the_standards_functions_and_their_arguments():
     """array-api-strict has the standard, and no more."""
     xp = variable(1).__array_namespace__()
-    functions = {
-        name for name in strict.__all__ if inspect.isfunction(getattr(strict, name)) and "array_" not in name
-    }
+    functions = {name for name in strict.__all__ if inspect.isfunction(getattr(strict, name)) and "array_" not in name}
     by_values = {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"}
     later = {"broadcast_shapes", "isin"}  # than 2024.12
     assert {name for name in functions - later if not hasattr(xp, name)} == by_values
