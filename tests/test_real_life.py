@@ -326,11 +326,9 @@ if __name__ == "__main__":
     assert machine.run(script=script, PYTHONWARNINGS="ignore::DeprecationWarning") == ("1601.0 3601.0\n" * 2, "")
 
 
-def test_state_is_refused_by_the_process_that_would_send_it():
-    w = mg.Variable("w", [1, 2])
-    for thing in (w, w + 1, mg.Executor([w + 1])):
-        with pytest.raises(mg.DtypeError, match=r"cannot be pickled.*state_dict"):
-            pickle.dumps(thing)
+def test_an_executor_is_refused_by_the_process_that_would_send_it():
+    with pytest.raises(mg.DtypeError, match=r"cannot be pickled.*pickle its nodes"):
+        pickle.dumps(mg.Executor([mg.Variable("w", [1, 2]) + 1]))
 
 
 @pytest.mark.parametrize("size", [10**7, 10**12])  # the second overflows 64 bits

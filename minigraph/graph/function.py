@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from minigraph.graph.copying import serials
 from minigraph.graph.dtypes import Array, Dtype, is_float
 from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Constant, Training
-from minigraph.graph.node import Node, Op, PureOp, innermost_trace, is_pure, serials, standing_for
+from minigraph.graph.node import Node, Op, PureOp, innermost_trace, is_pure, standing_for
 from minigraph.graph.origin import building, current_origin
 from minigraph.graph.results import MultiOp
 from minigraph.graph.shapes import Shape
@@ -45,6 +46,9 @@ class Function:
     @cached_property
     def _interpreter(self) -> Interpreter:
         return Interpreter(self.results)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parameters": self.parameters, "results": self.results}
 
 
 class FunctionOp(MultiOp, PureOp):

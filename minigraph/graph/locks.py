@@ -28,6 +28,10 @@ class StateLock:
         with _registry:
             _every.add(self)
 
+    def __reduce__(self) -> tuple[type[StateLock], tuple[()]]:
+        """A copy of some state shares nothing with the original, and so has a new lock."""
+        return StateLock, ()
+
     def current(self) -> StateLock:
         lock = self
         while lock.successor is not None:

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, TypeVar, cast
 
+from minigraph.graph.copying import Copyable, serials
 from minigraph.graph.device import Device, current_device
 from minigraph.graph.dtypes import BOOL, FLOAT32, Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, GradientError, OptionError, ShapeError, add_note
@@ -21,10 +22,9 @@ if TYPE_CHECKING:
     from minigraph.graph.variable import Variable
 
 AnyOp = TypeVar("AnyOp", bound="Op")
-serials = itertools.count()
 
 
-class Node(Operators):
+class Node(Operators, Copyable):
     """A value that will exist when the graph is run. `shape` is None while even the rank is unknown."""
 
     _given_forward_node: Node | None = None

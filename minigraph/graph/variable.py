@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -106,9 +106,19 @@ class Variable(Node):
             self._current = {None}
             self._assigned_at = self._last_assigned[0] = self._last_assigned[0] + 1
 
-    def __reduce__(self) -> NoReturn:
-        """Refused here, since a failure in the receiving process would hang a multiprocessing pool."""
-        raise DtypeError(f"{describe(self)} cannot be pickled or copied: build the graph again, and pass state_dict()")
+    def __getstate__(self) -> dict[str, Any]:
+        """What is on a device, or says where the value came from, stays behind."""
+        state = vars(self) | {"_host": None, "_mirrors": {}, "_current": {None}, "_assigned_at": 0}
+        return state | {"_lock": StateLock(), "_initializer": None, "_stream": None, "_value": _ValueOf(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        value = vars(self).pop("_value")
+        value = value.now_or_later() if isinstance(value, _ValueOf) else value  # as after copy.copy
+        if isinstance(value, Initializer):
+            self._initializer = value
+        else:
+            self.assign(value)
 
     def _converted(self, value: Any) -> Array:
         try:
@@ -121,9 +131,13 @@ class Variable(Node):
         if self._host is None and self._initializer is not None:
             check_fits([self])
             generator = seeds.generator(seed, self.full_name, repeat, self._initializer.is_random)
-            value = np.asarray(self._initializer.draw(generator, self.known_shape))
+            draw = self._initializer.draw
+            is_own = self._initializer.is_random and not (isinstance(draw, _SharedDraw) and draw.drawn)
+            value = np.asarray(draw(generator, self.known_shape))
             self.assign(np.broadcast_to(value, self.known_shape) if value.ndim == 0 else value)
-            self._stream = (seed, repeat) if self._initializer.is_random else None
+            self._stream = (seed, repeat) if is_own else None
+            if isinstance(draw, _SharedDraw):  # the last one to take the value frees it
+                self._initializer = None
 
     def _read(self) -> Array:
         """The host's buffer itself, brought up to date."""
@@ -141,6 +155,41 @@ class Variable(Node):
         buffer = self._read()
         self._current = {None}
         return buffer
+
+
+class _SharedDraw:
+    """Gives a variable and its copies one first value, which is drawn when the first of them needs it."""
+
+    def __init__(self, draw: Callable[[np.random.Generator, Sizes], Any]) -> None:
+        self.draw = draw
+        self.drawn: list[Any] = []
+
+    def __call__(self, generator: np.random.Generator, sizes: Sizes) -> Any:
+        if not self.drawn:
+            self.drawn.append(self.draw(generator, sizes))
+        return self.drawn[0]
+
+
+class _ValueOf:
+    """A pickle must hold the numbers. A copy in this process can still wait for an executor's seed."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (self.variable.value,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array | Initializer:
+        return self.now_or_later()
+
+    def now_or_later(self) -> Array | Initializer:
+        with self.variable._lock.held():
+            recipe = self.variable._initializer
+            if recipe is None or self.variable._host is not None:
+                return self.variable.value
+            if not isinstance(recipe.draw, _SharedDraw):
+                recipe = self.variable._initializer = replace(recipe, draw=_SharedDraw(recipe.draw))
+            return recipe
 
 
 def _hetu_placeholder(

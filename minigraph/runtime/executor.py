@@ -181,7 +181,7 @@ class Executor:
             return restore(*matched(inventory(self.topo_order), state, chosen), strict, path)
 
     def __reduce__(self) -> NoReturn:
-        raise DtypeError("an executor cannot be pickled or copied: build the graph again, and pass state_dict()")
+        raise DtypeError("an executor cannot be pickled or copied: pickle its nodes, and make another from them")
 
     @cached_property
     def _inner(self) -> "Executor":
