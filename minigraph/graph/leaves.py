@@ -12,7 +12,7 @@ from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import OptionError
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, PureOp
-from minigraph.graph.origin import warn
+from minigraph.graph.origin import outside_calls, warn
 from minigraph.graph.shapes import Shape, as_shape
 from minigraph.graph.sizes import Varying
 
@@ -153,3 +153,4 @@ class Training(Node):
 
     def __init__(self) -> None:
         super().__init__("training", (), dtypes.BOOL)
+        self._origin = outside_calls(self._origin)  # its name is part of the fingerprints in a checkpoint

@@ -34,6 +34,14 @@ class Origin(NamedTuple):
     source: Node | None = None  # for a node that a rewrite made: the user's node that it stands for
 
 
+class CallScope(str):
+    """The scope of one call of a module. State is not named by it, since keys and seeds depend on those names."""
+
+
+def outside_calls(origin: Origin) -> Origin:
+    return origin._replace(scope=tuple(name for name in origin.scope if not isinstance(name, CallScope)))
+
+
 _current: ContextVar[Origin] = ContextVar("origin", default=Origin())  # noqa: B039 (immutable)
 
 

@@ -17,6 +17,7 @@ from minigraph.graph.leaves import Placeholder, check_name, stored_as
 from minigraph.graph.limits import check_fits
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, describe
+from minigraph.graph.origin import outside_calls
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.traversal import as_nodes, topological_order
 
@@ -58,6 +59,7 @@ class Variable(Node):
         ctx: Device | None = None,
     ) -> None:
         super().__init__(check_name(name), None, as_dtype(dtype), ctx)
+        self._origin = outside_calls(self._origin)
         self._trainable = self._is_weight = bool(trainable)  # a weight stays one when it is frozen
         self._assigned_at = 0
         self._lock = StateLock()

@@ -14,7 +14,7 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.logic import where
 from minigraph.ops.moments import Moments, scale_of, standardized
-from minigraph.ops.running_statistics import running_statistics
+from minigraph.ops.running_statistics import RunningStatistics, running_statistics
 from minigraph.ops.size import size
 from minigraph.ops.transcendental import rsqrt
 
@@ -104,10 +104,12 @@ class BatchNorm(Composite):
 
     setting_names = ("momentum", "eps")
 
-    def __init__(self, x: Any, scale: Any, bias: Any, momentum: float, eps: float) -> None:
+    def __init__(
+        self, x: Any, scale: Any, bias: Any, momentum: float, eps: float, statistics: RunningStatistics | None = None
+    ) -> None:
         inputs = promote(x, scale, bias)
         self.given_scale = scale if isinstance(scale, Node) else inputs[1]
-        self.statistics = running_statistics(inputs[0], self.given_scale, inputs[2])
+        self.statistics = statistics or running_statistics(inputs[0], self.given_scale, inputs[2])
         self.state_variables = self.statistics.variables
         super().__init__(*inputs, *self.state_variables, Training())
         self.momentum, self.eps = check_number("momentum", momentum, 0, 1), check_number("eps", eps, 0)

@@ -47,14 +47,17 @@ def write(path: str, state: State) -> None:
         raise CheckpointIOError(f"cannot save {path}: {error.strerror}. An earlier file is as it was") from error
 
 
-def read(path: str) -> State:
+def read(path: str, from_anywhere: bool = False) -> State:
+    """With `from_anywhere`, the file need not be a checkpoint of ours."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with open(path, "rb") as file:  # first, since Python's errors are clearer than those of safetensors
             start = file.read(9)
         with safe_open(path, "numpy") as content:  # type: ignore[no-untyped-call, unused-ignore]
-            _check_format(path, metadata := content.metadata() or {})
+            metadata = content.metadata() or {}
+            if not from_anywhere or metadata.get("format") == FORMAT:
+                _check_format(path, metadata)
             if any(content.get_slice(key).get_dtype() == "BF16" for key in content.keys()):  # noqa: SIM118
                 bfloat16()  # makes it known to NumPy
             state = State({key: content.get_tensor(key) for key in content.keys()})  # noqa: SIM118 (no dict)

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from minigraph.graph.dtypes import Array, is_float
 from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node, users_node
+from minigraph.graph.origin import CallScope
 from minigraph.graph.results import Result
+from minigraph.graph.variable import Variable
 from minigraph.ops.control.branches import Cond
 from minigraph.ops.control.loop import Loop
 from minigraph.ops.state import Group
@@ -29,17 +31,18 @@ class _Drawing:
     def __init__(self, values: Mapping[Node, Array], with_results: Outline | None) -> None:
         self.values, self.with_results = values, with_results
         self.picture = Picture(Frame("root", ""), [])
-        self.scopes: dict[tuple[Frame, str, bool], Frame] = {}
+        self.scopes: dict[tuple[Frame, str, int, bool], Frame] = {}
         self.box_count = self.frame_count = 0
 
     def draw(self, place: Outline, frame: Frame, given: Sources, around: tuple[str, ...]) -> Sources:
         """`given` has the parameters of a body, and `around` the scopes that its op is in."""
         sources = dict(given)
         optimizers = {x.scope for x in place.nodes if isinstance(x, Group) and x.scope[-1:] == (x.name,)}
+        homes = _first_uses_in_modules(place.nodes) if place.scopes is None else {}
         for node in place.nodes:
             if node in sources and not (isinstance(node, Result) and place is self.with_results):
                 continue
-            parent = self._scope_of(node, place, frame, around)
+            parent = self._scope_of(homes.get(node, node), place, frame, around)
             if node.scope in optimizers and place.scopes is None:
                 parent.kind = "optimizer"
             if isinstance(node, FunctionOp):
@@ -65,7 +68,7 @@ class _Drawing:
             names = node.scope[len(around) :] if node.scope[: len(around)] == around else node.scope
             backward = node.forward_node is not None
         for name in names:
-            key = (frame, name, backward)
+            key = (frame, name, id(name) if isinstance(name, CallScope) else 0, backward)  # each call has a frame
             if key not in self.scopes:
                 self.scopes[key] = self._frame(frame, printable(name), backward, "scope")
             frame = self.scopes[key]
@@ -154,6 +157,17 @@ class _Drawing:
     def _arrow(self, source: Box, target: Box, is_read_later: bool = False, only_shape: bool = False) -> None:
         kind = "shape" if only_shape else "backward" if source.backward else "saved" if is_read_later else "forward"
         self.picture.arrows.append(Arrow(source.id, target.id, kind))
+
+
+def _first_uses_in_modules(nodes: list[Node]) -> dict[Node, Node]:
+    """A module makes its variables before its call. They are drawn within it, unless they have another scope."""
+    uses: dict[Node, Node] = {}
+    for node in nodes:
+        if node.forward_node is None and any(isinstance(name, CallScope) for name in node.scope):
+            for x in node.inputs:
+                if isinstance(x, Variable) and node.scope[: len(x.scope)] == x.scope:
+                    uses.setdefault(x, node)
+    return uses
 
 
 def _is_new_input(op: Node, node: Node) -> bool:

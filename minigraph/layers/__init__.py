@@ -1,0 +1,20 @@
+"""Objects that own their variables and are called on nodes. Calling one twice shares its variables."""
+
+from minigraph.layers.attention import MultiHeadAttention
+from minigraph.layers.containers import ConcatenateLayers, Sequence, SumLayers
+from minigraph.layers.convolution import Conv1d, Conv2d, ConvTranspose2d
+from minigraph.layers.linear import Embedding, Linear
+from minigraph.layers.losses import BCELoss, BCEWithLogitsLoss, MAELoss, MSELoss, SoftmaxCrossEntropyLoss
+from minigraph.layers.module import Module
+from minigraph.layers.normalization import BatchNorm, GroupNorm, LayerNorm, RMSNorm
+from minigraph.layers.recurrent import GRU, LSTM
+from minigraph.layers.weightless import AvgPool2d, Concatenate, DropOut, Identity, MaxPool2d, Relu, Reshape, Slice
+
+# fmt: off
+__all__ = [
+    "GRU", "LSTM", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm", "Concatenate", "ConcatenateLayers",
+    "Conv1d", "Conv2d", "ConvTranspose2d", "DropOut", "Embedding", "GroupNorm", "Identity", "LayerNorm", "Linear",
+    "MAELoss", "MSELoss", "MaxPool2d", "Module", "MultiHeadAttention", "RMSNorm", "Relu", "Reshape", "Sequence",
+    "Slice", "SoftmaxCrossEntropyLoss", "SumLayers",
+]
+# fmt: on
