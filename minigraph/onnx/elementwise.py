@@ -11,12 +11,15 @@ from minigraph.graph.node import Node, Op
 from minigraph.onnx.nodes import TABLE, Onnx, asserted, translates
 from minigraph.ops import activations, arithmetic, bits, logic, rounding, transcendental, trigonometry
 from minigraph.ops.arithmetic import maximum
-from minigraph.ops.checks import InRange
+from minigraph.ops.checks import Check, InRange
 from minigraph.ops.elementwise import Cast, Identity, widen
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.losses.binary import IsProbability
+from minigraph.ops.losses.ctc import IsNoBlank
+from minigraph.ops.losses.embeddings import IsTemperature
 from minigraph.ops.markers import PrintValue
 from minigraph.ops.matmul import Matmul
+from minigraph.ops.random import HasChoice, IsChance
 from minigraph.ops.transcendental import erf, exp, log, log1p, sqrt, tanh
 
 COUNTERPARTS: dict[type[Op], str] = {
@@ -218,3 +221,9 @@ def _in_range(op: Op, x: Node, low: Node, high: Node, excused: Node) -> Node:
 @translates(IsProbability)
 def _is_probability(op: Op, x: Node, mask: Node) -> Node:
     return asserted(~(not_equal(mask, 0) & ((x < 0) | (x > 1))))
+
+
+@translates(IsChance, HasChoice, IsNoBlank, IsTemperature)
+def _check(op: Check, *inputs: Node) -> Node:
+    """The NumPy formulas of these hold only operators, which work on nodes too."""
+    return asserted(op.numpy(*inputs))

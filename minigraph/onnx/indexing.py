@@ -63,7 +63,8 @@ def _index(op: Index, x: Node, *arrays: Node) -> Node:
 @translates(SliceBySizes)
 def _slice_by_sizes(op: SliceBySizes, x: Node, *nodes: Node) -> Node:
     given = iter(nodes)
-    return _sliced(x, {op.axis: slice(*(next(given) if isinstance(end, str) else end for end in op.ends), op.step)})
+    start, stop = (next(given) if isinstance(end, str) else end for end in op.ends)
+    return _sliced(x, {op.axis: slice(start, stop, op.step)})
 
 
 def _sliced(x: Node, slices: dict[int, slice]) -> Node:

@@ -5,8 +5,10 @@ from minigraph.onnx.nodes import refusal, translates
 from minigraph.ops.arithmetic import square
 from minigraph.ops.elementwise import widen
 from minigraph.ops.linalg import Cholesky, Eigh, Slogdet, Solve, SolveMatrices
+from minigraph.ops.logic import where
 from minigraph.ops.moments import scale_of
 from minigraph.ops.norms import Norm, _of_matrices, _of_vectors
+from minigraph.ops.size import size
 from minigraph.ops.transcendental import sqrt
 from minigraph.ops.views import squeeze
 
@@ -29,4 +31,5 @@ def _norm(op: Norm, x: Node) -> Node:
         found = sqrt(square(x * scale).sum(axes, keepdims=True)) / scale
     else:
         found = (_of_vectors if len(axes) == 1 else _of_matrices)(x, op.order, *axes)
+        found = where(size(x, axes) > 0, found, 0)
     return (found if op.keepdims else squeeze(found, axes)).astype(op.dtype)

@@ -1,11 +1,10 @@
 """Translations of the random ops, which draw anew at each run of the file.
 
 A draw is a function of its counter, and a backward pass may compute it again. ONNX's random operators cannot repeat
-themselves, so one serves only where nothing else reads the counter. Elsewhere the counter is what is drawn, and
-minigraph's own generator does the rest.
+themselves. Nor are two of them independent: onnxruntime seeds them alike, and their first numbers nearly agree. So one
+serves only as a file's only draw. Otherwise the counters are drawn, and minigraph's own generator does the rest.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 from minigraph.graph.dtypes import FLOAT64, INT64, Dtype, float_limits
@@ -17,11 +16,11 @@ from minigraph.graph.shapes import Shape
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.onnx.bits import shifted
-from minigraph.onnx.nodes import Onnx, asserted, translates
+from minigraph.onnx.nodes import Onnx, translates
 from minigraph.ops.arithmetic import clip
 from minigraph.ops.dropout import RandomBits
 from minigraph.ops.elementwise import widen
-from minigraph.ops.random import Draw, Gumbel, HasChoice, IsChance, Normal, RandomInteger, Uniform
+from minigraph.ops.random import Draw, Gumbel, Normal, RandomInteger, Uniform
 from minigraph.ops.size import Iota
 from minigraph.ops.transcendental import log, log1p
 from minigraph.ops.updates import Places
@@ -30,9 +29,9 @@ LOW_BITS = 2**32 - 1
 
 
 class DrawnCounter(PureOp):
-    def __init__(self, has_one_reader: bool) -> None:
+    def __init__(self, has_only_draw: bool) -> None:
         super().__init__()
-        self.has_one_reader = has_one_reader
+        self.has_only_draw = has_only_draw
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return INT64
@@ -43,14 +42,16 @@ class DrawnCounter(PureOp):
 
 def drawn_counters(outputs: Sequence[Node]) -> dict[Node, Node]:
     """What takes the place of each counter. As a weight, it would give the same draw at every run."""
-    reads = [(op, x) for op in topological_order(outputs) for x in op.inputs]
-    readers = Counter(x for _, x in reads)
+    reads = [(op, x) for op in topological_order(outputs) for x in op.inputs if _is_counter(x)]
     counters: dict[Node, Node] = {}
     for op, x in reads:
-        if isinstance(x, Variable) and x._is_random_counter and x._moves_in_inference:
-            with building(standing_for(x)):
-                counters[x] = DrawnCounter(isinstance(op, Draw) and readers[x] == 1)
+        with building(standing_for(x)):
+            counters[x] = DrawnCounter(isinstance(op, Draw) and len(reads) == 1)
     return counters
+
+
+def _is_counter(x: Node) -> bool:
+    return isinstance(x, Variable) and x._is_random_counter and x._moves_in_inference
 
 
 @translates(DrawnCounter)
@@ -60,7 +61,7 @@ def _drawn_counter(op: Op) -> Node:
 
 @translates(Uniform, Normal, Gumbel, RandomInteger)
 def _draw(op: Draw, like: Node, counter: Node) -> Node:
-    if isinstance(op, RandomInteger) or not (isinstance(counter, DrawnCounter) and counter.has_one_reader):
+    if isinstance(op, RandomInteger) or not (isinstance(counter, DrawnCounter) and counter.has_only_draw):
         one_element, places = op.expand(parameter_like(like, ()), counter), Places(like)
         return rewrite([one_element], lambda x: places if isinstance(x, Iota) else None, {counter: counter})[0]
     if isinstance(op, Normal):
@@ -87,13 +88,3 @@ def _random_bits(op: Op, position: Node, counter: Node) -> Node:
     key = _mixed(counter ^ _mixed(high))
     bits = _mixed(position ^ key) + _mixed(key + high)
     return _without_low(_mixed(bits + _without_low(position, 32)), 8).astype(op.dtype)
-
-
-@translates(IsChance)
-def _is_chance(op: Op, x: Node) -> Node:
-    return asserted((x >= 0) & (x <= 1))
-
-
-@translates(HasChoice)
-def _has_choice(op: Op, x: Node) -> Node:
-    return asserted(x > 0)

@@ -10,6 +10,7 @@ from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.control.while_loop import while_loop
 from minigraph.ops.elementwise import widen
 from minigraph.ops.gather import take
+from minigraph.ops.indexing import along
 from minigraph.ops.logic import isnan, where
 from minigraph.ops.size import size
 from minigraph.ops.sorting import Argsort, Searchsorted
@@ -18,6 +19,8 @@ from minigraph.ops.sorting import Argsort, Searchsorted
 @translates(Argsort)
 def _argsort(op: Argsort, x: Node) -> Node:
     """TopK keeps the order of ties, but has none for NaN. So NaN takes the place of infinity, which moves down."""
+    if op.count == 0:  # which TopK does not take
+        return zeros_like(x[along(op.axis, slice(0))], INT64)
     keys = x.astype(INT32) if x.dtype == BOOL else x
     if is_float(x.dtype):
         keys = where(isnan(x), np.inf, minimum(widen(x), float(float_limits(widen(x).dtype).max)))

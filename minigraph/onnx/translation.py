@@ -17,6 +17,7 @@ from minigraph.graph.traversal import topological_order
 from minigraph.onnx import (  # noqa: F401 (for TABLE)
     bits,
     calculus,
+    ctc,
     elementwise,
     indexing,
     layers,

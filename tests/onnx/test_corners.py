@@ -176,6 +176,7 @@ def test_an_empty_batch(path, random):
     ids, w = mg.zeros_like(x[:, 0, 0], "int32"), np.ones((2, 2, 2), "float32")
     outputs = [
         *(x.at[:, [1, 1]].set(3), x.at[:, 0].add(1), mg.segment_sum(x, ids, 2), mg.top_k(x, 2)[0], mg.sort(x, 0)),
+        *(mg.top_k(x, 0)[1], mg.linalg.norm(x, np.inf, 0)),
         *(mg.repeat(x, 2, 0), mg.diagonal(x, 1), mg.roll(x, 1, 0), mg.group_norm(x, 2, [1, 2], [3, 4])),
         *(mg.interpolate(x, 7, mode="linear"), mg.adaptive_avg_pool1d(x, 3), mg.conv_transpose1d(x, w, 2)),
     ]
@@ -216,3 +217,18 @@ def test_print_value_is_left_out(path):
     x = mg.placeholder("x", ())
     assert run(exported(-mg.print_value(x, "x"), path), {x: 2}) == [-2]
     assert operators(path) == ["Neg"]
+
+
+def test_ctc_at_other_lengths_and_with_a_bad_label(path, random):
+    x, labels = mg.placeholder("x", (None, None, 3)), mg.placeholder("labels", (None, None), "int32")
+    steps, counts = (mg.placeholder(name, (None,), "int32") for name in ("steps", "counts"))
+    outputs = [mg.losses.ctc(x, labels, steps, counts, **each) for each in ({"reduction": "none"}, {"divisor": 3})]
+    cases = [
+        {x: (30, 2, 3), labels: [[1, 1, 2, 1], [2, 9, 9, 9]], steps: [30, 4], counts: [4, 1]},
+        {x: (2, 1, 3), labels: [[1, 1]], steps: [2], counts: [2]},  # no path
+        {x: (0, 1, 3), labels: np.zeros((1, 0), int), steps: [0], counts: [0]},
+    ]
+    session = check(outputs, path, random, *cases)
+    for label, length in [(0, 2), (3, 2), (1, 3)]:
+        with pytest.raises(InvalidArgument, match="ctc"):
+            run(session, {x: np.zeros((2, 1, 3)), labels: [[label]], steps: [length], counts: [1]})

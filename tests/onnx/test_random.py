@@ -28,17 +28,23 @@ def assert_independent(draws):
 def test_draws_have_their_distribution_and_are_independent(name, path):
     """Each bound is at least 7 standard errors wide, since onnxruntime seeds itself from the clock."""
     (draw, mean, deviation), x = DRAWS[name], mg.placeholder("x", (None,))
-    session = exported([draw(x), draw(x), mg.recompute(draw)(x)], path)
-    draws = np.array([each for _ in range(2) for each in run(session, {x: np.zeros(COUNT)})], float)
-    np.testing.assert_allclose(draws.mean(1), mean, atol=7 * deviation / COUNT**0.5)
-    np.testing.assert_allclose(draws.std(1), deviation, rtol=8 / COUNT**0.5)
-    assert_independent(draws)
+    for outputs in ([draw(x)], [draw(x), mg.recompute(draw)(x)]):
+        session = exported(outputs, path)
+        draws = np.array([each for _ in range(2) for each in run(session, {x: np.zeros(COUNT)})], float)
+        np.testing.assert_allclose(draws.mean(1), mean, atol=7 * deviation / COUNT**0.5)
+        np.testing.assert_allclose(draws.std(1), deviation, rtol=8 / COUNT**0.5)
+        assert_independent(draws)
 
 
-def test_a_plain_draw_is_one_operator(path):
+def test_an_only_draw_is_one_operator(path):
     session = exported(mg.random.normal((3,)), path)
     assert operators(path) == ["Expand", "RandomNormalLike"]
     assert set(run(session, {})[0]).isdisjoint(run(session, {})[0])
+
+
+def test_two_draws_differ_from_the_first_run_on(path):
+    first = run(exported([mg.random.uniform(()) for _ in range(12)], path), {})
+    assert np.std(first) > 0.02
 
 
 def test_each_step_sample_and_loop_draws_anew(path):
