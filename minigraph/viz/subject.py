@@ -7,10 +7,12 @@ import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError
-from minigraph.graph.leaves import Placeholder, Source
+from minigraph.graph.function import rewrite_everywhere
+from minigraph.graph.leaves import Placeholder, Source, fed_as, placeholders_of
 from minigraph.graph.node import Node
 from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
+from minigraph.ops.markers import PrintValue
 from minigraph.ops.state import TrainOp
 from minigraph.runtime.executor import Executor
 from minigraph.runtime.numpy_backend import NumpyBackend
@@ -33,7 +35,8 @@ class Subject:
     def is_fed(self, node: Node) -> bool:
         feeds = self.feeds or {}
         needs_feed = isinstance(node, Placeholder) and not isinstance(node, Source)
-        return not needs_feed or node in feeds or node.name in feeds or node.full_name in feeds
+        key = fed_as(node)
+        return not needs_feed or key in feeds or key.name in feeds or key.full_name in feeds
 
     def values(self, gradients: Sequence[Node] = ()) -> dict[Node, Array]:
         """What the next step would compute, for each node whose inputs are fed. The first group decides.
@@ -59,7 +62,7 @@ class Subject:
 
 
 class Probe:
-    """Computes nodes with NumPy, and moves nothing: no variable, no dropout counter and no data loader."""
+    """Computes nodes with NumPy, and moves nothing: no variable, no counter and no data loader. Nor does it print."""
 
     def __init__(
         self,
@@ -71,11 +74,14 @@ class Probe:
     ) -> None:
         # The mode is fixed here, and the step is told to infer, so that it gathers no updates.
         options = Options(NumpyBackend(), stabilize, runs_once=True)
-        self.step = PreparedStep(in_mode(nodes, training, None), group, True, options, others)
+        silent = rewrite_everywhere(nodes, lambda x: x.inputs[0] if isinstance(x, PrintValue) else None)
+        self.step = PreparedStep(in_mode(silent, training, None), group, True, options, others)
+        del self.step.outputs[len(nodes) :]  # the updates of random ops' counters, which move even in inference
         self.lock = lock_of(topological_order(nodes))
 
     def __call__(self, feeds: Feeds) -> list[Array]:
-        self.step.known |= {key: None for key in feeds if isinstance(key, Placeholder)}  # as `evaluate` allows
+        fed = (x for key in feeds if isinstance(key, Node) for x in placeholders_of(key))
+        self.step.known |= dict.fromkeys(fed)  # even if they are not needed, as `evaluate` allows
         with self.lock.held():
             return [np.asarray(value) for value in self.step.values(feeds)]
 

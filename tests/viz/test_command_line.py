@@ -45,7 +45,7 @@ def test_info(capsys):
         (["2x", "x=1"], "at 'x' (character 2): expected an operator"),
         (["x + z", "x=1"], "as in z=2"),
         (["x.real", "x=1"], "at '.'"),
-        (["print(x)", "x=1"], "the functions are abs, cos"),
+        (["print(x)", "x=1"], "the functions are abs, acos"),
         (["maximum(x)", "x=1"], "expected ','"),
         (["x + 1e999", "x=1"], "too large"),
         (["x", "x=1", "x=2"], "more than one value"),

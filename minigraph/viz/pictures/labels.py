@@ -17,7 +17,8 @@ from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.vmap import Vmap
 from minigraph.ops.gather import RowGradient
 from minigraph.ops.state import TrainOp, Update
-from minigraph.viz.text import brief_text, count_text, printable, shape_text
+from minigraph.viz.pictures.public import public_name, public_settings
+from minigraph.viz.text import brief_text, count_text, number_text, printable, shape_text
 
 
 def kind_of(node: Node) -> str:
@@ -38,14 +39,31 @@ def op_name(node: Node) -> str:
         return "embedding_gradient"
     if isinstance(node, Inline):  # the function itself, or its rule
         return "custom_gradient"
-    return printable(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", node.op_type).lower())
+    return public_name(node) or _class_name(node)
+
+
+def _class_name(op: Op) -> str:
+    """The name that an op is given when it is made."""
+    if isinstance(op, (Gradient, Tangent)):
+        return f"{_class_name(op.op)}_{'gradient' if isinstance(op, Gradient) else 'tangent'}"
+    return printable(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", op.op_type).lower())
+
+
+def _name(node: Node) -> str:
+    """With the function's name in place of the class's."""
+    is_by_class = isinstance(node, Op) and not isinstance(node, FunctionOp) and node.name == _class_name(node)
+    return op_name(node) if is_by_class else printable(node.name)
+
+
+def settings_text(settings: Mapping[str, object]) -> list[str]:
+    return [printable(f"{name}={number_text(x) if isinstance(x, float) else x}") for name, x in settings.items()]
 
 
 def has_own_name(node: Node) -> bool:
     """Whether its name says more than what it does."""
     if isinstance(node, Result):
         return not node.name.endswith(f"[{node.index}]")
-    return not isinstance(node, Op) or printable(node.name) != op_name(node)
+    return not isinstance(node, Op) or _name(node) != op_name(node)
 
 
 def title_of(node: Node) -> str:
@@ -53,7 +71,7 @@ def title_of(node: Node) -> str:
         return f"{printable(node.name)} {printable(node.variable.name)}"
     if isinstance(node, FunctionOp) and isinstance(node.forward_node, FunctionOp):
         return title_of(node.forward_node)
-    return printable(node.name)
+    return _name(node)
 
 
 def lines_of(node: Node, values: Mapping[Node, Array]) -> list[str]:
@@ -62,8 +80,8 @@ def lines_of(node: Node, values: Mapping[Node, Array]) -> list[str]:
     role = "" if op_name(node) == title_of(node) or isinstance(node, Result) else op_name(node)
     if isinstance(node, MultiOp):
         return [", ".join(filter(None, [role, _what_it_does(node, values)]))]
-    value = values.get(node)
-    return [type_text(role, node, value), *([] if value is None else [brief_text(value)])]
+    value, settings = values.get(node), ", ".join(settings_text(public_settings(node)))
+    return [*filter(None, [settings]), type_text(role, node, value), *([] if value is None else [brief_text(value)])]
 
 
 def type_text(role: str, node: Node, value: Array | None = None) -> str:

@@ -26,17 +26,18 @@ MAX_LENGTH = 1000  # characters
 MAX_DEPTH = 50  # of parentheses, calls, signs and powers
 
 _UNARY = {
-    activations: "gelu relu sigmoid softplus",
+    activations: "elu gelu relu sigmoid silu softplus",
     arithmetic: "abs sign square",
     elementwise: "stop_gradient",
     reductions: "max mean min prod sum",
     softmax: "log_softmax logsumexp softmax",
-    transcendental: "erf exp expm1 log log1p rsqrt sqrt tanh",
-    trigonometry: "cos sin",
+    transcendental: "erf exp expm1 log log10 log1p log2 rsqrt sqrt tanh",
+    trigonometry: "acos acosh asin asinh atan atanh cos cosh sin sinh tan",
 }
+_BINARY = arithmetic.maximum, arithmetic.minimum, activations.logaddexp, trigonometry.atan2, trigonometry.hypot, mse
 FUNCTIONS: dict[str, tuple[Callable[..., Node], int]] = {
     **{name: (getattr(module, name), 1) for module, names in _UNARY.items() for name in names.split()},
-    **{function.__name__: (function, 2) for function in (arithmetic.maximum, arithmetic.minimum, mse)},
+    **{function.__name__: (function, 2) for function in _BINARY},
 }
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "@": operator.matmul}
 NAME = r"[^\W\d]\w*"

@@ -9,26 +9,33 @@ from minigraph.compiler.simplify import simplify
 from minigraph.graph.dtypes import Array
 from minigraph.graph.function import FunctionOp
 from minigraph.graph.interpreter import Interpreter
-from minigraph.graph.leaves import Placeholder, literal
+from minigraph.graph.leaves import Placeholder, constant, literal
 from minigraph.graph.node import Node, Op, settings_of
 from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops import arithmetic, logic
+from minigraph.ops.activations import Logaddexp
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
 from minigraph.ops.composite import Gradient
-from minigraph.ops.einsum import Einsum
+from minigraph.ops.control.loop import Positions
+from minigraph.ops.convolutions import Filtering
+from minigraph.ops.einsum import Einsum, Tensordot
 from minigraph.ops.elementwise import Cast, Elementwise, Identity
-from minigraph.ops.indexing import Index
+from minigraph.ops.indexing import Index, SliceBySizes
 from minigraph.ops.losses.base import Loss
 from minigraph.ops.matmul import Matmul
+from minigraph.ops.random import Draw
 from minigraph.ops.reductions import Reduce
 from minigraph.ops.size import Size
 from minigraph.ops.softmax import SoftmaxGradient
 from minigraph.ops.transcendental import Power, TanhSlope
+from minigraph.ops.trigonometry import Atan2, Hypot
+from minigraph.ops.updates import Places
 from minigraph.ops.views import Reshaping, Transpose
 from minigraph.transforms.contributions import Selected
 from minigraph.transforms.expansion import expand
-from minigraph.viz.pictures.labels import has_own_name, op_name, title_of
+from minigraph.viz.pictures.labels import has_own_name, op_name, settings_text, title_of
+from minigraph.viz.pictures.public import public_settings
 from minigraph.viz.text import printable, shape_text
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.notation import Formula
@@ -96,12 +103,20 @@ def _is_number(node: Node) -> bool:
     return node.shape == () and literal(node) is not None
 
 
+def _is_idle_guard(node: Node, values: Mapping[Node, Array]) -> bool:
+    """Some rules make an exception at the origin or at infinity. Where that does not apply, it only hides the rule."""
+    is_guard = isinstance(node, logic.Where) and isinstance(node.forward_node, (Atan2, Hypot, Logaddexp))
+    return is_guard and not isinstance(node, Selected) and not values[node.inputs[0]].any()
+
+
 class Reading:
     """The formula of `root` in terms of the nodes that have symbols, and the same with their values."""
 
     def __init__(self, root: Node, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> None:
 
         def reads(node: Node) -> list[Node]:
+            if node not in symbols and _is_idle_guard(node, values):
+                return node.inputs[2:]
             is_idle = isinstance(node, Selected) and np.array_equal(values[node], values[node.inputs[1]])
             return [] if node in symbols else node.inputs[1:2] if is_idle else node.value_inputs
 
@@ -153,7 +168,13 @@ def spell_term(loss: Loss, values: Mapping[Node, Array]) -> tuple[Formula, list[
 
 def _stand_ins(node: Node, values: Mapping[Node, Array]) -> list[Node]:
     """Inputs whose shapes are all known."""
-    return [x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype) for x in node.inputs]
+
+    def stand_in(x: Node) -> Node:
+        if x._is_from_shapes and x.dtype.kind == "i" and x.shape == ():  # a size, which may decide a shape
+            return constant(values[x], x.dtype)
+        return x if _is_number(x) else Placeholder("input", values[x].shape, x.dtype)
+
+    return list(map(stand_in, node.inputs))
 
 
 def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -> Formula:
@@ -168,7 +189,7 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
     if isinstance(node, SoftmaxGradient):
         y, g = inputs
         return n.times(y, _minus(g, n.call("sum", [n.times(g, y), _setting("axis", node.axis)])))
-    if isinstance(node, Selected):
+    if isinstance(node, (Selected, logic.Where)):
         return inputs[0] if len(inputs) == 1 else n.call("where", inputs)
     if isinstance(node, Gradient):
         *arguments, incoming = inputs
@@ -186,11 +207,18 @@ def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -
         return _spell_rearranging(node, inputs[0], values[node.inputs[0]].shape, values[node].shape)
     if isinstance(node, Index):
         return _spell_index(node, inputs)
-    if isinstance(node, Einsum):
+    if isinstance(node, SliceBySizes):
+        return _spell_slice(node, inputs)
+    if isinstance(node, Positions):
+        return n.call(op_name(node), [n.number(len(values[node]))])
+    if isinstance(node, (Draw, Places)):
+        return n.call(op_name(node), [n.words(f"shape={values[node].shape}")])
+    if isinstance(node, Einsum) and not isinstance(node, Tensordot):
         return n.call("einsum", [n.words(f"'{','.join(node.terms)}->{node.result}'"), *inputs])
     settings = {} if isinstance(node, Loss) else settings_of(node)
     shown = [_setting(name, settings[name]) for name in _SHOWN_SETTINGS if settings.get(name) is not None]
-    return n.call(op_name(node), [*inputs, *shown])
+    own = [n.words(text) for text in settings_text(public_settings(node))]
+    return n.call(op_name(node), [*inputs, *(own if own or isinstance(node, Filtering) else shown)])
 
 
 def summed_axes(before: tuple[int, ...], after: tuple[int, ...]) -> tuple[int, ...]:
@@ -224,6 +252,12 @@ def _spell_index(node: Index, inputs: Sequence[Formula]) -> Formula:
             entries.append(next(arrays) if isinstance(entry, str) else n.words("…" if entry is ... else str(entry)))
     text, latex = ", ".join(each.text for each in entries), ", ".join(each.latex for each in entries)
     return Formula(f"{x.text}[{text}]", f"{x.latex}[{latex}]")
+
+
+def _spell_slice(node: SliceBySizes, inputs: Sequence[Formula]) -> Formula:
+    sizes = iter(inputs[1:])
+    ends = [next(sizes) if isinstance(end, str) else n.words(str(end)) for end in node.ends]
+    return n.call("slice", [inputs[0], *ends, *map(n.words, settings_text(public_settings(node)))])
 
 
 def _setting(name: str, value: object) -> Formula:

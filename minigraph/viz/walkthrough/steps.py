@@ -19,6 +19,7 @@ from minigraph.ops.broadcast import Unbroadcast, ones_like
 from minigraph.ops.composite import Gradient
 from minigraph.ops.gather import RowGradient
 from minigraph.ops.losses.base import Loss
+from minigraph.ops.random import Draw
 from minigraph.transforms.gradients import gradients
 from minigraph.transforms.reverse import Link, sweep
 from minigraph.transforms.shortcuts import derived_from
@@ -137,6 +138,8 @@ class Walk:
         if isinstance(node, FunctionOp):
             roles = ", ".join(f"{self.name(x)} ({result_role(x)})" for x in self.outline.results_of(node))
             step.notes.append(f"{forward_note(node, self.values)} It gives {roles}.")
+        if isinstance(node, Draw):
+            step.notes.append("An executor draws anew at each run. The whole walk, with its check, uses this one draw.")
         self._mention_loss(step, node)
         for result in results:
             step._show(self.name(result), self.values[result])
