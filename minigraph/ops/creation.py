@@ -63,7 +63,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, de
     natural = promote(*ends, keep_integers=True)[0].dtype
     first, last, step = (astype(x, FLOAT64 if is_float(natural) else "int64") for x in ends)
     count = ceil((last - first) / step).astype("int64") if is_float(natural) else -((first - last) // step)
-    return (first + step * _count_to(maximum(count, 0)).astype(step.dtype)).astype(natural if dtype is None else dtype)
+    return astype(first + step * _count_to(maximum(count, 0)).astype(step.dtype), natural if dtype is None else dtype)
 
 
 @numpy_function

@@ -109,7 +109,7 @@ def gumbel(shape: Any = (), *, dtype: Any = "float32") -> Node:
 def bernoulli(p: Any) -> Node:
     """1 with probability p, and otherwise 0, in the shape and dtype of p."""
     (p,) = promote(p)
-    return (IsChance(p) & (Uniform(zeros_like(widen(p))) < p)).astype(p.dtype)
+    return astype(IsChance(p) & (Uniform(zeros_like(widen(p))) < p), p.dtype)
 
 
 def randint(shape: Any, low: Any, high: Any) -> Node:
@@ -122,7 +122,7 @@ def randint(shape: Any, low: Any, high: Any) -> Node:
         raise OptionError(f"randint needs low < high, but got {first} and {last}")
     like = zeros(shape, INT64)
     width = checked_indices(high.astype(INT64) - low, 1, 2**62, "the width high - low,")
-    return (low + RandomInteger(like) % BroadcastLike(width, like)).astype(low.dtype)
+    return astype(low + RandomInteger(like) % BroadcastLike(width, like), low.dtype)
 
 
 def categorical(logits: Any, axis: int = -1) -> Node:

@@ -76,7 +76,7 @@ def flip(x: Any, axis: Axes = None) -> Node:
         return ReshapeLike(x.reshape(-1)[::-1], x)
     for each in axes:
         x = x[along(each, slice(None, None, -1))]
-    return x
+    return as_node(x)
 
 
 @numpy_function
@@ -90,7 +90,7 @@ def roll(x: Any, shift: Any, axis: Axes = None) -> Node:
     for distance, each in np.broadcast(shifts, axes):
         cut = -int(distance) % maximum(size(x, each), 1)
         x = ReshapeLike(concatenate([x[along(each, slice(cut, None))], x[along(each, slice(cut))]], each), x)
-    return x
+    return as_node(x)
 
 
 @numpy_function
@@ -118,7 +118,7 @@ def tile(x: Any, repetitions: Any) -> Node:
         x = expand_dims(x, range(len(counts) - x.ndim))
     for axis, count in enumerate(counts, -len(counts)):
         x = Repeat(x, count, axis, tiles=True)
-    return x
+    return as_node(x)
 
 
 @numpy_function

@@ -71,7 +71,7 @@ def trunc(x: Any) -> Node:
 def round(x: Any, decimals: int = 0) -> Node:
     x = as_node(x)
     if check_integer("decimals", decimals) >= 0 and not is_float(x.dtype):
-        return x
+        return as_node(x)
     if decimals == 0:
         return Round(x)
     wide, unit = x.astype(FLOAT64), 10.0 ** np.abs(decimals)

@@ -81,7 +81,7 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     for _ in range(check_integer("n", n, 0)):
         later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
         x = not_equal(later, earlier) if x.dtype == BOOL else later - earlier
-    return x
+    return as_node(x)
 
 
 answers(cumprod=lambda x, axis=None: cumulative_prod(as_node(x).reshape(-1) if axis is None else x, axis))

@@ -58,7 +58,7 @@ def masked_loss(g, r):
     g.apply(lambda x, target, mask: mg.losses.mse(x, target, mask=mask), theirs, x, g.shaped(x.sizes), mask)
 
 
-def _images(g, r):
+def images(g, r):
     if any(term.rank == 4 for term in g.terms) and r.random() < 0.7:
         x = g.pick([4])
     else:
@@ -69,7 +69,7 @@ def _images(g, r):
 
 @move(1)
 def convolve(g, r):
-    x = _images(g, r)
+    x = images(g, r)
     w = g.leaf([g.fixed(r.choice([1, 2, 5, 7])), x.sizes[1], g.fixed(r.randint(1, 3)), g.fixed(r.randint(1, 3))])
     require(min(x.sizes[1]) > 0)  # PyTorch drops the filters then
     options = r.choice([1, 1, 1, 2, (1, 2)]), (r.randint(0, 2), r.randint(0, 3))
@@ -78,7 +78,7 @@ def convolve(g, r):
 
 @move(1)
 def pool(g, r):
-    x = _images(g, r)
+    x = images(g, r)
     size, stride, padding = r.choice([(2, 2, 0)] * 3 + [(2, 1, 0), (3, 2, 1), (2, 3, 1)])
 
     def largest(x):  # PyTorch's own pooling gives a tie's gradient to one element
@@ -156,7 +156,7 @@ def label_loss(g, r):
 
 @move(1)
 def anchor_loss(g, r):
-    x = _images(g, r)
+    x = images(g, r)
     classes = x.sizes[1][0]
     require(x.sizes[1] == g.fixed(classes) and classes > 0)
 

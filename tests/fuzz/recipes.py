@@ -12,7 +12,7 @@ import minigraph as mg
 from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import settings_of
 from minigraph.graph.traversal import topological_order
-from tests.fuzz import control_moves, network_moves, state_moves, user_moves  # noqa: F401 (they register their moves)
+from tests.fuzz import array_moves, control_moves, network_moves, state_moves, user_moves  # noqa: F401 (they register)
 from tests.fuzz.derivative_moves import slopes_of
 from tests.fuzz.moves import MOVES, WEIGHTED
 from tests.fuzz.terms import Graph, Unfit

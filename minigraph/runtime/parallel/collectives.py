@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from minigraph.graph.dtypes import FLOAT32, INT64, Array, Dtype, is_float
+from minigraph.graph.dtypes import FLOAT32, INT64, Array, Dtype, is_float, is_narrow
 from minigraph.graph.function import FunctionOp, parameter_like
 from minigraph.graph.limits import byte_count
 from minigraph.graph.node import Node, Op, PureOp, standing_for
@@ -86,7 +86,7 @@ class Allgather(Collective):
         self.ranks.meet(f"join {output_val.size} numbers")
         width = int(math.prod(self.sizes[1:]))
         lengths = [int(count) * width for count in self.counts]
-        if output_val.nbytes <= transport.PIECE_BYTES:
+        if output_val.nbytes <= transport.PIECE_BYTES and not is_narrow(self.dtype):  # MPI has no 16-bit floats
             self.ranks.comm.Allgatherv(input_vals[0], [output_val, lengths])
             return
         for rank, (start, length) in enumerate(zip(itertools.accumulate(lengths, initial=0), lengths)):

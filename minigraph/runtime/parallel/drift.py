@@ -25,7 +25,7 @@ _SIZED = (Reshape, BroadcastTo, Index, Box)  # into which a rank may have writte
 
 def checksum(array: Any) -> tuple[tuple[int, ...], int]:
     host = np.asarray(array)
-    return host.shape, zlib.crc32(np.ascontiguousarray(host).data)
+    return host.shape, zlib.crc32(host.tobytes())
 
 
 def _summary(node: Node) -> object:

@@ -26,6 +26,7 @@ from tests.runtime.parallel.models import (
     inputs,
     recommender,
     recurrent,
+    sampling,
     weights,
 )
 
@@ -68,7 +69,7 @@ def assert_same_on_all_ranks(executor):
 
 
 def exact():
-    for model in (all_losses, detector, recommender, chain_rule_in_two_parts, recurrent, by_sample):
+    for model in (all_losses, detector, recommender, chain_rule_in_two_parts, recurrent, by_sample, sampling):
         follows_one_process(model, 1e-9)
     follows_one_process(lambda: all_losses("float32"), 2e-5)
 

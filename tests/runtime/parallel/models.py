@@ -108,3 +108,20 @@ def by_sample():
 
     loss = mg.losses.sparse_softmax_cross_entropy(mg.recompute(mg.tanh)(mg.vmap(logits)(x, y)), y)
     return [loss], mg.optim.AdamOptimizer(0.05).minimize(loss)
+
+
+def sampling():
+    """Draws belong to a sample's place in the whole batch. So do its rank, and its share of a segment."""
+    x, y = inputs(x=[5], y=[])
+    w, v = weights("w", 5, 4), weights("v", 4, 4)
+    z = x @ w + mg.random.normal((mg.size(x, 0), 4), dtype="float64") + mg.random.categorical(x)[:, None]
+    z = z * mg.random.bernoulli(mg.sigmoid(z)) + mg.random.uniform((4,), dtype="float64")
+    kernel = z @ z.T + mg.eye(mg.size(x, 0), dtype="float64")
+    narrow = mg.sort(x.astype(mg.bfloat16), 0)[0].astype("float64")
+    parts = [
+        mg.square(mg.segment_sum(z, y.astype("int32"), 4)).mean(),
+        mg.top_k(z.sum(1), 3)[0].sum() + (z.sum(1) * mg.arange(mg.size(x, 0))).mean(),
+        mg.linalg.slogdet(kernel)[1],
+        mg.losses.info_nce(z, z @ v) + (narrow @ w).sum(),
+    ]
+    return parts, mg.optim.RMSpropOptimizer(0.01).minimize(sum(parts))
