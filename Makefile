@@ -31,7 +31,7 @@ bench: $(VENV)/has-bench
 gpu-wheels:
 	tests/emulator/build_wheels $(PYTHON) $(GPU_WHEELS)
 	$(PYTHON) -m pip download --quiet --only-binary :all: --no-deps --dest $(GPU_WHEELS) \
-		graphviz mlxtend pygraphviz safetensors tqdm
+		graphviz ml_dtypes mlxtend pygraphviz safetensors tqdm
 
 gpu-check:
 	$(PYTHON) -m tests.gpu.check --wheels $(GPU_WHEELS) $(ARGS)
