@@ -8,6 +8,7 @@ import time
 from benchmarks import features, machine, workloads
 from benchmarks.harness import Schedule, measure
 from benchmarks.markdown import duration, print_header, print_row
+from benchmarks.problems import make_problem
 from benchmarks.worker import ENGINES, BenchmarkError, Worker, workers_named
 from benchmarks.workloads import Workload
 
@@ -37,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--other-sizes", action="store_true", help="odd widths, few classes and many rows")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each engine gets (default: 5)")
     parser.add_argument("--quick", action="store_true", help="tiny sizes and one short turn: a check, not a timing")
+    parser.add_argument("--profile", action="store_true", help="print minigraph's profile of each row, and no table")
     options = parser.parse_args()
     on_gpu = options.device == "gpu"
     if options.rounds < 1:
@@ -49,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
 
     rows = workloads.OTHER if options.other_sizes else workloads.MAIN + (workloads.LARGE if on_gpu else [])
     labels = {row: f"{row.title} {row.size}" for row in rows}
-    if not (on_gpu or options.other_sizes):
+    if not (on_gpu or options.other_sizes or options.profile):
         labels |= {name: f"features: {name}" for name in features.possible_with(options.engines)}
     for word in options.only or []:
         if not any(_matches(word, label) for label in labels.values()):
@@ -76,7 +78,7 @@ def cpu_cells(workload: Workload, seconds: dict[str, float]) -> list[str]:
     verdict = "" if target is None else f"{target}" if ratio is None or ratio >= target else f"{target}, missed"
     if "minigraph" not in seconds:
         return [verdict, ""]
-    problem = workloads.make_problem(workload)
+    problem = make_problem(workload)
     if problem.flops:
         peak = machine.peak_flops()
         limit, name = problem.flops / peak, f"{peak / 1e9:.0f} GFLOP/s"
@@ -139,12 +141,23 @@ def print_features(options: argparse.Namespace) -> None:
             print_row(row.title + warning(options), row.result, f"{row.ratio:.2f}", row.verdict)
 
 
+def print_profiles(options: argparse.Namespace) -> None:
+    from benchmarks.with_minigraph import step_of
+
+    for workload in options.rows:
+        step = step_of(workload, options.device)
+        step.run()
+        print(f"\n{workload.label}\n{step.profile()}", flush=True)
+
+
 def main() -> None:
     options = parse_arguments()
     for name in ("MINIGRAPH_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = str(machine.cores())  # the workers inherit these; JAX always takes every core
     try:
-        if options.rows:
+        if options.profile:
+            print_profiles(options)
+        elif options.rows:
             with workers_named(options.engines) as workers:
                 print_table(workers, options)
         else:

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from benchmarks.problems import Problem
 from benchmarks.with_jax import Tree, lenet, linear
-from benchmarks.workloads import Problem
 
 Call = Callable[[], Tree]
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import minigraph as mg
+from benchmarks.problems import Problem
 from benchmarks.with_minigraph import Nodes, lenet, linear
-from benchmarks.workloads import Arrays, Problem
+from benchmarks.workloads import Arrays
 
 Call = Callable[[], Arrays]
 

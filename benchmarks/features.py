@@ -12,8 +12,9 @@ import numpy as np
 from benchmarks import sequences
 from benchmarks.harness import Schedule, check_agreement, measure_calls
 from benchmarks.markdown import duration, mib
+from benchmarks.problems import Problem, jacobian_problem, make_problem
 from benchmarks.worker import fresh, workers_named
-from benchmarks.workloads import RATES, Arrays, Problem, Workload, jacobian_problem, make_problem
+from benchmarks.workloads import RATES, Arrays, Workload
 
 OURS, JAX = "benchmarks.calls_minigraph", "benchmarks.calls_jax"
 NOISE = 1.2  # the most that "the same" may mean for two processes' start-up or memory

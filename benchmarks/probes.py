@@ -13,8 +13,9 @@ import numpy as np
 
 import minigraph as mg
 from benchmarks import with_minigraph
+from benchmarks.problems import make_problem
 from benchmarks.worker import ENGINES, time_calls
-from benchmarks.workloads import Workload, make_problem, tiny
+from benchmarks.workloads import Workload, tiny
 
 
 def resident_bytes(field: str = "VmRSS") -> int:

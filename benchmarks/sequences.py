@@ -12,9 +12,10 @@ import numpy as np
 import minigraph as mg
 from benchmarks.calls_minigraph import leaves_of
 from benchmarks.probes import peak_growth, seconds_of
+from benchmarks.problems import Problem, lstm_problem, make_problem
 from benchmarks.with_minigraph import Nodes, linear, transformer
 from benchmarks.worker import time_calls
-from benchmarks.workloads import RATES, Arrays, Problem, Workload, lstm_problem, make_problem
+from benchmarks.workloads import RATES, Arrays, Workload
 from minigraph.runtime.programs import Programs
 
 REPEATS = 3  # of each length, after its first step

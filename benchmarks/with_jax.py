@@ -1,5 +1,6 @@
 """Each workload in JAX: the whole step under one `jax.jit`, with its buffers donated."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Problem, Workload
+from benchmarks import convnets
+from benchmarks.problems import Problem
+from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Workload
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # each step is waited for, so a hand-over only costs time
@@ -57,10 +60,10 @@ def linear(p: Tree, name: str, x: Array) -> Array:
     return x @ p[f"{name}.w"] + p[f"{name}.b"]
 
 
-def dense_layers(p: Tree, x: Array) -> Array:
+def dense_layers(p: Tree, x: Array, activation: Callable[[Array], Array] = jax.nn.relu) -> Array:
     count = sum(name.startswith("dense") for name in p) // 2
     for i in range(count - 1):
-        x = jax.nn.relu(linear(p, f"dense{i}", x))
+        x = activation(linear(p, f"dense{i}", x))
     return linear(p, f"dense{count - 1}", x)
 
 
@@ -96,7 +99,67 @@ def transformer(p: Tree, x: Array, y: Array, sizes: tuple[int, ...]) -> Array:
     return sparse_softmax(linear(p, "out", norm("norm", h)), y.ravel())
 
 
-MODELS = {"binary_mlp": binary_mlp, "mlp": mlp, "lenet": lenet, "transformer": transformer}
+ACTIVATIONS = {None: lambda x: x, "relu": jax.nn.relu, "relu6": jax.nn.relu6}
+
+
+def batch_norm(p: Tree, name: str, x: Array) -> Array:
+    """Leaves the new running statistics in `p`."""
+    mean, variance, count = x.mean((0, 1, 2)), x.var((0, 1, 2)), x.size // x.shape[-1]
+    p[f"{name}.mean"] = 0.9 * p[f"{name}.mean"] + 0.1 * mean
+    p[f"{name}.variance"] = 0.9 * p[f"{name}.variance"] + 0.1 * count / (count - 1) * variance
+    return (x - mean) * (jax.lax.rsqrt(variance + 1e-5) * p[f"{name}.scale"]) + p[f"{name}.b"]
+
+
+def convnet(p: Tree, x: Array, y: Array, blocks: list[convnets.Block]) -> Array:
+    convolve = partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    def through(layers: tuple[convnets.Conv, ...], h: Array) -> Array:
+        for conv in layers:
+            strides, padding = (conv.stride,) * 2, [(conv.side // 2,) * 2] * 2
+            h = convolve(h, p[f"{conv.name}.w"], strides, padding, feature_group_count=conv.groups)
+            h = ACTIVATIONS[conv.activation](batch_norm(p, conv.name, h))
+        return h
+
+    x = x.transpose(0, 2, 3, 1)
+    for block in blocks:
+        h = through(block.layers, x)
+        x = h if block.shortcut is None else ACTIVATIONS[block.activation](h + through(block.shortcut, x))
+    return sparse_softmax(dense_layers(p, x.mean((1, 2))), y)
+
+
+def lstm(p: Tree, x: Array, y: Array, sizes: tuple[int, ...]) -> Array:
+    recurrent = p["state.w"].T
+
+    def cell(state: tuple[Array, Array], from_input: Array) -> Any:
+        h, memory = state
+        write, keep, news, show = jnp.split(from_input + h @ recurrent, 4, -1)
+        memory = jax.nn.sigmoid(keep) * memory + jax.nn.sigmoid(write) * jnp.tanh(news)
+        h = jax.nn.sigmoid(show) * jnp.tanh(memory)
+        return (h, memory), h
+
+    zeros = jnp.zeros_like(y[0])
+    _, outputs = jax.lax.scan(cell, (zeros, zeros), x @ p["input.w"].T + (p["input.b"] + p["state.b"]))
+    return jnp.mean((outputs - y) ** 2)
+
+
+def second_derivative(p: Tree, x: Array, y: Array, sizes: tuple[int, ...]) -> Array:
+    def with_slope(x: Array) -> tuple[Array, Array]:  # forward mode, since each u depends only on its own x
+        return jax.jvp(lambda x: dense_layers(p, x, jnp.tanh), (x,), (jnp.ones_like(x),))
+
+    (u, _), (_, curvature) = jax.jvp(with_slope, (x,), (jnp.ones_like(x),))
+    return jnp.mean((curvature + u - y) ** 2)
+
+
+MODELS = {
+    "binary_mlp": binary_mlp,
+    "mlp": mlp,
+    "lenet": lenet,
+    "transformer": transformer,
+    "resnet": lambda p, x, y, sizes: convnet(p, x, y, convnets.resnet(*sizes[2:])),
+    "mobilenet": lambda p, x, y, sizes: convnet(p, x, y, convnets.mobilenet(*sizes[2:])),
+    "lstm": lstm,
+    "second_derivative": second_derivative,
+}
 
 
 # A step takes and returns `carry`, which is donated. For a loss it holds the last gradient, whose memory
@@ -117,8 +180,13 @@ def center_step(workload: Workload, carry: dict[str, Any], x: Array, labels: Arr
 
 
 def sgd_step(workload: Workload, carry: dict[str, Any], *feeds: Array) -> Any:
-    loss, gradients = jax.value_and_grad(MODELS[workload.kind])(carry["state"], *feeds, workload.sizes)
-    return loss, {"state": jax.tree.map(lambda p, g: p - RATES["sgd"] * g, carry["state"], gradients)}
+    def loss_and_others(state: Tree) -> tuple[Array, Tree]:
+        p = state | carry["others"]
+        return MODELS[workload.kind](p, *feeds, workload.sizes), {name: p[name] for name in carry["others"]}
+
+    (loss, others), gradients = jax.value_and_grad(loss_and_others, has_aux=True)(carry["state"])
+    state = jax.tree.map(lambda p, g: p - RATES[workload.optimizer] * g, carry["state"], gradients)
+    return loss, {"state": state, "others": others}
 
 
 def adam_step(workload: Workload, carry: dict[str, Any], *feeds: Array) -> Any:
@@ -140,13 +208,18 @@ def version(engine: str, device: str) -> str:
 class Step:
     def __init__(self, engine: str, device: str, workload: Workload, problem: Problem) -> None:
         self.feeds = [jnp.array(array) for array in problem.feeds.values()]
-        state = jax.tree.map(jnp.array, problem.state)
+        # The deep networks keep their filters in XLA's own layout, so that no step has to move them.
+        self.filters = {name for name, x in problem.state.items() if x.ndim == 4 and workload.kind != "lenet"}
+        state = {
+            name: jnp.array(x.transpose(2, 3, 1, 0) if name in self.filters else x) for name, x in problem.state.items()
+        }
         self.carry: dict[str, Any] = {"state": state}
         if workload.optimizer is None:
             step = center_step if workload.kind == "center" else loss_step
             self.carry["gradient"] = jnp.zeros_like(self.feeds[0])
-        elif workload.optimizer == "sgd":
+        elif workload.optimizer in ("sgd", "slow_sgd"):
             step = sgd_step
+            self.carry["others"] = jax.tree.map(jnp.array, problem.untrained | problem.statistics)
         else:
             step = adam_step
             self.carry |= {name: jax.tree.map(jnp.zeros_like, state) for name in ("means", "squares")}
@@ -158,6 +231,7 @@ class Step:
         return loss.block_until_ready(), self.carry.get("gradient")  # all outputs of a call become ready together
 
     def state(self) -> Arrays:
-        return {name: np.array(array) for name, array in self.carry["state"].items()}
+        state = {name: np.array(array) for name, array in self.carry["state"].items()}
+        return state | {name: state[name].transpose(3, 2, 0, 1) for name in self.filters}
 
     to_numpy = staticmethod(np.array)

@@ -1,11 +1,17 @@
-"""Each workload in minigraph, through the public `Executor.run`."""
+"""Each workload in minigraph, through the public `Executor.run`.
 
+In a script, `step = step_of(find("resnet"))` gives `step.run()`, `step.executor` and `step.feed_dict`.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import minigraph as mg
-from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Problem, Workload
+from benchmarks import convnets
+from benchmarks.problems import Problem, make_problem
+from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Workload
 
 Nodes = dict[str, mg.Node]
 
@@ -25,13 +31,14 @@ LOSSES = {
 
 
 def linear(p: Nodes, name: str, x: mg.Node) -> mg.Node:
-    return x @ p[f"{name}.w"] + p[f"{name}.b"]
+    with mg.scope(name):
+        return x @ p[f"{name}.w"] + p[f"{name}.b"]
 
 
-def dense_layers(p: Nodes, x: mg.Node) -> mg.Node:
+def dense_layers(p: Nodes, x: mg.Node, activation: Callable[[mg.Node], mg.Node] = mg.relu) -> mg.Node:
     count = sum(name.startswith("dense") for name in p) // 2
     for i in range(count - 1):
-        x = mg.relu(linear(p, f"dense{i}", x))
+        x = activation(linear(p, f"dense{i}", x))
     return linear(p, f"dense{count - 1}", x)
 
 
@@ -54,20 +61,71 @@ def transformer(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.
     batch, time, blocks, width, heads, _ = sizes  # time may be a node
 
     def norm(name: str, h: mg.Node) -> mg.Node:
-        return mg.layer_norm(h, p[f"{name}.w"], p[f"{name}.b"])
+        with mg.scope(name):
+            return mg.layer_norm(h, p[f"{name}.w"], p[f"{name}.b"])
 
     h = mg.embedding(p["symbols"], x) + p["positions"]
     for i in range(blocks):
-        qkv = mg.split(norm(f"{i}.norm0", h) @ p[f"{i}.qkv.w"], 3, axis=-1)
+        normed = norm(f"{i}.norm0", h)
+        with mg.scope(f"{i}.qkv"):
+            qkv = mg.split(normed @ p[f"{i}.qkv.w"], 3, axis=-1)
         q, k, v = (mg.transpose(part.reshape((batch, time, heads, width // heads)), (0, 2, 1, 3)) for part in qkv)
-        seen = mg.transpose(mg.attention(q, k, v, causal=True), (0, 2, 1, 3))
+        with mg.scope(f"{i}.attention"):
+            seen = mg.transpose(mg.attention(q, k, v, causal=True), (0, 2, 1, 3))
         h = h + linear(p, f"{i}.mix", seen.reshape((batch, time, width)))
         h = h + linear(p, f"{i}.down", mg.gelu(linear(p, f"{i}.up", norm(f"{i}.norm1", h))))
     return mg.losses.sparse_softmax_cross_entropy(linear(p, "out", norm("norm", h)), y)
 
 
-MODELS = {"binary_mlp": binary_mlp, "mlp": mlp, "lenet": lenet, "transformer": transformer}
-OPTIMIZERS = {"sgd": mg.optim.SGDOptimizer, "adam": mg.optim.AdamOptimizer}
+ACTIVATIONS = {None: lambda x: x, "relu": mg.relu, "relu6": lambda x: mg.clip(x, 0, 6)}
+
+
+def convnet(p: Nodes, x: mg.Node, y: mg.Node, blocks: list[convnets.Block]) -> mg.Node:
+    def through(layers: tuple[convnets.Conv, ...], h: mg.Node) -> mg.Node:
+        for conv in layers:
+            with mg.scope(conv.name):
+                h = mg.conv2d(h, p[f"{conv.name}.w"], conv.stride, conv.side // 2, groups=conv.groups)
+                h = ACTIVATIONS[conv.activation](mg.batch_norm(h, p[f"{conv.name}.scale"], p[f"{conv.name}.b"]))
+        return h
+
+    for block in blocks:
+        h = through(block.layers, x)
+        x = h if block.shortcut is None else ACTIVATIONS[block.activation](h + through(block.shortcut, x))
+    return mg.losses.sparse_softmax_cross_entropy(dense_layers(p, mg.mean(x, (2, 3))), y)
+
+
+def lstm(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    """The same graph as `mg.layers.LSTM` builds."""
+
+    def cell(state: tuple[mg.Node, mg.Node], from_input: mg.Node) -> Any:
+        h, memory = state
+        write, keep, news, show = mg.split(from_input + (h @ p["state.w"].T + p["state.b"]), 4, axis=-1)
+        memory = mg.sigmoid(keep) * memory + mg.sigmoid(write) * mg.tanh(news)
+        h = mg.sigmoid(show) * mg.tanh(memory)
+        return (h, memory), h
+
+    zeros = mg.zeros(y.shape[1:], y.dtype)
+    return mg.losses.mse(mg.scan(cell, (zeros, zeros), x @ p["input.w"].T + p["input.b"])[1], y)
+
+
+def second_derivative(p: Nodes, x: mg.Node, y: mg.Node, sizes: tuple[int, ...]) -> mg.Node:
+    u = dense_layers(p, x, mg.tanh)
+    (slope,) = mg.gradients(u, [x])  # each u depends only on its own x
+    (curvature,) = mg.gradients(slope, [x])
+    return mg.losses.mse(curvature + u, y)
+
+
+MODELS = {
+    "binary_mlp": binary_mlp,
+    "mlp": mlp,
+    "lenet": lenet,
+    "transformer": transformer,
+    "resnet": lambda p, x, y, sizes: convnet(p, x, y, convnets.resnet(*sizes[2:])),
+    "mobilenet": lambda p, x, y, sizes: convnet(p, x, y, convnets.mobilenet(*sizes[2:])),
+    "lstm": lstm,
+    "second_derivative": second_derivative,
+}
+OPTIMIZERS = {"sgd": mg.optim.SGDOptimizer, "slow_sgd": mg.optim.SGDOptimizer, "adam": mg.optim.AdamOptimizer}
 
 
 def version(engine: str, device: str) -> str:
@@ -82,7 +140,8 @@ class Step:
             loss = LOSSES[workload.kind](*inputs, **self.variables)
             nodes = [loss, *mg.gradients(loss, inputs[:1])]
         else:
-            loss = MODELS[workload.kind](self.variables, *inputs, workload.sizes)
+            untrained = {name: mg.Variable(name, value=x, trainable=False) for name, x in problem.untrained.items()}
+            loss = MODELS[workload.kind](self.variables | untrained, *inputs, workload.sizes)
             nodes = [loss, OPTIMIZERS[workload.optimizer](RATES[workload.optimizer]).minimize(loss)]
         self.feed_dict = dict(zip(inputs, problem.feeds.values()))
         if device == "gpu":
@@ -101,6 +160,9 @@ class Step:
 
     to_numpy = staticmethod(np.asarray)
 
+    def profile(self) -> str:
+        return str(self.executor.profile(feed_dict=self.feed_dict))
+
     def device_times(self) -> dict[str, float]:
         from minigraph.gpu.timing import copy_seconds
 
@@ -108,3 +170,7 @@ class Step:
         main = max(profile.rows, key=lambda row: row.seconds)
         copy = copy_seconds(max(main.bytes // 2, 1), mg.gpu(0))  # a copy moves each byte twice
         return {"kernels": profile.seconds, "main": main.seconds, "main_bytes": main.bytes, "copy": copy}
+
+
+def step_of(workload: Workload, device: str = "cpu") -> Step:
+    return Step("minigraph", device, workload, make_problem(workload))

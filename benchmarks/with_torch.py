@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Problem, Workload
+from benchmarks import convnets
+from benchmarks.problems import Problem
+from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Workload
 
 Tensors = dict[str, Tensor]
 
@@ -91,8 +93,66 @@ def transformer(p: Tensors, x: Tensor, y: Tensor, sizes: tuple[int, ...]) -> Ten
     return F.cross_entropy(linear(p, "out", norm("norm", h)).flatten(0, 1), y.flatten())
 
 
-MODELS = {"binary_mlp": binary_mlp, "mlp": mlp, "lenet": lenet, "transformer": transformer}
-OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
+ACTIVATIONS = {None: lambda x: x, "relu": torch.relu_, "relu6": lambda x: F.relu6(x, inplace=True)}
+
+
+def convnet(p: Tensors, x: Tensor, y: Tensor, blocks: list[convnets.Block]) -> Tensor:
+    def through(layers: tuple[convnets.Conv, ...], h: Tensor) -> Tensor:
+        for conv in layers:
+            h = F.conv2d(h, p[f"{conv.name}.w"], None, conv.stride, conv.side // 2, groups=conv.groups)
+            norm = (p[f"{conv.name}.{role}"] for role in ("mean", "variance", "scale", "b"))
+            h = ACTIVATIONS[conv.activation](F.batch_norm(h, *norm, training=True))
+        return h
+
+    for block in blocks:
+        h = through(block.layers, x)
+        x = h if block.shortcut is None else ACTIVATIONS[block.activation](h + through(block.shortcut, x))
+    return F.cross_entropy(dense_layers(p, x.mean((2, 3))), y)
+
+
+@torch.compiler.disable  # torch.compile leaves `nn.LSTM` out of its graphs too
+def fused_lstm(p: Tensors, x: Tensor) -> Tensor:
+    """The call that `nn.LSTM` makes, for one layer with biases."""
+    weights = [p[name] for name in ("input.w", "state.w", "input.b", "state.b")]
+    zeros = x.new_zeros(1, x.shape[1], p["state.w"].shape[1])
+    options = {"num_layers": 1, "dropout": 0.0, "train": True, "bidirectional": False, "batch_first": False}
+    return torch.lstm(x, (zeros, zeros), weights, has_biases=True, **options)[0]
+
+
+def tanh_layers(p: Tensors, x: Tensor) -> Tensor:
+    count = len(p) // 2
+    for i in range(count - 1):
+        x = torch.tanh(linear(p, f"dense{i}", x))
+    return linear(p, f"dense{count - 1}", x)
+
+
+def second_derivative(p: Tensors, x: Tensor, y: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    if torch.compiler.is_compiling():  # it cannot differentiate a backward pass, but it can trace `torch.func`
+
+        def slope_of(x: Tensor) -> tuple[Tensor, Tensor]:
+            u, pull_back = torch.func.vjp(lambda x: tanh_layers(p, x), x)
+            return pull_back(torch.ones_like(u))[0].sum(), u
+
+        curvature, u = torch.func.grad(slope_of, has_aux=True)(x)
+    else:
+        x = x.detach().requires_grad_()
+        u = tanh_layers(p, x)
+        (slope,) = torch.autograd.grad(u.sum(), x, create_graph=True)
+        (curvature,) = torch.autograd.grad(slope.sum(), x, create_graph=True)
+    return F.mse_loss(curvature + u, y)
+
+
+MODELS = {
+    "binary_mlp": binary_mlp,
+    "mlp": mlp,
+    "lenet": lenet,
+    "transformer": transformer,
+    "resnet": lambda p, x, y, sizes: convnet(p, x, y, convnets.resnet(*sizes[2:])),
+    "mobilenet": lambda p, x, y, sizes: convnet(p, x, y, convnets.mobilenet(*sizes[2:])),
+    "lstm": lambda p, x, y, sizes: F.mse_loss(fused_lstm(p, x), y),
+    "second_derivative": second_derivative,
+}
+OPTIMIZERS = {"sgd": torch.optim.SGD, "slow_sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 
 def version(engine: str, device: str) -> str:
@@ -113,6 +173,7 @@ class Step:
         self.compiled, self.device = engine == "torch-compile", "cuda" if device == "gpu" else "cpu"
         self.feeds = [self._tensor(array) for array in problem.feeds.values()]
         self.tensors = {name: self._tensor(array) for name, array in problem.state.items()}
+        self.others = {name: self._tensor(array) for name, array in (problem.untrained | problem.statistics).items()}
         self.run = self._loss_step(workload) if workload.optimizer is None else self._training_step(workload)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
@@ -143,11 +204,13 @@ class Step:
         optimizer = OPTIMIZERS[workload.optimizer](weights, RATES[workload.optimizer], fused=True)
         model = MODELS[workload.kind]
         if self.compiled:
-            model = torch.compile(model, fullgraph=True, mode="reduce-overhead" if self.device == "cuda" else None)
+            mode = "reduce-overhead" if self.device == "cuda" else None
+            model = torch.compile(model, fullgraph=workload.kind != "lstm", mode=mode)
+        tensors = self.tensors | self.others
 
         def step() -> Any:
             optimizer.zero_grad()
-            loss = model(self.tensors, *self.feeds, workload.sizes)
+            loss = model(tensors, *self.feeds, workload.sizes)
             loss.backward()
             optimizer.step()
             return loss.detach(), None

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import Arrays, Workload, make_problem
+from benchmarks.problems import make_problem
+from benchmarks.workloads import Arrays, Workload
 
 # Each file has `version` and a class `Step`, whose `run` returns the loss, and its gradient or None.
 ENGINES = {

@@ -1,13 +1,11 @@
-"""What is timed: the rows of the table, and the arrays that every engine gets for them."""
+"""What is timed: the rows of the table."""
 
-import itertools
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 # Slow rates, so that thousands of steps on one batch do not saturate the model and change the work.
-RATES = {"sgd": 1e-2, "adam": 1e-5}
+RATES = {"sgd": 1e-2, "slow_sgd": 1e-3, "adam": 1e-5}
 CENTER_RATE = 0.5
 FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2.0
 
@@ -26,7 +24,8 @@ class Workload:
 
     @property
     def size(self) -> str:
-        return KINDS[self.kind].size.format(*self.sizes, layers="-".join(map(str, self.sizes[1:])))
+        layers, stages = ("-".join(map(str, self.sizes[first:])) for first in (1, 4))
+        return KINDS[self.kind].size.format(*self.sizes, layers=layers, stages=stages)
 
     @property
     def label(self) -> str:
@@ -62,6 +61,17 @@ KINDS = {
     "transformer": Kind(
         "Transformer, Adam", "{} × {} tokens, {} blocks, width {}, {} heads, {} symbols", (2, 5, 1, 8, 2, 7), "adam"
     ),
+    "resnet": Kind(
+        "ResNet-18, SGD", "{0} × 3 × {1} × {1}, widths {stages}, stride {2}", (4, 7, 2, 1, 4, 6), "slow_sgd"
+    ),
+    "mobilenet": Kind(
+        "MobileNet-style, SGD",
+        "{0} × 3 × {1} × {1}, widths {stages}, {2} × {2} filters",
+        (4, 12, 3, 2, 4, 3),
+        "slow_sgd",
+    ),
+    "lstm": Kind("LSTM, Adam", "{} steps, batch {}, {} inputs, width {}", (3, 2, 5, 4), "adam"),
+    "second_derivative": Kind("Second derivative, Adam", "{layers} with tanh, {} points", (6, 1, 5, 4, 1), "adam"),
 }
 
 MAIN = [
@@ -76,9 +86,15 @@ MAIN = [
     Workload("nll", (4096, 1000), 2),
     Workload("center", (1024, 512, 10575), 2),
     Workload("binary_mlp", (32, 2, 16, 16, 1), 4),
-    Workload("mlp", (128, 784, 256, 256, 10), 1.3),
+    Workload("mlp", (128, 784, 256, 256, 10), 1.5),
     Workload("lenet", (128, 28), 2),
-    Workload("transformer", (16, 64, 2, 128, 4, 256), 1.3),
+    Workload("transformer", (16, 64, 2, 128, 4, 256), 1.4),
+    Workload("transformer", (4, 256, 6, 384, 6, 4096), 1.3),
+    Workload("transformer", (1, 2048, 2, 256, 4, 256), 1.25),
+    Workload("resnet", (16, 32, 2, 2, 64, 128, 256, 512), 1.4),
+    Workload("mobilenet", (16, 64, 3, 2, 32, 24, 32, 64), 2),
+    Workload("lstm", (100, 32, 256, 256), 1.5),
+    Workload("second_derivative", (1024, 1, 64, 64, 64, 1), 2),
 ]
 
 # Odd widths, few classes and many rows, to show whether a gain is general.
@@ -101,6 +117,13 @@ OTHER = [
     Workload("mlp", (97, 301, 173, 59, 7)),
     Workload("lenet", (37, 32)),
     Workload("transformer", (5, 99, 3, 72, 3, 101)),
+    Workload("transformer", (3, 333, 3, 360, 5, 3001)),
+    Workload("transformer", (1, 1531, 2, 200, 5, 101)),
+    Workload("resnet", (11, 37, 2, 2, 40, 75, 150, 301)),
+    Workload("resnet", (7, 83, 3, 2, 24, 56, 100, 200)),
+    Workload("mobilenet", (11, 75, 5, 2, 26, 19, 37, 53)),
+    Workload("lstm", (77, 19, 45, 203)),
+    Workload("second_derivative", (1501, 1, 50, 37, 91, 1)),
 ]
 
 # For a GPU, whose cache holds most of the arrays above.
@@ -117,130 +140,10 @@ def tiny(workloads: list[Workload]) -> list[Workload]:
     return list(dict.fromkeys(replace(each, sizes=KINDS[each.kind].tiny, target=None) for each in workloads))
 
 
-@dataclass
-class Problem:
-    feeds: Arrays  # for a loss, the first is the one that gets a gradient
-    state: Arrays = field(default_factory=dict)  # first values of weights or centers
-    bytes: int = 0  # the least that a loss must read and write
-    flops: int = 0  # in a training step's matrix products and convolutions
-
-
-def make_problem(workload: Workload) -> Problem:
-    """The same arrays in every process."""
-    draw = _Draw()
-    if workload.optimizer is None:
-        return _loss_problem(draw, workload.kind, workload.sizes)
-    make = {"binary_mlp": _mlp, "mlp": _mlp, "lenet": _lenet, "transformer": _transformer}[workload.kind]
-    return make(draw, *workload.sizes)
-
-
-def jacobian_problem(side: int, hidden: int) -> Problem:
-    """One input vector, and a network with as many outputs."""
-    draw = _Draw()
-    return Problem({"x": draw.normal(side)}, draw.dense_layers((side, hidden, side)))
-
-
-def lstm_problem(steps: int, batch: int, inputs: int, width: int) -> Problem:
-    draw = _Draw()
-    state = draw.linear("input", inputs, 4 * width) | draw.linear("state", width, 4 * width)
-    return Problem({"x": draw.normal(steps, batch, inputs), "y": draw.normal(steps, batch, width)}, state)
-
-
-class _Draw:
-    def __init__(self) -> None:
-        self.generator = np.random.default_rng(0)
-
-    def normal(self, *shape: int) -> np.ndarray:
-        return self.generator.standard_normal(shape, np.float32)
-
-    def uniform(self, *shape: int) -> np.ndarray:
-        return self.generator.random(shape, np.float32)
-
-    def bits(self, *shape: int) -> np.ndarray:
-        return self.uniform(*shape).round()
-
-    def labels(self, classes: int, *shape: int) -> np.ndarray:
-        return self.generator.integers(classes, size=shape, dtype=np.int32)
-
-    def linear(self, name: str, inputs: int, outputs: int) -> Arrays:
-        return {f"{name}.w": self.normal(inputs, outputs) / math.sqrt(inputs), f"{name}.b": self.normal(outputs) / 100}
-
-    def conv(self, name: str, inputs: int, outputs: int) -> Arrays:
-        filters = self.normal(outputs, inputs, 5, 5) / math.sqrt(25 * inputs)
-        return {f"{name}.w": filters, f"{name}.b": self.normal(outputs) / 100}
-
-    def dense_layers(self, widths: tuple[int, ...]) -> Arrays:
-        layers = [self.linear(f"dense{i}", *pair) for i, pair in enumerate(itertools.pairwise(widths))]
-        return {name: array for layer in layers for name, array in layer.items()}
-
-
-def _loss_problem(draw: _Draw, kind: str, sizes: tuple[int, ...]) -> Problem:
-    if kind == "center":
-        rows, width, classes = sizes
-        x, labels = draw.normal(rows, width), draw.labels(classes, rows)
-        moved = 2 * x.nbytes + labels.nbytes + 2 * len(np.unique(labels)) * x[0].nbytes
-        return Problem({"x": x, "labels": labels}, {"centers": draw.normal(classes, width)}, moved)
-    if kind == "nll":  # reads one entry of each row, and writes the whole gradient
-        x, labels = np.log(_distributions(draw, *sizes)), draw.labels(sizes[1], sizes[0])
-        return Problem({"x": x, "labels": labels}, bytes=x.nbytes + 2 * labels.nbytes)
-    if kind == "sigmoid_focal":
-        images, anchors, classes, *grid = sizes
-        chance = draw.uniform(images, anchors, *grid)
-        labels = np.where(chance < 0.05, 1 + draw.labels(classes, *chance.shape), -(chance > 0.95).astype(np.int32))
-        positives = np.array([max((labels > 0).sum(), 1)], np.float32)
-        feeds = {"x": 2 * draw.normal(images, anchors * classes, *grid) - 2, "labels": labels, "positives": positives}
-    elif kind == "sparse_softmax":
-        feeds = {"x": draw.normal(*sizes), "labels": draw.labels(sizes[1], sizes[0])}
-    elif kind == "dense_softmax":
-        feeds = {"x": draw.normal(*sizes), "target": _distributions(draw, *sizes)}
-    elif kind == "masked_mse":
-        feeds = {"x": draw.normal(*sizes), "target": draw.normal(*sizes)}
-    elif kind == "bce_with_logits":
-        feeds = {"x": 2 * draw.normal(*sizes), "target": draw.bits(*sizes)}
-    else:
-        feeds = {"x": 0.01 + 0.98 * draw.uniform(*sizes), "target": draw.bits(*sizes)}
-    if kind.startswith("masked"):
-        feeds["mask"] = draw.uniform(*sizes) < 0.7
-    return Problem(feeds, bytes=sum(array.nbytes for array in feeds.values()) + feeds["x"].nbytes)
-
-
-def _distributions(draw: _Draw, rows: int, classes: int) -> np.ndarray:
-    weights = 0.01 + draw.uniform(rows, classes)
-    return weights / weights.sum(1, keepdims=True)
-
-
-# A product costs 2 operations a term, and is done three times: forward, and backward for each operand.
-# The first layer's input needs no gradient.
-
-
-def _mlp(draw: _Draw, batch: int, *widths: int) -> Problem:
-    y = draw.bits(batch, 1) if widths[-1] == 1 else draw.labels(widths[-1], batch)
-    terms = [a * b for a, b in itertools.pairwise(widths)]
-    flops = batch * (6 * sum(terms) - 2 * terms[0])
-    return Problem({"x": draw.normal(batch, widths[0]), "y": y}, draw.dense_layers(widths), flops=flops)
-
-
-def _lenet(draw: _Draw, batch: int, side: int) -> Problem:
-    second_side = side // 2 - 4  # only the first convolution is padded
-    widths = (16 * (second_side // 2) ** 2, 120, 84, 10)
-    state = draw.conv("conv0", 1, 6) | draw.conv("conv1", 6, 16) | draw.dense_layers(widths)
-    later_terms = state["conv1.w"].size * second_side**2 + sum(a * b for a, b in itertools.pairwise(widths))
-    flops = batch * (4 * state["conv0.w"].size * side**2 + 6 * later_terms)
-    return Problem({"x": draw.normal(batch, 1, side, side), "y": draw.labels(10, batch)}, state, flops=flops)
-
-
-def _transformer(draw: _Draw, batch: int, time: int, blocks: int, width: int, heads: int, symbols: int) -> Problem:
-    def norm(name: str) -> Arrays:
-        return {f"{name}.w": np.ones(width, np.float32), f"{name}.b": np.zeros(width, np.float32)}
-
-    state = {"symbols": draw.normal(symbols, width), "positions": draw.normal(time, width)}
-    for i in range(blocks):
-        state |= norm(f"{i}.norm0") | draw.linear(f"{i}.qkv", width, 3 * width) | draw.linear(f"{i}.mix", width, width)
-        state |= norm(f"{i}.norm1") | draw.linear(f"{i}.up", width, 4 * width)
-        state |= draw.linear(f"{i}.down", 4 * width, width)
-        # A bias on the keys has no effect, so Adam would move it by rounding noise, differently in each engine.
-        del state[f"{i}.qkv.b"]
-    state |= norm("norm") | draw.linear("out", width, symbols)
-    flops = 6 * batch * time * (blocks * (12 * width**2 + 2 * time * width) + width * symbols)
-    feeds = {"x": draw.labels(symbols, batch, time), "y": draw.labels(symbols, batch, time)}
-    return Problem(feeds, state, flops=flops)
+def find(words: str, rows: list[Workload] = MAIN) -> Workload:
+    """The one row whose label contains these words."""
+    found = [row for row in rows if words.lower() in row.label.lower()]
+    if len(found) != 1:
+        labels = "\n  ".join(row.label for row in found or rows)
+        raise ValueError(f"{len(found)} rows contain {words!r}. Choose one of:\n  {labels}")
+    return found[0]
