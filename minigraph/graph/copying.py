@@ -42,6 +42,8 @@ class Copyable:
         copy, state = _blank(type(self)), object.__reduce_ex__(self, 2)[2]
         getattr(copy, "__setstate__", vars(copy).update)(state)
         copy._serial = next(serials)
+        for name in ("_statistics", "_mark"):  # by these, a batch norm would take the copy for the original
+            vars(copy).pop(name, None)
         return copy
 
 

@@ -12,6 +12,7 @@ from minigraph.graph_files import guards
 from minigraph.graph_files.settings import integer, require
 from minigraph.ops.checks import InRange
 from minigraph.ops.control.while_loop import HasRoom, Room
+from minigraph.ops.dropout import new_counter
 from minigraph.ops.gather import CheckedRows, RowGradient
 from minigraph.ops.indexing import ARRAY, Index, SliceBySizes
 from minigraph.ops.joining import Section
@@ -22,20 +23,18 @@ from minigraph.ops.sparse import SparsePart
 
 Build = Callable[..., Node]
 Inner = Callable[[Sequence[Node]], Any]  # builds the op that a derivative is of, on some inputs
-ROLES = ("weight", "state", "training_state", "dropout_counter", "random_counter")
 
 
-def role_of(x: Variable) -> str:
-    if x._is_random_counter:
-        return "random_counter" if x._moves_in_inference else "dropout_counter"
-    return "training_state" if x._only_for_training else "weight" if x._is_weight else "state"
-
-
-def variable(value: Array, trainable: bool, role: str) -> Variable:
-    made = Variable("variable", value, trainable=role == "weight", dtype=as_dtype(value.dtype))
+def variable(value: Array, trainable: bool, is_weight: bool) -> Variable:
+    made = Variable("variable", value, trainable=is_weight, dtype=as_dtype(value.dtype))
     made.trainable = trainable
-    made._only_for_training = role not in ("weight", "state")
-    made._is_random_counter, made._moves_in_inference = role.endswith("counter"), role == "random_counter"
+    return made
+
+
+def counter(moves_in_inference: bool) -> Variable:
+    """It has no value yet, so that the seed of the executor that runs it decides the draws."""
+    made = new_counter("counter")
+    made._moves_in_inference = moves_in_inference
     return made
 
 

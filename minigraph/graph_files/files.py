@@ -2,9 +2,11 @@
 
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -12,7 +14,6 @@ from minigraph.graph.dtypes import Array, bfloat16
 from minigraph.graph.errors import CheckpointError, DtypeError
 from minigraph.graph.model import Model
 from minigraph.graph.node import Node
-from minigraph.graph.whole_file import write_whole
 from minigraph.graph_files.reading import Reader
 from minigraph.graph_files.settings import require
 from minigraph.graph_files.writing import Writer
@@ -35,14 +36,7 @@ def save_graph(path: str | os.PathLike[str], outputs: Mapping[str, Node]) -> Non
         content = _content(outputs)
     except CheckpointError as error:
         raise CheckpointError(f"cannot save {path}: {error}") from error.__cause__
-    target = os.path.realpath(path)  # a link stays a link
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")
-    try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        write_whole(target, content)
-    except OSError as error:
-        raise CheckpointIOError(f"cannot save {path}: {error.strerror}. An earlier file is as it was") from error
+    checkpoint_file.write_content(path, content)
 
 
 def _content(outputs: Mapping[str, Node]) -> bytes:
@@ -51,7 +45,17 @@ def _content(outputs: Mapping[str, Node]) -> bytes:
     require(len(json.dumps(graph)) + 200 * len(writer.sources) < LONGEST_HEADER, "the graph has too many nodes")
     arrays = writer.arrays()
     Reader(arrays).model(json.loads(graph))  # what would not load is refused now, while the graph still exists
-    return save(arrays, {"format": FORMAT, "format_version": str(VERSION), "graph": graph})
+    metadata = {"format": FORMAT, "format_version": str(VERSION), "graph": graph, "checksum": checksum(graph, arrays)}
+    return save(arrays, metadata)
+
+
+def checksum(graph: str, arrays: Mapping[str, Array]) -> str:
+    """It tells of accidents, such as a changed digit that still makes sense. Anyone can forge it."""
+    crc = zlib.crc32(graph.encode())
+    for key, array in sorted(arrays.items()):
+        crc = zlib.crc32(f"{key} {array.dtype} {list(array.shape)}".encode(), crc)
+        crc = zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
 
 
 def load_graph(path: str | os.PathLike[str]) -> Model:
@@ -77,7 +81,7 @@ def _read(path: str) -> tuple[str, dict[str, Array]]:
             keys = content.keys()
             if any(content.get_slice(key).get_dtype() == "BF16" for key in keys):
                 bfloat16()  # makes it known to NumPy
-            return metadata.get("graph", ""), {key: content.get_tensor(key) for key in keys}
+            graph, arrays = metadata.get("graph", ""), {key: content.get_tensor(key) for key in keys}
     except SafetensorError as error:
         what = "it is truncated or damaged" if start[8:] in (b"{", b"") else "it is not a safetensors file"
         raise CheckpointError(f"{what} ({error})") from None
@@ -85,6 +89,8 @@ def _read(path: str) -> tuple[str, dict[str, Array]]:
         raise
     except (TypeError, AttributeError, ValueError, OverflowError) as error:  # as for 8-bit floats
         raise CheckpointError(f"it has an array that NumPy cannot hold ({error})") from None
+    require(metadata.get("checksum") == checksum(graph, arrays), "it is damaged: its checksum does not match")
+    return graph, arrays
 
 
 def _check_format(metadata: Mapping[str, str]) -> None:

@@ -36,7 +36,7 @@ class State(NamedTuple):
 def random(build: Build) -> Build:
     def rebuilt(x: Node, counter: Node, *training: Node, state: State, **settings: Any) -> Node:
         state.check([counter])
-        require((counter.shape, counter.dtype) == ((), INT64), "its counter must be one int64")
+        require(state.variables[0]._is_random_counter, "its state must be a counter")
         op: Any = build(x, **settings)
         op.counter, op.state_variables = state.variables[0], state.variables
         return on_inputs(op, [op.inputs[0], counter, *training])  # type: ignore[no-any-return]
@@ -48,7 +48,6 @@ def batch_norm(*inputs: Node, state: State, momentum: float, eps: float) -> Node
     """Checkpoints know it by its scale. So in a body too, it is first made on the variables themselves."""
     state.check(inputs[3:5])
     op = BatchNorm(inputs[0], state.outside(inputs[1]), state.outside(inputs[2]), momentum, eps)
-    state.check(op.state_variables)
     op.statistics.variables = op.state_variables = state.variables  # type: ignore[assignment]
     on_inputs(op, [*op.inputs[:3], *state.variables, inputs[5]])
     return op if op.inputs == list(inputs) else op.with_inputs(inputs)

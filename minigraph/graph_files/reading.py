@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,13 +25,14 @@ from minigraph.runtime.checkpoint_keys import numbered
 
 DEEPEST = 32  # bodies within bodies, and derivatives of derivatives
 _OPTIONAL = {"inputs", "settings", "scope", "forward", "gradient_by", "seed_for"}
-_OUTERMOST = ("placeholder", "sparse_placeholder", "sparse_part", "variable")
+_OUTERMOST = ("placeholder", "sparse_placeholder", "sparse_part", "variable", "counter")
 
 
 class Reader:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self.arrays, self.origin = arrays, current_origin()
         self.top: list[Node] = []
+        self.names: dict[Node, str] = {}
         self.holders: dict[str, Node] = {}  # the node that each array became
         self.outer: dict[Node, Node] = {}  # the node that each parameter is given
 
@@ -44,7 +45,13 @@ class Reader:
         require(not unused, f"no node uses the arrays {reprlib.repr(unused)}")
         fed = (fed_as(x) for node in self.top for x in (node, *node.inputs[:1]) if isinstance(x, Placeholder))
         variables = (x for x in self.top if isinstance(x, Variable) and not x._only_for_training)
-        return Model(_by_name(fed), outputs, _by_name(variables))
+        return Model(self._by_name(fed), outputs, self._by_name(variables))
+
+    def _by_name(self, nodes: Iterable[Node]) -> dict[str, Any]:
+        """By their names in the file, which the caller's scope is no part of."""
+        named = numbered({x: self.names[x] for x in nodes})
+        require(len(set(named.values())) == len(named), "the names of its inputs or variables cannot be told apart")
+        return {name: x for x, name in named.items()}
 
     def _extend(self, nodes: list[Node], records: Any, depth: int) -> None:
         for record in expect(type(records) is list, "a list of nodes", records):
@@ -65,6 +72,7 @@ class Reader:
         with building(self.origin._replace(scope=(*self.origin.scope, *scope), forward=forward)):
             node = self._op(record, inputs, depth)
         node.name = text(record["name"])
+        self.names[node] = "/".join((*scope, node.name))
         for part in (x for x in node.inputs if isinstance(x, Part) and x.whole is node):
             part.name = node.name + part.name
         node._seed_for = several(earlier, math.inf)(record.get("seed_for", []))
@@ -134,9 +142,3 @@ def _value(nodes: list[Node], number: Any) -> Node:
     node = _earlier(nodes, number)
     require(not isinstance(node, MultiOp), f"node {number} has no value, but only results")
     return node
-
-
-def _by_name(nodes: Any) -> dict[str, Any]:
-    named = numbered({x: x.full_name for x in nodes})
-    require(len(set(named.values())) == len(named), "the names of its inputs or variables cannot be told apart")
-    return {name: x for x, name in named.items()}

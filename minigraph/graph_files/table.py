@@ -193,9 +193,8 @@ TABLE: dict[str, Row] = {
     "sparse_placeholder": row(
         sparse.SparseMatrix, 0, lambda **s: sparse.sparse_placeholder("", **s), shape=DECLARED, dtype=DTYPE),
     "sparse_part": row(sparse.SparsePart, 1, builders.sparse_part, part=TEXT.of("role")),
-    "variable": row(
-        Variable, 0, builders.variable, value=ARRAY, trainable=FLAG,
-        role=Setting(choice(*builders.ROLES), builders.role_of)),
+    "counter": row(Variable, 0, builders.counter, moves_in_inference=FLAG.of("_moves_in_inference")),
+    "variable": row(Variable, 0, builders.variable, value=ARRAY, trainable=FLAG, is_weight=FLAG.of("_is_weight")),
     "constant": row(
         leaves.Constant, 0, builders.constant, value=ARRAY.of(builders.numbers_of), dtype=DTYPE,
         adapts=FLAG.of(leaves.is_loose)),
@@ -348,7 +347,7 @@ TABLE: dict[str, Row] = {
 }
 # fmt: on
 
-# By exact class, since a subclass may compute anything. Two rows share SparseMatrix, and the later one is its usual.
+# By exact class, since a subclass may compute anything. Of two rows for one class, the later is the usual one.
 NAMES = {each.kind: name for name, each in TABLE.items()}
 NAMES |= {composite.Gradient: "gradient", composite.Tangent: "tangent", joining.Share: "share"}
 NAMES |= {center.CenterPull: "center_pull"}

@@ -7,13 +7,14 @@ from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import CheckpointError
 from minigraph.graph.function import Function, Parameter
 from minigraph.graph.leaves import Part, Source, fed_as
+from minigraph.graph.locks import joined
 from minigraph.graph.node import Node, describe, users_node
 from minigraph.graph.traversal import rewrite, topological_order
 from minigraph.graph.variable import Variable
 from minigraph.graph_files.formulas import in_known_ops
 from minigraph.graph_files.settings import plain
 from minigraph.graph_files.table import NAMES, TABLE
-from minigraph.ops.state import TrainOp
+from minigraph.ops.state import TrainOp, stateful_ops
 from minigraph.runtime.checkpoint_keys import _escaped, numbered
 
 Record = dict[str, Any]
@@ -31,6 +32,8 @@ def _sources(node: Node) -> list[Node]:
 def _name_of(node: Node) -> str:
     if isinstance(node, Source) or _is_sparse_placeholder(node):  # a loader's data is no part of a model
         return "placeholder" if isinstance(node, Source) else "sparse_placeholder"
+    if isinstance(node, Variable) and node._is_random_counter:
+        return "counter"
     if type(node) in NAMES:
         return NAMES[type(node)]
     if isinstance(node, Parameter):
@@ -48,15 +51,19 @@ class Writer:
                 f"{describe(node)} is a train op, and a graph file holds only values. Save the loss, and make the "
                 "train op again after loading; Executor.save keeps an optimizer's state"
             )
-        self.keys: dict[Node, str] = {}
-        self.variables: dict[Node, int] = {}
+        self.keys: dict[Node, str] = {}  # of the variables' arrays
+        self.constants: dict[Node, str] = {}  # the same, for constants
+        self.variables: dict[Variable, int] = {}
         self.loops: dict[Hashable, int] = {}
         self.sources: dict[str, tuple[Node, Any]] = {}
-        self.nodes, self.outputs = self._graph([], outputs, is_top=True)
+        # An op moves its state even if only its gradient is used.
+        self.nodes, numbers = self._graph([], [*outputs, *stateful_ops(topological_order(outputs))], is_top=True)
+        self.outputs = numbers[: len(outputs)]
 
     def arrays(self) -> dict[str, Array]:
         """Apart from the rest, so that a graph that is refused has drawn no first values."""
-        return {key: setting.value_in(node, "value") for key, (node, setting) in self.sources.items()}
+        with joined(x._lock for x in self.variables).held():  # so that all values are from one step
+            return {key: setting.value_in(node, "value") for key, (node, setting) in self.sources.items()}
 
     def _graph(
         self, parameters: Sequence[Node], results: Sequence[Node], is_top: bool = False
@@ -67,7 +74,7 @@ class Writer:
         order = topological_order(nodes, _sources, set(parameters))
         if is_top:
             self.variables = {x: number for number, x in enumerate(order) if isinstance(x, Variable)}
-            self.keys = numbered({x: _escaped(x.full_name) for x in self.variables})
+            self.keys = numbered({x: _escaped(x.full_name) for x in self.variables if not x._is_random_counter})
         numbers = {x: number for number, x in enumerate(parameters)}
         earlier = dict(numbers)  # also by the user's nodes that those in a body stand for
         records = []
@@ -86,11 +93,16 @@ class Writer:
         name, settings = _name_of(node), {}
         for field, setting in TABLE[name].settings.items():
             if setting.check == "array":
-                settings[field] = self.keys.setdefault(node, f"#constant/{len(self.keys) - len(self.variables)}")
+                settings[field] = self._key(node)
                 self.sources[settings[field]] = node, setting
             else:
                 settings[field] = self._setting(setting.check, setting.value_in(node, field))
         return {"op": name, "settings": settings}
+
+    def _key(self, node: Node) -> str:
+        if isinstance(node, Variable):
+            return self.keys[node]
+        return self.constants.setdefault(node, f"#constant/{len(self.constants)}")
 
     def _setting(self, kind: object, value: Any) -> Any:
         if kind == "body":

@@ -40,13 +40,21 @@ class RandomBits(Elementwise):
         return INT32
 
 
+def _first_count(generator: np.random.Generator, sizes: Shape) -> Any:
+    return generator.integers(2**62)
+
+
+def new_counter(name: str) -> Variable:
+    counter = Variable(name, None, Initializer((), _first_count), False, INT64)
+    counter._only_for_training = counter._is_random_counter = True
+    return counter
+
+
 class RandomOp(Composite):
     """Its second input is a counter, which starts at a number drawn from the seed, and goes up by one in each step."""
 
     def __init__(self, x: Node, counter_name: str, *others: Node) -> None:
-        first = Initializer((), lambda generator, sizes: generator.integers(2**62))
-        self.counter = Variable(counter_name, None, first, False, INT64)
-        self.counter._only_for_training = self.counter._is_random_counter = True
+        self.counter = new_counter(counter_name)
         super().__init__(x, self.counter, *others)
         self.state_variables = (self.counter,)
 

@@ -1,5 +1,6 @@
 """Which calls of `batch_norm` are one layer, and so share their running statistics."""
 
+import os
 from weakref import WeakKeyDictionary
 
 from minigraph.graph.dtypes import working_dtype
@@ -24,7 +25,12 @@ class RunningStatistics:
 
         with building(Origin(scale.scope, scale._origin.location)):
             self.variables = statistic("running_mean", 0), statistic("running_variance", 1)
-        self.is_guessed, self.kin = is_guessed, kin.values()  # kin: all that belong with the same node
+        self.is_guessed, self._kin = is_guessed, kin
+
+    @property
+    def kin(self) -> list["RunningStatistics"]:
+        """All that belong with the same node."""
+        return list(self._kin.values())
 
     @property
     def has_moved(self) -> bool:
@@ -32,7 +38,6 @@ class RunningStatistics:
         return bool(mean.value.any() or (variance.value != 1).any())
 
 
-_by_owner: WeakKeyDictionary[Node, dict[object, RunningStatistics]] = WeakKeyDictionary()
 _fingerprints: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
 
 
@@ -42,11 +47,14 @@ def running_statistics(x: Node, scale: Node, bias: Node) -> RunningStatistics:
     weight = next((each for each in variables if each._is_weight), None)
     marks = [scale, bias, x] if weight is None else [scale, bias]
     add_fingerprints(marks, _fingerprints, _mark_of_leaf)
-    kin, key = _by_owner.setdefault(scale if weight is None else weight, {}), tuple(_fingerprints[x] for x in marks)
+    # They are kept on a node, so that a deep copy of it has statistics of its own, with the same values.
+    kin: dict[object, RunningStatistics] = vars(scale if weight is None else weight).setdefault("_statistics", {})
+    key = tuple(_fingerprints[x] for x in marks)
     if key not in kin:
         kin[key] = RunningStatistics(scale, weight is None, kin)
     return kin[key]
 
 
 def _mark_of_leaf(node: Node) -> object:
-    return node._serial if isinstance(node, Variable) else "an input"
+    """Unlike a serial number, this stays the same in a deep copy, and is unique across processes."""
+    return vars(node).setdefault("_mark", os.urandom(8)) if isinstance(node, Variable) else "an input"

@@ -36,7 +36,10 @@ def write(path: str, state: State) -> None:
     notes = {PLACE + key: place for key, place in state.places.items()}
     notes |= {KEY + name: key for name, key in state.own_keys.items()}
     notes |= {"partial": "true"} if state.is_partial else {}
-    content = save(dict(state), {"format": FORMAT, "format_version": str(VERSION)} | notes)
+    write_content(path, save(dict(state), {"format": FORMAT, "format_version": str(VERSION)} | notes))
+
+
+def write_content(path: str, content: bytes) -> None:
     target = os.path.realpath(path)  # a link stays a link
     if os.path.exists(target) and not os.path.isfile(target):  # such as a folder or a pipe, which must not be replaced
         raise CheckpointIOError(f"cannot save {path}: it exists, and is not a regular file")

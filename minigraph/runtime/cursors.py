@@ -24,6 +24,13 @@ class Cursor:
         self.users = WeakSet([user])
         self._order: tuple[object, Array] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The users that are copied too join it again."""
+        return {"_place": (self.position, None, 0), "seed": self.seed, "_order": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, users=WeakSet())
+
     @property
     def position(self) -> int:
         """The batches so far, over all epochs. It changes with the variables, so no signal can come between them."""
@@ -55,6 +62,11 @@ class Batches(Source):
 
     _advances = True
     _cursors: dict[str, Cursor]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for cursor in self._cursors.values():
+            cursor.users.add(self)
 
     def _shuffles(self, group: str) -> bool:
         raise NotImplementedError
