@@ -112,7 +112,7 @@ class Variable(Node):
         """What is on a device, or says where the value came from, stays behind."""
         is_unused_counter = self._is_random_counter and self._host is None  # each copy then follows its own seed
         value = self._initializer if is_unused_counter else _ValueOf(self)
-        state = vars(self) | {"_host": None, "_mirrors": {}, "_current": {None}, "_assigned_at": 0}
+        state: dict[str, Any] = vars(self) | {"_host": None, "_mirrors": {}, "_current": {None}, "_assigned_at": 0}
         return state | {"_lock": StateLock(), "_initializer": None, "_stream": None, "_value": value}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

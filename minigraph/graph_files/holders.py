@@ -29,8 +29,8 @@ class State(NamedTuple):
     outside: Callable[[Node], Node]  # a node of the op's body, in terms of the nodes around that
 
     def check(self, inputs: Sequence[Node]) -> None:
-        types = [[(x.shape, x.dtype) for x in nodes] for nodes in (self.variables, inputs)]
-        require(types[0] == types[1], "its state does not fit its inputs")
+        fits = (x.dtype == own.dtype and x.shape in (own.shape, None) for x, own in zip(inputs, self.variables))
+        require(len(inputs) == len(self.variables) and all(fits), "its state does not fit its inputs")
 
 
 def random(build: Build) -> Build:

@@ -56,7 +56,7 @@ def derivatives(x):
     y = mg.softmax(x)
     return [
         mg.jacobian(y.sum(0), x),
-        mg.jvp(mg.logsumexp(mg.rms_norm(y, 2.0), 0), [x], [x]),
+        mg.jvp(mg.linalg.norm(y, axis=0), [x], [x]),
         mg.hvp(mg.logsumexp(x), x, x),
     ]
 

@@ -1,6 +1,6 @@
 """Files that are changed at random, with checksums that fit. For a longer hunt:
 
-python -m tests.graph_files.mutations <first seed> <count> [numpy | compiled]
+python -m tests.graph_files.mutations <first seed> <count> [numpy | compiled | sanitized]
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from pathlib import Path
 import minigraph as mg
 from minigraph.graph_files.table import TABLE
 from minigraph.graph_files.writing import Writer
+from tests.fuzz import sanitize
 from tests.graph_files import graphs
 from tests.graph_files.files import forge, places
 from tests.op_table import ROWS
@@ -84,6 +85,10 @@ def outcome(seed, folder, backend=None):
 
 
 def main(first, count, backend=None):
+    if backend == "sanitized":
+        sanitize.restart_with_sanitizers()
+        sanitize.watch_memory()
+        backend = "compiled"
     warnings.simplefilter("ignore")
     outcomes, slowest = Counter(), (0, 0)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import minigraph as mg
 from tests.graph_files import graphs
-from tests.graph_files.files import assert_same, run_in_both_modes
+from tests.graph_files.files import assert_same, run_in_both_modes, through_file
 from tests.graph_files.graphs import EXAMPLES, X, weight
 from tests.graph_files.test_users_ops import Swish
 from tests.op_table import ROWS
@@ -134,6 +134,42 @@ def test_a_sparse_placeholder(copied):
     a = mg.sparse_placeholder("a", (None, 3))
     y, a2 = copied([a @ np.ones(3), a])
     np.testing.assert_allclose(mg.evaluate(y, {a2: scipy.sparse.csr_array(X)}), X.sum(1), atol=1e-7)
+
+
+class EveryLayer(mg.layers.Module):
+    def __init__(self):
+        layers = mg.layers
+        self.first, self.norms = layers.Linear(3, 4, activation="gelu"), [layers.BatchNorm(4), layers.RMSNorm(4)]
+        self.tied = layers.Linear(3, 4, self.first.weight)
+        self.rnn, self.attention = layers.LSTM(4, 4), layers.MultiHeadAttention(4, 2)
+        self.last = layers.Sequence(layers.Conv1d(4, 2, 1), layers.GroupNorm(2, 2), layers.Relu())
+
+    def forward(self, x):
+        hidden = self.norms[1](self.norms[0](self.first(x) + self.tied(x)))
+        return self.last(self.attention(self.rnn(hidden[:, None])[0].reshape(1, 4, 4)))
+
+
+@both_ways
+def test_a_copied_module_starts_equal_and_trains_apart(copied):
+    def trained(module):
+        loss = mg.square(module(X) - 1).mean()
+        on_numpy([mg.optim.SGDOptimizer(0.1).minimize(loss)]).run()
+        return module.state_dict()
+
+    net = EveryLayer()
+    twin, before = copied(net), net.state_dict()
+    assert twin.tied.weight is twin.first.weight and list(twin.variables()) == list(net.variables())
+    after = trained(twin)
+    assert all((after[key] != before[key]).any() for key in ("first.weight", "norms.0.running_mean"))
+    assert_same(list(net.state_dict().values()), list(before.values()))
+    assert_same(list(trained(net).values()), list(after.values()))
+
+
+def test_a_loaded_model_is_copied(tmp_path):
+    x = mg.placeholder("x", (None, 3))
+    y = EveryLayer()(x[:4])
+    model = through_pickle(through_file({"y": y}, tmp_path))
+    assert_same([mg.evaluate(model.outputs["y"], {model.inputs["x"]: X})], [mg.evaluate(y, {x: X})])
 
 
 def test_a_graph_goes_to_a_spawned_process():

@@ -42,8 +42,8 @@ def test_a_file_of_version_1_on_each_backend(executor):
 
 
 def test_the_fixture_is_unchanged_and_has_every_op_of_its_time():
-    assert f"{zlib.crc32(VERSION_1.read_bytes()):08x}" == "CRC"
-    assert len(ops_in(opened(VERSION_1)[0])) == 0
+    assert f"{zlib.crc32(VERSION_1.read_bytes()):08x}" == "9c15fa3f"
+    assert len(ops_in(opened(VERSION_1)[0])) == 204
 
 
 def test_the_docs_list_each_op_with_its_inputs_and_settings():

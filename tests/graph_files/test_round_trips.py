@@ -107,6 +107,13 @@ def test_bodies_state_and_random_ops(name, tmp_path):
     assert_same(got, run_in_both_modes(on_numpy, outputs, {x: X}))
 
 
+def test_state_in_a_body_whose_input_has_any_rank(tmp_path):
+    x, scale = mg.placeholder("x"), weight(3)
+    y = mg.recompute(lambda x: mg.batch_norm(mg.batch_norm(x, scale, 0 * scale), scale, 0 * scale))(x)
+    got = run_in_both_modes(on_numpy, through_file([y], tmp_path).outputs.values(), {"x": X})
+    assert_same(got, run_in_both_modes(on_numpy, [y], {x: X}))
+
+
 def small_model():
     x = mg.placeholder("x", (None, 3))
     hidden = mg.dropout(mg.layers.BatchNorm(4)(mg.layers.Linear(3, 4)(x)), 0.25)
