@@ -106,7 +106,7 @@ def load(folder):
 
 
 def write(executor, model, tokens, count):
-    """The first step reads the prompt. Each later one reads one token, and one plan serves them all."""
+    """The first step reads the prompt. Each later one reads one token. The cache's length is no part of the plan."""
     new, cache, written = tokens, np.zeros(model.cache_shape(0), np.float32), []
     for _ in trange(count, desc="Writing", unit="token"):
         chosen, cache = executor.run("write", feed_dict={"ids": [new], "cache": cache})

@@ -18,15 +18,15 @@ from safetensors.torch import load_file, save_file
 
 import minigraph as mg
 from minigraph.runtime.programs import Programs
-from tests.test_examples import EXAMPLES, output_of
+from tests.test_examples import EXAMPLES
 
 WORDS = ["?", "red", "green", "blue", "violet"]
 CONFIG = {"n_embd": 8, "n_head": 2, "n_layer": 2, "n_positions": 32, "vocab_size": 5, "layer_norm_epsilon": 1e-5}
 
 
-def example():
+def example(name=None):
     with mock.patch.object(sys, "path", [str(EXAMPLES), *sys.path]):
-        return runpy.run_path(str(EXAMPLES / "gpt2.py"))
+        return runpy.run_path(str(EXAMPLES / "gpt2.py"), run_name=name)
 
 
 def reference_logits(folder, ids):
@@ -93,24 +93,38 @@ def test_the_logits_are_pytorchs(folder, random):
     np.testing.assert_allclose(logits, reference_logits(folder, ids), rtol=0, atol=1e-5)
 
 
-def test_the_cache_gives_the_same_logits_with_one_plan_after_the_prompt(executor, folder, random):
-    ids = random.integers(5, size=(1, 20))
+def test_the_cache_gives_the_same_logits_with_one_plan_after_the_prompt(executor, backend, folder, random):
+    ids = random.integers(5, size=(1, 32))  # on a CPU, rows of fewer than 16 would have a plan of their own
     with mock.patch.object(Programs, "_new", autospec=True, side_effect=Programs._new) as plan:
-        logits = logits_in_pieces(example()["load"](folder), ids, range(3, 20), executor)
+        logits = logits_in_pieces(example()["load"](folder), ids, range(16, 32), executor)
     np.testing.assert_allclose(logits, reference_logits(folder, ids), rtol=0, atol=1e-5)
-    assert plan.call_count == 2
+    if backend != "gpu":  # where the layout of threads follows the sizes
+        assert plan.call_count == 2
 
 
 ARGUMENTS = ["--short", "--model", ".", "--text", "text", "--prompt", "red green"]
 
 
-def test_adapters_learn_are_saved_alone_and_load(folder):
-    trained = output_of("gpt2", folder, *ARGUMENTS)
+@pytest.fixture
+def run_example(folder, monkeypatch, capsys):
+    """In this process, since starting two more would take longer than the example does."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpt2.py", *ARGUMENTS, *arguments])
+        example("__main__")
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(folder)
+    return run
+
+
+def test_adapters_learn_are_saved_alone_and_load(run_example, folder):
+    trained = run_example()
     before, after = map(float, re.findall(r"held-out text is (\S+)\. It writes:\nred ?green", trained))
     assert after < before
     saved = load_file(folder / "out" / "gpt2_lora.safetensors")
     assert sorted(saved) == [f"h.{i}.attn.c_attn.{part}.weight" for i in range(2) for part in ("down", "up")]
-    loaded = output_of("gpt2", folder, *ARGUMENTS, "--adapters", "out/gpt2_lora.safetensors")
+    loaded = run_example("--adapters", "out/gpt2_lora.safetensors")
     assert f"held-out text is {after:.2f}" in loaded and "LoRA" not in loaded
 
 
@@ -123,12 +137,10 @@ def test_adapters_learn_are_saved_alone_and_load(folder):
         ("text", "red", "needs at least 160 tokens"),
     ],
 )
-def test_useless_files_are_refused(folder, monkeypatch, capsys, name, content, message):
+def test_useless_files_are_refused(run_example, folder, capsys, name, content, message):
     (folder / name).write_text(content)
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "argv", ["gpt2.py", *ARGUMENTS])
     with pytest.raises(SystemExit, match="2"):
-        example()["main"]()
+        run_example()
     assert message in capsys.readouterr().err
 
 

@@ -1,6 +1,9 @@
 """Module: finding, freezing, printing and loading variables, and what a call does to names and pictures."""
 
+import copy
 import functools
+import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -114,6 +117,25 @@ def test_a_state_carries_a_trained_model_to_one_that_was_never_called(executor):
     state["table.weight"][:] = 0  # neither model shares its memory
     ours, theirs = executor([model(IDS), other(IDS)]).run(convert_to_numpy_ret_vals=True)
     assert ours.any() and np.array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("copy_of", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"])
+def test_a_copy_has_the_same_state_and_then_goes_its_own_way(copy_of):
+    model = Net()
+    mg.Executor([train_op(model)], backend="numpy", seed=0).run()
+    before, twin = model.state_dict(), copy_of(model)
+    assert twin.head.weight is twin.table.weight and changed(before, twin) == []
+    assert np.array_equal(mg.evaluate(twin(IDS)), mg.evaluate(model(IDS)))
+    mg.Executor([train_op(twin)], backend="numpy").run()
+    assert changed(before, model) == [] and {"table.weight", *STATISTICS} < set(changed(before, twin))
+
+
+def test_new_layers_pickle_before_their_first_call():
+    x = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
+    made = [layers.Conv1d(2, 2, 1, activation="gelu"), layers.MultiHeadAttention(2, 1), layers.GroupNorm(1, 2)]
+    model = layers.Sequence(*made, layers.BatchNorm(2), layers.RMSNorm(2), layers.GRU(2, 2), operator.itemgetter(0))
+    twin = pickle.loads(pickle.dumps(model))
+    assert np.array_equal(mg.evaluate(twin(x)), mg.evaluate(model(x)))
 
 
 def test_a_batch_norm_moves_its_own_statistics_whatever_the_dtype():
