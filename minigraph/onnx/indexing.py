@@ -5,7 +5,7 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import normal_axis, replaced
 from minigraph.onnx.nodes import END, Onnx, integers, lengths, translates
-from minigraph.ops.gather import Embedding, Gather, Take, TakeAlongAxis
+from minigraph.ops.gather import CheckedRows, Embedding, Gather, Take, TakeAlongAxis
 from minigraph.ops.indexing import ARRAY, Index, SliceBySizes
 from minigraph.ops.joining import stack
 from minigraph.ops.views import expand_dims
@@ -18,6 +18,12 @@ def _whole(indices: Node) -> Node:
 @translates(Take, Embedding)
 def _take(op: Take, x: Node, indices: Node) -> Node:
     return Onnx("Gather", x, _whole(indices), axis=op.axis)
+
+
+@translates(CheckedRows)
+def _unchecked_rows(op: CheckedRows, ids: Node, table: Node) -> Node:
+    """ONNX has no operator that refuses a run."""
+    return ids.astype(INT64)
 
 
 @translates(Gather, TakeAlongAxis)
