@@ -26,6 +26,8 @@ def check_name(name: object) -> str:
 class Placeholder(Node):
     """An input, fed at each run."""
 
+    _may_be_unused = False  # a file's input, which its user feeds without knowing whether the outputs need it
+
 
 def placeholder(name: str, shape: Any = None, dtype: Any = "float32") -> Node:
     """An input. None in a shape is any size, and `shape=None` is any rank."""

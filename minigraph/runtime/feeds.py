@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from minigraph.graph.errors import FeedError, FeedShapeError
-from minigraph.graph.leaves import Source, fed_as, placeholders_of
+from minigraph.graph.leaves import Placeholder, Source, fed_as, placeholders_of
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
 
@@ -36,7 +36,7 @@ def placeholders_for(keys: Iterable[Any], needed: Collection[Node], known: Colle
 
 def _placeholder_for(key: Any, by_name: list[dict[str, list[Node]]], known: Collection[Node]) -> Node:
     if isinstance(key, Node):
-        if key in known:
+        if key in known or (isinstance(key, Placeholder) and key._may_be_unused):
             return key
         if not placeholders_of(key):
             raise FeedError(f"only placeholders can be fed, but {describe(key)} is a {type(key).__name__}")

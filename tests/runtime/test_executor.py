@@ -72,6 +72,12 @@ def test_a_bad_feed_is_refused(executor, dtype, value, message):
         executor([x]).run(feed_dict={x: value})
 
 
+def test_an_input_of_a_file_may_be_fed_though_it_is_unused(executor):
+    x, spare = mg.placeholder("x"), mg.placeholder("spare")
+    spare._may_be_unused = True
+    assert float(executor([x + 1]).run(feed_dict={x: 1, spare: 5})[0]) == 2
+
+
 def test_bad_calls_are_refused(executor):
     x, w = mg.placeholder("x"), mg.init.ones(1, "w")
     runner = executor([x * w])
