@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import minigraph as mg
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import entries_of, is_true, larger, sizes
 from minigraph.onnx.reading.table import reads, unsupported
 
@@ -21,7 +21,7 @@ class _MayStop(Exception):
 def branch(condition: Node, *, then_branch: Body, else_branch: Body) -> Any:
     if isinstance(condition, Constant):  # the other branch need not even fit the shapes
         return then_branch() if is_true(condition) else else_branch()
-    return mg.cond(condition.reshape(()), then_branch, else_branch)
+    return ops.cond(condition.reshape(()), then_branch, else_branch)
 
 
 @reads("Loop")
@@ -44,18 +44,18 @@ def loop(count: Node | None, condition: Node | None, *firsts: Node, body: Body, 
         holds, *carried = body(*state)[: 1 + len(firsts)]
         return [state[0] + 1, state[1] if condition is None else holds.reshape(()), *carried]
 
-    holds = mg.constant(True) if condition is None else condition.reshape(())
-    return list(mg.while_loop(goes_on, step, [mg.constant(0, "int64"), holds, *firsts])[2:])
+    holds = ops.constant(True) if condition is None else condition.reshape(())
+    return list(ops.while_loop(goes_on, step, [ops.constant(0, "int64"), holds, *firsts])[2:])
 
 
 def _counted(count: Any, has_condition: bool, firsts: tuple[Node, ...], body: Body) -> list[Node]:
     def step(carried: list[Node], position: Node) -> tuple[list[Node], list[Node]]:
-        holds, *results = body(position, mg.constant(True), *carried)
+        holds, *results = body(position, ops.constant(True), *carried)
         if has_condition and not is_true(holds):
             raise _MayStop
         return results[: len(firsts)], results[len(firsts) :]
 
-    lasts, stacked = mg.scan(step, list(firsts), mg.arange(larger(count, 0), dtype="int64"))
+    lasts, stacked = ops.scan(step, list(firsts), ops.arange(larger(count, 0), dtype="int64"))
     return [*lasts, *stacked]
 
 
@@ -78,11 +78,11 @@ def scan(
         results = body(*carried, *rows)
         return results[:count], results[count:]
 
-    xs = [mg.moveaxis(x, axis, 0) if axis else x for x, axis in _paired(inputs[count:], scan_input_axes)]
+    xs = [ops.moveaxis(x, axis, 0) if axis else x for x, axis in _paired(inputs[count:], scan_input_axes)]
     xs = [x[::-1] if is_reversed else x for x, is_reversed in _paired(xs, scan_input_directions)]
-    lasts, ys = mg.scan(step, list(inputs[:count]), xs)
+    lasts, ys = ops.scan(step, list(inputs[:count]), xs)
     ys = [y[::-1] if is_reversed else y for y, is_reversed in _paired(ys, scan_output_directions)]
-    return [*lasts, *(mg.moveaxis(y, 0, axis) if axis else y for y, axis in _paired(ys, scan_output_axes))]
+    return [*lasts, *(ops.moveaxis(y, 0, axis) if axis else y for y, axis in _paired(ys, scan_output_axes))]
 
 
 def _paired(nodes: Any, settings: list[int] | None) -> list[tuple[Node, int]]:

@@ -29,7 +29,8 @@ def read_model(path: Path) -> Any:
         import onnx
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
     except ImportError as error:
-        raise ImportError('reading ONNX needs the onnx package: pip install "minigraph[onnx]"') from error
+        hint = 'load needs the onnx package: run `pip install ".[onnx]"` in a clone of minigraph'
+        raise ImportError(hint) from error
 
     model = onnx.ModelProto()
     try:

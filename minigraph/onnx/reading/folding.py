@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import minigraph as mg
 from minigraph.graph.leaves import Constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import is_concrete
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import constant, entries_of, from_entries
 
 Build = Callable[[Sequence[Any]], list[Node] | None]  # a translation, with its attributes given
@@ -23,7 +23,7 @@ ELEMENTWISE = {"Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Div", "
                "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow",
                "Reciprocal", "Round", "Sign", "Sqrt", "Sub", "Sum", "Where", "Xor"}
 # fmt: on
-COMBINING = {"ReduceProd": mg.multiply, "ReduceSum": mg.add, "ReduceMax": mg.maximum, "ReduceMin": mg.minimum}
+COMBINING = {"ReduceProd": ops.multiply, "ReduceSum": ops.add, "ReduceMax": ops.maximum, "ReduceMin": ops.minimum}
 
 
 def built(op_type: str, build: Build, inputs: Sequence[Any]) -> list[Node] | None:
@@ -51,7 +51,7 @@ def _is_small(x: Node) -> bool:
 
 
 def _computed(x: Node) -> Node:
-    return x if isinstance(x, Constant) else constant(np.asarray(mg.evaluate(x, stabilize=False)))
+    return x if isinstance(x, Constant) else constant(np.asarray(ops.evaluate(x, stabilize=False)))
 
 
 def _places(x: Node) -> Any:
@@ -63,7 +63,7 @@ def _entry_by_entry(build: Build, inputs: Sequence[Any], whole: Node, count: int
 
     def spread(x: Node | None) -> list[Any]:
         places = np.broadcast_to(0 if x is None else _places(x), whole.known_shape).ravel()
-        return [None if x is None else mg.asarray((entries_of(x) or [])[place], x.dtype) for place in places]
+        return [None if x is None else ops.asarray((entries_of(x) or [])[place], x.dtype) for place in places]
 
     entries = []
     for scalars in zip(*map(spread, inputs[:count])):
@@ -79,5 +79,5 @@ def _moved(build: Build, inputs: Sequence[Any], count: int) -> list[Node]:
     for x in inputs[:count]:
         numbered.append(constant(np.asarray(_places(x) + len(entries))))
         entries += entries_of(x) or []
-    moved = mg.evaluate(build([*numbered, *inputs[count:]]))
+    moved = ops.evaluate(build([*numbered, *inputs[count:]]))
     return [from_entries([entries[i] for i in places.ravel()], places.shape, inputs[0].dtype) for places in moved]

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-import minigraph as mg
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import CheckpointError, MinigraphError, add_place
 from minigraph.graph.node import Node
+from minigraph.graph.variable import Variable
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.file import read_tensor
 from minigraph.onnx.reading.folding import built
 from minigraph.onnx.reading.known import constant
@@ -54,7 +55,7 @@ class Reader:
                 array = read_tensor(tensor, self.path)
                 if is_float(array.dtype) and array.size and tensor.name not in self.constants:
                     trainable = bool(np.isfinite(array).all())  # an update would make NaN of a mask's −inf
-                    nodes[tensor.name] = mg.Variable(tensor.name, array, trainable=trainable, dtype=array.dtype)
+                    nodes[tensor.name] = Variable(tensor.name, array, trainable=trainable, dtype=array.dtype)
                 else:
                     nodes[tensor.name] = constant(array)
         return nodes
@@ -65,7 +66,7 @@ class Reader:
             name = node.name or next(iter(node.output), "")
             with reading(f"the {node.op_type} node {name!r}"), ExitStack() as scopes:
                 for part in filter(None, node.name.split("/")[:-1]):
-                    scopes.enter_context(mg.scope(part))
+                    scopes.enter_context(ops.scope(part))
                 results = inner._results(inner._with_arguments(node))
                 inner.values.update(zip(node.output, results))
         return [inner._value(name) for name in outputs]
@@ -110,7 +111,7 @@ class Reader:
         inner = replace(self, opset=opset_of(function, self.opset), values=ChainMap(), arguments=arguments)
         given = dict.fromkeys(function.input) | dict(zip(function.input, inputs))
         wanted = [own if name else "" for own, name in zip(function.output, node.output)]
-        with mg.scope(node.name.rpartition("/")[2] or node.op_type):
+        with ops.scope(node.name.rpartition("/")[2] or node.op_type):
             return inner.run(function.node, given, wanted)
 
     def _translated(self, node: Any, schema: Any, inputs: list[Any], defaults: dict[str, Any]) -> list[Node] | str:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import minigraph as mg
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import axis_of, frozen, larger, numbers, positions, rank, shape_of, sizes
 from minigraph.onnx.reading.table import TRANSLATIONS, choose, reads, unsupported
 
-TRANSLATIONS.update(Gather=lambda x, indices, *, axis: mg.take(x, indices, axis))
+TRANSLATIONS.update(Gather=lambda x, indices, *, axis: ops.take(x, indices, axis))
 
 
 @reads("Slice")
@@ -41,7 +41,7 @@ def _tuple_key(indices: Node, batch_dims: int = 0) -> tuple[Node, ...]:
 def _updated(x: Node, key: tuple[Node, ...], updates: Node, reduction: str) -> Node:
     at = x.at[key]
     update = choose("reduction", reduction, {"none": at.set, "add": at.add, "max": at.max, "min": at.min})
-    return mg.asarray(update(updates))
+    return ops.asarray(update(updates))
 
 
 @reads("GatherElements")
@@ -52,7 +52,7 @@ def gather_elements(x: Node, indices: Node, *, axis: int) -> Node:
 @reads("GatherND")
 def gather_nd(x: Node, indices: Node, *, batch_dims: int = 0) -> Node:
     key = _tuple_key(indices, batch_dims)
-    return x[key] if key else mg.broadcast_to(x, [*shape_of(indices)[:-1], *shape_of(x)])
+    return x[key] if key else ops.broadcast_to(x, [*shape_of(indices)[:-1], *shape_of(x)])
 
 
 @reads("ScatterElements", "Scatter")
@@ -70,13 +70,13 @@ def one_hot(indices: Node, depth: Node, values: Node, *, axis: int, version: int
     """An index that is out of range gives a row with no one."""
     (count,) = sizes(depth, "depth")
     count = count.astype("int64") if isinstance(count, Node) else int(count)
-    ids = mg.expand_dims(indices.astype("int64"), axis)
-    ids = mg.where(ids < 0, ids + count, ids) if version >= 11 else ids
-    return mg.where(mg.equal(ids, positions(count, axis_of(ids, axis), rank(ids))), frozen(values)[1], values[0])
+    ids = ops.expand_dims(indices.astype("int64"), axis)
+    ids = ops.where(ids < 0, ids + count, ids) if version >= 11 else ids
+    return ops.where(ops.equal(ids, positions(count, axis_of(ids, axis), rank(ids))), frozen(values)[1], values[0])
 
 
 @reads("ReverseSequence")
 def reverse_sequence(x: Node, lengths: Node, *, batch_axis: int, time_axis: int) -> Node:
     time = positions(shape_of(x)[time_axis], time_axis, rank(x))
-    lengths = mg.expand_dims(lengths, [axis for axis in range(rank(x)) if axis != batch_axis])
-    return mg.take_along_axis(x, mg.where(time < lengths, lengths - 1 - time, time), time_axis)
+    lengths = ops.expand_dims(lengths, [axis for axis in range(rank(x)) if axis != batch_axis])
+    return ops.take_along_axis(x, ops.where(time < lengths, lengths - 1 - time, time), time_axis)

@@ -10,11 +10,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-import minigraph as mg
 from minigraph.graph.dtypes import Array
+from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import Constant, Placeholder
 from minigraph.graph.node import Node
 from minigraph.graph.traversal import operands, topological_order
+from minigraph.graph.variable import Variable
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.table import unsupported
 from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.size import Size
@@ -32,10 +34,10 @@ class AreSettings(Exception):
 def from_entries(entries: Sequence[Any], shape: Sequence[int], dtype: Any) -> Node:
     entries = [x.value.item() if isinstance(x, Constant) else x for x in entries]
     if not any(isinstance(x, Node) for x in entries):
-        return mg.constant(np.array(entries, dtype).reshape(shape), dtype)
+        return ops.constant(np.array(entries, dtype).reshape(shape), dtype)
     if not shape:
-        return mg.astype(entries[0], dtype)
-    node = mg.stack([mg.asarray(x, dtype) for x in entries])
+        return ops.astype(entries[0], dtype)
+    node = ops.stack([ops.asarray(x, dtype) for x in entries])
     node = node if len(shape) == 1 else node.reshape(shape)
     _entries[node] = entries
     return node
@@ -72,11 +74,11 @@ def sizes(x: Any, what: str) -> list[Any]:
             f"a fed value that decides {what!r}, which must be known when the graph is built. "
             f"If it never changes, give it to load, as constants={{{advice}}}"
         )
-    if weights := {node.name for node in sources if isinstance(node, mg.Variable)}:
+    if weights := {node.name for node in sources if isinstance(node, Variable)}:
         raise AreSettings(weights)
     if x._traced_in is not None or any(isinstance(node, Size) for node in sources):
         raise unsupported(f"computing {what!r} from a loop's values, or from free sizes by more than arithmetic")
-    return list(mg.evaluate(x).ravel().tolist())
+    return list(ops.evaluate(x).ravel().tolist())
 
 
 def numbers(x: Any, what: str) -> list[Any]:
@@ -95,13 +97,13 @@ def frozen(x: Node) -> Node:
     """For an input that sets an op up, or is a statistic: the variables that it is made from are not trained."""
     sources = topological_order([x], operands)
     if not any(isinstance(node, Placeholder) for node in sources) and x._traced_in is None:
-        for variable in (node for node in sources if isinstance(node, mg.Variable)):
+        for variable in (node for node in sources if isinstance(node, Variable)):
             variable.trainable = False
     return x
 
 
 def constant(array: Array) -> Node:
-    return mg.constant(array, array.dtype)
+    return ops.constant(array, array.dtype)
 
 
 def rank(x: Node) -> int:
@@ -113,12 +115,12 @@ def rank(x: Node) -> int:
 def axis_of(x: Node, axis: int, extra: int = 0) -> int:
     """Counted from the start. With `extra`, it may be the place after the last axis."""
     if not -rank(x) <= axis < rank(x) + extra:
-        raise mg.ShapeError(f"axis {axis} is out of range for the shape {x.shape}")
+        raise ShapeError(f"axis {axis} is out of range for the shape {x.shape}")
     return axis + rank(x) if axis < 0 else axis
 
 
 def shape_of(x: Node) -> list[Any]:
-    return [mg.size(x, axis) if x.known_shape[axis] is None else int(x.known_shape[axis]) for axis in range(rank(x))]
+    return [ops.size(x, axis) if x.known_shape[axis] is None else int(x.known_shape[axis]) for axis in range(rank(x))]
 
 
 def product(entries: Sequence[Any]) -> Any:
@@ -126,11 +128,11 @@ def product(entries: Sequence[Any]) -> Any:
 
 
 def larger(a: Any, b: Any) -> Any:
-    return mg.maximum(a, b) if isinstance(a, Node) or isinstance(b, Node) else max(a, b)
+    return ops.maximum(a, b) if isinstance(a, Node) or isinstance(b, Node) else max(a, b)
 
 
 def smaller(a: Any, b: Any) -> Any:
-    return mg.minimum(a, b) if isinstance(a, Node) or isinstance(b, Node) else min(a, b)
+    return ops.minimum(a, b) if isinstance(a, Node) or isinstance(b, Node) else min(a, b)
 
 
 def is_number(entry: Any, number: float) -> bool:
@@ -139,4 +141,4 @@ def is_number(entry: Any, number: float) -> bool:
 
 def positions(count: Any, axis: int, ndim: int) -> Node:
     """0 to count − 1 along one axis of `ndim`."""
-    return mg.expand_dims(mg.arange(count, dtype="int64"), [i for i in range(ndim) if i != axis])
+    return ops.expand_dims(ops.arange(count, dtype="int64"), [i for i in range(ndim) if i != axis])

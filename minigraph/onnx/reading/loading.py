@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import minigraph as mg
 from minigraph.graph.errors import CheckpointError, DtypeError, OptionError
+from minigraph.graph.leaves import Placeholder, check_name
 from minigraph.graph.model import Model
 from minigraph.graph.node import Node
+from minigraph.graph.shapes import as_shape
+from minigraph.graph.variable import Variable
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.exporters import formula_constants
 from minigraph.onnx.reading.file import dtype_of, read_model
 from minigraph.onnx.reading.graphs import Reader, reading
@@ -30,8 +33,8 @@ def load(path: "str | os.PathLike[str]", constants: Mapping[str, Any] | None = N
         model = read_model(Path(path))
         functions = {function_key(each, each.name): each for each in model.functions}
         reader = Reader(Path(path), functions, opset_of(model), formula_constants(model))
-        if ops := lacking(model.graph.node, reader.opset, reader.functions):
-            raise unsupported(f"these ops: {', '.join(ops)}")
+        if names := lacking(model.graph.node, reader.opset, reader.functions):
+            raise unsupported(f"these ops: {', '.join(names)}")
         return _model(model.graph, reader, constants or {})
 
 
@@ -47,7 +50,7 @@ def _model(graph: Any, reader: Reader, constants: Mapping[str, Any]) -> Model:
         with reading(f"the input {info.name!r}"):
             if info.name in constants:
                 x = _placeholder(info)
-                given[info.name] = constant(mg.evaluate(x, {x: constants[info.name]}))  # checked and cast as a feed is
+                given[info.name] = constant(ops.evaluate(x, {x: constants[info.name]}))  # checked and cast as a feed is
             elif info.name not in given:
                 given[info.name] = inputs[info.name] = _placeholder(info)
     while True:  # each further pass has fewer variables
@@ -56,7 +59,7 @@ def _model(graph: Any, reader: Reader, constants: Mapping[str, Any]) -> Model:
         except AreSettings as found:
             reader.constants.update(found.names)
             for name in found.names:
-                if isinstance(variable := given.get(name), mg.Variable):
+                if isinstance(variable := given.get(name), Variable):
                     given[name] = constant(variable.value)
         else:
             return Model(inputs, dict(zip(names, outputs)), _variables(outputs))
@@ -66,14 +69,17 @@ def _placeholder(info: Any) -> Node:
     if (kind := info.type.WhichOneof("value")) != "tensor_type":
         raise DtypeError(f"minigraph does not support a {kind}, only tensors")
     tensor = info.type.tensor_type
-    shape = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in tensor.shape.dim]
-    return mg.placeholder(info.name, shape if tensor.HasField("shape") else None, dtype_of(tensor.elem_type))
+    sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in tensor.shape.dim]
+    shape = as_shape(sizes) if tensor.HasField("shape") else None
+    x = Placeholder(check_name(info.name), shape, dtype_of(tensor.elem_type))
+    x._may_be_unused = True  # as when only its fixed shape is read
+    return x
 
 
-def _variables(outputs: list[Node]) -> dict[str, mg.Variable]:
+def _variables(outputs: list[Node]) -> dict[str, Variable]:
     """Those that the outputs depend on. Two bodies may each have one of the same name."""
-    found: dict[str, mg.Variable] = {}
-    for variable in mg.variables(outputs):
+    found: dict[str, Variable] = {}
+    for variable in ops.variables(outputs):
         name = variable.name
         while name in found:
             name += "'"

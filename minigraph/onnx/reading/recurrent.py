@@ -1,15 +1,15 @@
 """RNN, GRU and LSTM: a scan for each direction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import minigraph as mg
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import positions, shape_of
 from minigraph.onnx.reading.table import choose, reads
 
-ACTIVATIONS = {"Sigmoid": mg.sigmoid, "Tanh": mg.tanh, "Relu": mg.relu}
+ACTIVATIONS = {"Sigmoid": ops.sigmoid, "Tanh": ops.tanh, "Relu": ops.relu}
 REVERSED = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
@@ -19,7 +19,7 @@ class Cell(NamedTuple):
     r: Node
     bias: Node
     peepholes: Node | None
-    activations: list[Callable[[Node], Node]]
+    activations: Sequence[Callable[[Node], Node]]
     linear_before_reset: int
 
     def rnn(self, x: Node, h: Node) -> list[Node]:
@@ -27,7 +27,7 @@ class Cell(NamedTuple):
 
     def gru(self, x: Node, h: Node) -> list[Node]:
         (f, g), gates, news = self.activations, slice(2 * shape_of(h)[1]), slice(2 * shape_of(h)[1], None)
-        keep, reset = mg.split(f(x[:, gates] + h @ self.r[gates].T + self.bias[gates]), 2, -1)
+        keep, reset = ops.split(f(x[:, gates] + h @ self.r[gates].T + self.bias[gates]), 2, -1)
         if self.linear_before_reset:
             recalled = reset * (h @ self.r[news].T + self.bias[news])
         else:
@@ -36,9 +36,9 @@ class Cell(NamedTuple):
 
     def lstm(self, x: Node, h: Node, memory: Node) -> list[Node]:
         f, g, last = self.activations
-        write, show, forget, news = mg.split(x + h @ self.r.T + self.bias, 4, -1)
+        write, show, forget, news = ops.split(x + h @ self.r.T + self.bias, 4, -1)
         if self.peepholes is not None:
-            for_write, for_show, for_forget = mg.split(self.peepholes, 3)
+            for_write, for_show, for_forget = ops.split(self.peepholes, 3)
             write, forget = write + for_write * memory, forget + for_forget * memory
         memory = f(forget) * memory + f(write) * g(news)
         show = show if self.peepholes is None else show + for_show * memory
@@ -64,22 +64,22 @@ def _recurrent(op_type: str, advance: Callable[..., list[Node]], usual: list[str
         linear_before_reset: int = 0,
     ) -> list[Node]:
         def time_first(each: Any) -> Any:
-            return mg.swapaxes(each, 0, 1) if layout and each is not None else each
+            return ops.swapaxes(each, 0, 1) if layout and each is not None else each
 
         x, firsts = time_first(x), [time_first(each) for each in ((h, memory) if op_type == "LSTM" else (h,))]
-        blank = mg.zeros((shape_of(x)[1], hidden_size or shape_of(r)[2]), x.dtype)
+        blank = ops.zeros((shape_of(x)[1], hidden_size or shape_of(r)[2]), x.dtype)
         functions = [choose("activations", name, ACTIVATIONS) for name in activations or usual * 2]
         runs = []
         for i, is_reversed in enumerate(choose("direction", direction, REVERSED)):
-            for_x, for_h = [mg.constant(0, x.dtype)] * 2 if b is None else mg.split(b[i], 2)
+            for_x, for_h = [ops.constant(0, x.dtype)] * 2 if b is None else ops.split(b[i], 2)
             own = functions[i * len(usual) :][: len(usual)]
-            bias = mg.broadcast_to(for_h, shape_of(r)[1:2])
+            bias = ops.broadcast_to(for_h, shape_of(r)[1:2])
             cell = Cell(r[i], bias, None if peepholes is None else peepholes[i], own, linear_before_reset)
             state = [blank if first is None else first[i] for first in firsts]
             runs.append(_run(partial(advance, cell), state, x @ w[i].T + for_x, lengths, is_reversed))
         ys, *lasts = zip(*runs)
-        y = mg.stack(ys, 1)
-        return [mg.moveaxis(y, 2, 0) if layout else y, *(time_first(mg.stack(each)) for each in lasts)]
+        y = ops.stack(ys, 1)
+        return [ops.moveaxis(y, 2, 0) if layout else y, *(time_first(ops.stack(each)) for each in lasts)]
 
 
 def _run(advance: Any, state: list[Node], xs: Node, lengths: Node | None, is_reversed: bool) -> list[Node]:
@@ -90,10 +90,10 @@ def _run(advance: Any, state: list[Node], xs: Node, lengths: Node | None, is_rev
         new = advance(x, *old)
         if is_there is None:
             return new, new[0]
-        return [mg.where(is_there, *pair) for pair in zip(new, old)], mg.where(is_there, new[0], 0)
+        return [ops.where(is_there, *pair) for pair in zip(new, old)], ops.where(is_there, new[0], 0)
 
     mask = None if lengths is None else positions(shape_of(xs)[0], 0, 3) < lengths[:, None]
-    lasts, ys = mg.scan(step, state, (xs, mask), reverse=is_reversed)
+    lasts, ys = ops.scan(step, state, (xs, mask), reverse=is_reversed)
     return [ys, *lasts]
 
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import minigraph as mg
 from minigraph.graph.dtypes import BOOL, is_float
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import axis_of, numbers, positions, rank, shape_of, sizes
 from minigraph.onnx.reading.shapes import flatten
 from minigraph.onnx.reading.table import TRANSLATIONS, Translation, choose, reads
-from minigraph.ops import statistics
 from minigraph.ops.indexing import along
 
 
@@ -22,11 +21,11 @@ def lowest(dtype: Any) -> Any:
 
 def _extreme(is_max: bool, x: Node, axes: Any, keepdims: bool) -> Node:
     if x.dtype == BOOL:
-        return (statistics.any if is_max else statistics.all)(x, axes, keepdims)
+        return (ops.any if is_max else ops.all)(x, axes, keepdims)
     if any(x.known_shape[axis] == 0 for axis in (range(rank(x)) if axes is None else axes)):
         highest = np.inf if is_float(x.dtype) else np.iinfo(x.dtype).max
-        return mg.full_like(mg.sum(x, axes, keepdims), lowest(x.dtype) if is_max else highest, x.dtype)
-    return (mg.max if is_max else mg.min)(x, axes, keepdims)
+        return ops.full_like(ops.sum(x, axes, keepdims), lowest(x.dtype) if is_max else highest, x.dtype)
+    return (ops.max if is_max else ops.min)(x, axes, keepdims)
 
 
 def _precise(x: Node) -> Node:
@@ -34,16 +33,16 @@ def _precise(x: Node) -> Node:
 
 
 REDUCTIONS: dict[str, Callable[[Node, Any, bool], Node]] = {
-    "ReduceSum": mg.sum,
-    "ReduceProd": mg.prod,
+    "ReduceSum": ops.sum,
+    "ReduceProd": ops.prod,
     "ReduceMax": partial(_extreme, True),
     "ReduceMin": partial(_extreme, False),
-    "ReduceMean": lambda x, *how: mg.mean(_precise(x), *how),
-    "ReduceL1": lambda x, *how: mg.sum(abs(x), *how),
-    "ReduceL2": lambda x, *how: mg.sqrt(mg.sum(mg.square(_precise(x)), *how)),
-    "ReduceSumSquare": lambda x, *how: mg.sum(mg.square(x), *how),
-    "ReduceLogSum": lambda x, *how: mg.log(mg.sum(_precise(x), *how)),
-    "ReduceLogSumExp": lambda x, *how: mg.logsumexp(_precise(x), *how),
+    "ReduceMean": lambda x, *how: ops.mean(_precise(x), *how),
+    "ReduceL1": lambda x, *how: ops.sum(abs(x), *how),
+    "ReduceL2": lambda x, *how: ops.sqrt(ops.sum(ops.square(_precise(x)), *how)),
+    "ReduceSumSquare": lambda x, *how: ops.sum(ops.square(x), *how),
+    "ReduceLogSum": lambda x, *how: ops.log(ops.sum(_precise(x), *how)),
+    "ReduceLogSumExp": lambda x, *how: ops.logsumexp(_precise(x), *how),
 }
 
 
@@ -58,7 +57,7 @@ def _reduction(reduce: Callable[[Node, Any, bool], Node]) -> Translation:
 def _search(find: Callable[..., Node]) -> Translation:
     def translate(x: Node, *, axis: int, keepdims: int, select_last_index: int = 0) -> Node:
         if select_last_index:
-            return mg.size(x, axis) - 1 - find(mg.flip(x, axis), axis, bool(keepdims))
+            return ops.size(x, axis) - 1 - find(ops.flip(x, axis), axis, bool(keepdims))
         return find(x, axis, bool(keepdims))
 
     return translate
@@ -67,9 +66,9 @@ def _search(find: Callable[..., Node]) -> Translation:
 def _running(accumulate: Callable[..., Node]) -> Translation:
     def translate(x: Node, axis: Any, *, exclusive: int, reverse: int) -> Node:
         (axis,) = numbers(axis, "axis")
-        y = accumulate(mg.flip(x, axis) if reverse else x, axis, include_initial=bool(exclusive))
+        y = accumulate(ops.flip(x, axis) if reverse else x, axis, include_initial=bool(exclusive))
         y = y[along(axis, slice(-1))] if exclusive else y
-        return mg.flip(y, axis) if reverse else y
+        return ops.flip(y, axis) if reverse else y
 
     return translate
 
@@ -84,28 +83,28 @@ def _normalizing(normalize: Callable[[Node, int], Node]) -> Translation:
 
 
 def _hardmax(x: Node, axis: int) -> Node:
-    return mg.equal(mg.argmax(x, axis, True), positions(shape_of(x)[axis], axis_of(x, axis), rank(x)))
+    return ops.equal(ops.argmax(x, axis, True), positions(shape_of(x)[axis], axis_of(x, axis), rank(x)))
 
 
 TRANSLATIONS.update({name: _reduction(reduce) for name, reduce in REDUCTIONS.items()})
 TRANSLATIONS.update(
-    ArgMax=_search(mg.argmax),
-    ArgMin=_search(mg.argmin),
-    CumSum=_running(mg.cumulative_sum),
-    CumProd=_running(mg.cumulative_prod),
-    Softmax=_normalizing(mg.softmax),
-    LogSoftmax=_normalizing(mg.log_softmax),
+    ArgMax=_search(ops.argmax),
+    ArgMin=_search(ops.argmin),
+    CumSum=_running(ops.cumulative_sum),
+    CumProd=_running(ops.cumulative_prod),
+    Softmax=_normalizing(ops.softmax),
+    LogSoftmax=_normalizing(ops.log_softmax),
     Hardmax=_normalizing(_hardmax),
-    GlobalAveragePool=lambda x: mg.mean(x, tuple(range(2, rank(x))), True),
-    GlobalMaxPool=lambda x: mg.max(x, tuple(range(2, rank(x))), True),
-    GlobalLpPool=lambda x, *, p: mg.sum(abs(x) ** p, tuple(range(2, rank(x))), True) ** (1 / p),
+    GlobalAveragePool=lambda x: ops.mean(x, tuple(range(2, rank(x))), True),
+    GlobalMaxPool=lambda x: ops.max(x, tuple(range(2, rank(x))), True),
+    GlobalLpPool=lambda x, *, p: ops.sum(abs(x) ** p, tuple(range(2, rank(x))), True) ** (1 / p),
 )
 
 
 @reads("LpNormalization")
 def lp_normalization(x: Node, *, axis: int, p: int) -> Node:
-    length = mg.linalg.norm(x, choose("p", p, {1: 1, 2: 2}), axis, True)
-    return x / mg.where(mg.equal(length, 0), 1, length)
+    length = ops.linalg.norm(x, choose("p", p, {1: 1, 2: 2}), axis, True)
+    return x / ops.where(ops.equal(length, 0), 1, length)
 
 
 @reads("TopK")
@@ -113,6 +112,6 @@ def top_k(x: Node, k: Any = None, *, axis: int, largest: int = 1, sorted: int = 
     """Without `sorted` any order will do."""
     (k,) = sizes(k, "k")
     if largest and not isinstance(k, Node):
-        return mg.top_k(x, k, axis)
-    places = mg.argsort(x, axis, descending=bool(largest))[along(axis, slice(k))]
-    return mg.take_along_axis(x, places, axis), places
+        return ops.top_k(x, k, axis)
+    places = ops.argsort(x, axis, descending=bool(largest))[along(axis, slice(k))]
+    return ops.take_along_axis(x, places, axis), places

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-import minigraph as mg
+from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import literal
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.file import dtype_of
 from minigraph.onnx.reading.known import (
     axis_of,
@@ -26,13 +27,12 @@ from minigraph.ops.indexing import along
 
 TRANSLATIONS.update(
     Size=lambda x: from_entries([product(shape_of(x))], (), "int64"),
-    Transpose=lambda x, *, perm=None: mg.transpose(x, perm),
-    Concat=lambda *xs, axis: mg.concatenate(xs, axis),
-    Unsqueeze=lambda x, axes: mg.expand_dims(x, numbers(axes, "axes")),
-    Squeeze=lambda x, axes=None: mg.squeeze(x, None if axes is None else numbers(axes, "axes") or None),
-    Tile=lambda x, repeats: mg.tile(x, sizes(repeats, "repeats")),
-    Trilu=lambda x, k=None, *, upper: (mg.triu if upper else mg.tril)(x, 0 if k is None else k),
-    EyeLike=lambda x, *, k, dtype=None: mg.eye(*shape_of(x), k=k, dtype=dtype_of(dtype) if dtype else x.dtype),
+    Transpose=lambda x, *, perm=None: ops.transpose(x, perm),
+    Concat=lambda *xs, axis: ops.concatenate(xs, axis),
+    Unsqueeze=lambda x, axes: ops.expand_dims(x, numbers(axes, "axes")),
+    Squeeze=lambda x, axes=None: ops.squeeze(x, None if axes is None else numbers(axes, "axes") or None),
+    Tile=lambda x, repeats: ops.tile(x, sizes(repeats, "repeats")),
+    Trilu=lambda x, k=None, *, upper: (ops.triu if upper else ops.tril)(x, 0 if k is None else k),
 )
 
 
@@ -47,8 +47,8 @@ def constant(
 ) -> Node:
     (given,) = (x for x in (value, value_int, value_ints, value_float, value_floats) if x is not None)
     if value is not None:
-        return mg.asarray(given)
-    return mg.constant(given, "float32" if value_int is None and value_ints is None else "int64")
+        return ops.asarray(given)
+    return ops.constant(given, "float32" if value_int is None and value_ints is None else "int64")
 
 
 @reads("Shape")
@@ -59,16 +59,23 @@ def shape(x: Node, *, start: int = 0, end: int | None = None) -> Node:
 
 @reads("ConstantOfShape")
 def constant_of_shape(shape: Node, *, value: Any = None) -> Node:
-    fill = mg.constant(0, "float32") if value is None else mg.constant(value.value.reshape(()), value.dtype)
-    return mg.broadcast_to(fill, sizes(shape, "shape"))
+    fill = ops.constant(0, "float32") if value is None else ops.constant(value.value.reshape(()), value.dtype)
+    return ops.broadcast_to(fill, sizes(shape, "shape"))
+
+
+@reads("EyeLike")
+def eye_like(x: Node, *, k: int, dtype: int | None = None) -> Node:
+    rows, columns = shape_of(x)
+    return ops.eye(rows, columns, k=k, dtype=dtype_of(dtype) if dtype else x.dtype)
 
 
 @reads("Range")
 def arange(start: Node, limit: Node, delta: Node) -> Node:
     (first,), (last,), (step,) = sizes(start, "start"), sizes(limit, "limit"), sizes(delta, "delta")
     if is_number(first, 0) and is_number(step, 1):
-        return mg.arange(last, dtype=start.dtype)
-    return mg.arange(*(mg.asarray(x, start.dtype) for x in (first, last, step)), dtype=start.dtype)
+        return ops.arange(last, dtype=start.dtype)
+    first, last, step = (ops.asarray(x, start.dtype) for x in (first, last, step))
+    return ops.arange(first, last, step, dtype=start.dtype)
 
 
 @reads("Reshape")
@@ -93,23 +100,23 @@ def expand(x: Node, shape: Node) -> Node:
         if is_number(a, 1) or is_number(b, 1):
             return b if is_number(a, 1) else a
         if isinstance(a, Node):
-            return mg.where(mg.equal(b, 1), a, b) if isinstance(b, Node) else b
+            return ops.where(ops.equal(b, 1), a, b) if isinstance(b, Node) else b
         return a if isinstance(b, Node) else b
 
-    return mg.broadcast_to(x, list(map(stretched, own, wanted)))
+    return ops.broadcast_to(x, list(map(stretched, own, wanted)))
 
 
 @reads("Split")
 def split(x: Node, split: Any = None, *, axis: int, outputs: int, num_outputs: int | None = None) -> list[Node]:
     size = shape_of(x)[axis]
     if split is None and num_outputs is None:
-        return mg.split(x, outputs, axis)
+        return ops.split(x, outputs, axis)
     if split is None:  # the last part may be smaller
         ends = [(size + outputs - 1) // outputs * i for i in range(outputs + 1)]
     else:
         ends = [0, *accumulate(sizes(split, "split"))]
         if not isinstance(ends[-1], Node) and not isinstance(size, Node) and ends[-1] != size:
-            raise mg.ShapeError(f"the parts add up to {ends[-1]}, but the axis has the size {size}")
+            raise ShapeError(f"the parts add up to {ends[-1]}, but the axis has the size {size}")
     return [x[along(axis, slice(start, stop))] for start, stop in pairwise(ends)]
 
 
@@ -134,19 +141,19 @@ def _extended(x: Node, margins: Sequence[tuple[Any, Any]], value: Any, mode: str
     if all(is_number(margin, 0) for pair in margins for margin in pair):
         return x
     if not any(isinstance(each, Node) for pair in margins for each in (*pair, value)) and mode != "wrap":
-        return mg.pad(x, margins, mode, value)
+        return ops.pad(x, margins, mode, value)
     for axis, (before, after) in enumerate(margins):
         if is_number(before, 0) and is_number(after, 0):
             continue
         size = shape_of(x)[axis]
         if mode == "constant":
             shapes = ([*shape_of(x)[:axis], margin, *shape_of(x)[axis + 1 :]] for margin in (before, after))
-            first, last = (mg.full(each, value, x.dtype) for each in shapes)
-            x = mg.concatenate([first, x, last], axis)
+            first, last = (ops.full(each, value, x.dtype) for each in shapes)
+            x = ops.concatenate([first, x, last], axis)
         else:
             at, period = positions(before + size + after, 0, 1) - before, larger(2 * size - 2, 1)
-            reflected = mg.minimum(at % period, -at % period)
-            x = mg.take(x, {"wrap": at % size, "edge": mg.clip(at, 0, size - 1), "reflect": reflected}[mode], axis)
+            reflected = ops.minimum(at % period, -at % period)
+            x = ops.take(x, {"wrap": at % size, "edge": ops.clip(at, 0, size - 1), "reflect": reflected}[mode], axis)
     return x
 
 
@@ -167,7 +174,7 @@ def depth_to_space(x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     (n, channels, height, width), b = shape_of(x), blocksize
     c = channels // (b * b)
     parts, order = choose("mode", mode, {"DCR": ((b, b, c), (3, 4, 1, 5, 2)), "CRD": ((c, b, b), (1, 4, 2, 5, 3))})
-    return mg.transpose(x.reshape(n, *parts, height, width), (0, *order)).reshape(n, c, height * b, width * b)
+    return ops.transpose(x.reshape(n, *parts, height, width), (0, *order)).reshape(n, c, height * b, width * b)
 
 
 @reads("SpaceToDepth")
@@ -175,4 +182,4 @@ def space_to_depth(x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     (n, c, height, width), b = shape_of(x), blocksize
     order = choose("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
     blocks = x.reshape(n, c, height // b, b, width // b, b)
-    return mg.transpose(blocks, order).reshape(n, c * b * b, height // b, width // b)
+    return ops.transpose(blocks, order).reshape(n, c * b * b, height // b, width // b)

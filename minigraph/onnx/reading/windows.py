@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
-import minigraph as mg
+from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node
+from minigraph.onnx.reading import ops
 from minigraph.onnx.reading.known import larger, numbers, rank, shape_of, smaller
 from minigraph.onnx.reading.layers import by_channel
 from minigraph.onnx.reading.reductions import lowest
@@ -20,9 +21,11 @@ AUTO_PAD = dict.fromkeys(["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
 
 
 class Window(NamedTuple):
-    kernel: list[int]
-    strides: list[int]
-    dilations: list[int]
+    """Each has a number for each axis of the image."""
+
+    kernel: Any
+    strides: Any
+    dilations: Any
 
     @property
     def spans(self) -> list[int]:
@@ -36,7 +39,7 @@ def _window(kernel: list[int], strides: Any, dilations: Any) -> Window:
 def _filter_window(w: Node, kernel_shape: Any, strides: Any, dilations: Any) -> Window:
     kernel = numbers(kernel_shape or shape_of(w)[2:], "the filters' size")
     if any(own not in (None, size) for own, size in zip(w.known_shape[2:], kernel, strict=True)):
-        raise mg.ShapeError(f"kernel_shape={kernel} does not fit filters of the shape {w.shape}")
+        raise ShapeError(f"kernel_shape={kernel} does not fit filters of the shape {w.shape}")
     return _window(kernel, strides, dilations)
 
 
@@ -76,7 +79,7 @@ def conv(
     pads: Any = None,
 ) -> Node:
     window = _filter_window(w, kernel_shape, strides, dilations)
-    convolve = choose("dimensions", len(window.kernel), {1: mg.conv1d, 2: mg.conv2d, 3: mg.conv3d})
+    convolve = choose("dimensions", len(window.kernel), {1: ops.conv1d, 2: ops.conv2d, 3: ops.conv3d})
     margins = _margins(x, window, auto_pad, pads)
     x, padding = (x, [before for before, _ in margins]) if _is_even(margins) else (padded(x, margins), 0)
     y = convolve(x, w, window.strides, padding, 1 if max(window.dilations) == 1 else window.dilations, group)
@@ -99,7 +102,7 @@ def conv_transpose(
     output_shape: Any = None,
 ) -> Node:
     window = _filter_window(w, kernel_shape, strides, dilations)
-    convolve = choose("dimensions", len(window.kernel), {1: mg.conv_transpose1d, 2: mg.conv_transpose2d})
+    convolve = choose("dimensions", len(window.kernel), {1: ops.conv_transpose1d, 2: ops.conv_transpose2d})
     y = convolve(x, w, window.strides, dilation=window.dilations, groups=group)
     extras, cuts = output_padding or [0] * len(window.kernel), _given_margins(window, auto_pad, pads)
     if output_shape:
@@ -150,22 +153,24 @@ def _pooling(op_type: str) -> None:
     ) -> Node:
         window = _window(kernel_shape, strides, dilations)
         if len(kernel_shape) != rank(x) - 2 or min(map(min, window)) < 1:
-            raise mg.ShapeError(f"{window} does not fit the shape {x.shape}")
+            raise ShapeError(f"{window} does not fit the shape {x.shape}")
         margins = _margins(x, window, auto_pad, pads)
         more = _overhang(window, margins, ceil_mode and auto_pad == "NOTSET")
         if op_type == "MaxPool":
             return _max_pool(x, window, margins, more)
         if op_type == "LpPool":
-            return _combined(padded(padded(abs(widen(x)) ** p, margins), more), window, mg.add) ** (1 / p)
+            return _combined(padded(padded(abs(widen(x)) ** p, margins), more), window, ops.add) ** (1 / p)
         return _average_pool(x, window, margins, more, count_include_pad)
 
 
 def _max_pool(x: Node, window: Window, margins: Margins, more: Margins) -> Node:
     is_small = _is_even(margins) and all(2 * before <= size for (before, _), size in zip(margins, window.kernel))
     if _is_plain(x, window) and is_small and not more:
-        return mg.max_pool2d(x, window.kernel, window.strides, [before for before, _ in margins])
+        return ops.max_pool2d(x, window.kernel, window.strides, (margins[0][0], margins[1][0]))
     x = padded(padded(x, margins, lowest(x.dtype)), more, lowest(x.dtype))
-    return mg.max_pool2d(x, window.kernel, window.strides) if _is_plain(x, window) else _combined(x, window, mg.maximum)
+    return (
+        ops.max_pool2d(x, window.kernel, window.strides) if _is_plain(x, window) else _combined(x, window, ops.maximum)
+    )
 
 
 def _average_pool(x: Node, window: Window, margins: Margins, more: Margins, counts_padding: int) -> Node:
@@ -174,11 +179,11 @@ def _average_pool(x: Node, window: Window, margins: Margins, more: Margins, coun
 
     def mean(x: Node) -> Node:
         if _is_plain(x, window):
-            return mg.avg_pool2d(x, window.kernel, window.strides)
-        return _combined(x, window, mg.add) / math.prod(window.kernel)
+            return ops.avg_pool2d(x, window.kernel, window.strides)
+        return _combined(x, window, ops.add) / math.prod(window.kernel)
 
     x = widen(x)
-    ones, spread = mg.ones([1, 1, *shape_of(x)[2:]], x.dtype), padded(x, margins)
+    ones, spread = ops.ones([1, 1, *shape_of(x)[2:]], x.dtype), padded(x, margins)
     if not more and (counts_padding or spread is x):
         return mean(spread)
     return mean(padded(spread, more)) / mean(padded(padded(ones, margins, int(bool(counts_padding))), more))
@@ -190,5 +195,5 @@ for _name in ("MaxPool", "AveragePool", "LpPool"):
 
 @reads("LRN")
 def local_response_normalization(x: Node, *, alpha: float, beta: float, bias: float, size: int) -> Node:
-    squares = padded(mg.square(widen(x)), [((size - 1) // 2, size // 2)] + [(0, 0)] * (rank(x) - 2))
-    return x / (bias + alpha / size * _combined(squares, _window([size], None, None), mg.add, 1)) ** beta
+    squares = padded(ops.square(widen(x)), [((size - 1) // 2, size // 2)] + [(0, 0)] * (rank(x) - 2))
+    return x / (bias + alpha / size * _combined(squares, _window([size], None, None), ops.add, 1)) ** beta
