@@ -1,21 +1,25 @@
-"""Time minigraph beside PyTorch and JAX, in float32 on all cores, and print Markdown tables."""
+"""Time minigraph beside PyTorch, JAX and onnxruntime, in float32 on all cores, and print Markdown tables."""
 
 import argparse
 import os
 import sys
 import time
 
-from benchmarks import features, machine, workloads
+from benchmarks import features, isa, limits, machine, workloads
 from benchmarks.harness import Schedule, measure
 from benchmarks.markdown import duration, print_header, print_row
 from benchmarks.problems import make_problem
-from benchmarks.worker import ENGINES, BenchmarkError, Worker, workers_named
+from benchmarks.with_minigraph import profile_text
+from benchmarks.worker import ENGINES, BenchmarkError, Worker, fresh, workers_named
 from benchmarks.workloads import Workload
 
+CPU_ONLY = {"jax", "onnxruntime"}
 CPU_NOTE = """
 Times are medians, of value and gradient for a loss and of a whole step for a model. The ratio is the fastest peer's
-time over minigraph's. The share is the time of a copy of the bytes that a loss must move, or of a model's matrix
-products at BLAS's peak rate, over minigraph's."""
+time over minigraph's. The share is a limit's time over minigraph's. For a loss the limit is a copy of the bytes that it
+must move, and for decoding one read of the weights and the cache. For other models it is the multiply-adds of their
+products and convolutions at the machine's peak rate. Those are the direct algorithm's, without the masked half of
+causal attention, so an algorithm that needs fewer can pass 100%."""
 GPU_NOTE = """
 An engine's column is the median time of a step, with feeds on the device, until its loss is on the host. The ratio is
 the fastest peer's time over minigraph's. "Kernels" is the best time on the device alone. The main kernel is
@@ -36,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--engines", nargs="+", choices=ENGINES, help="default: all that the device has")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--other-sizes", action="store_true", help="odd widths, few classes and many rows")
+    parser.add_argument("--isa", choices=["native", "avx2"], default="native", help="the instruction set to hold to")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each engine gets (default: 5)")
     parser.add_argument("--quick", action="store_true", help="tiny sizes and one short turn: a check, not a timing")
     parser.add_argument("--profile", action="store_true", help="print minigraph's profile of each row, and no table")
@@ -43,13 +48,15 @@ def parse_arguments() -> argparse.Namespace:
     on_gpu = options.device == "gpu"
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if on_gpu and "jax" in (options.engines or []):
-        parser.error("JAX is timed on the CPU only")
-    options.engines = [name for name in ENGINES if name in (options.engines or ENGINES)]
-    if on_gpu and "jax" in options.engines:
-        options.engines.remove("jax")
+    if on_gpu and (CPU_ONLY & set(options.engines or []) or options.isa != "native"):
+        parser.error("JAX, onnxruntime and --isa are for the CPU only")
+    possible = [name for name in ENGINES if not (on_gpu and name in CPU_ONLY)]
+    options.engines = [name for name in possible if name in (options.engines or possible)]
 
-    rows = workloads.OTHER if options.other_sizes else workloads.MAIN + (workloads.LARGE if on_gpu else [])
+    rows = workloads.OTHER if options.other_sizes else workloads.MAIN
+    if on_gpu and not options.other_sizes:  # the larger models take PyTorch minutes to compile, so they must be named
+        rows = (rows if options.only else workloads.LOSSES_AND_SMALL_MODELS) + workloads.LARGE
+    rows = [row for row in rows if set(row.engines) & set(options.engines) and not (on_gpu and row.is_inference)]
     labels = {row: f"{row.title} {row.size}" for row in rows}
     if not (on_gpu or options.other_sizes or options.profile):
         labels |= {name: f"features: {name}" for name in features.possible_with(options.engines)}
@@ -60,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     rows = [row for row in rows if row in chosen]
     options.features = [name for name in features.SECTIONS if name in chosen]
     options.rows = workloads.tiny(rows) if options.quick else rows
+    options.engines = [name for name in options.engines if any(name in row.engines for row in rows)]
     return options
 
 
@@ -80,10 +88,10 @@ def cpu_cells(workload: Workload, seconds: dict[str, float]) -> list[str]:
         return [verdict, ""]
     problem = make_problem(workload)
     if problem.flops:
-        peak = machine.peak_flops()
+        peak = limits.peak_flops()
         limit, name = problem.flops / peak, f"{peak / 1e9:.0f} GFLOP/s"
     else:
-        limit = machine.copy_seconds(problem.bytes)
+        limit = (limits.read_seconds if workload.is_inference else limits.copy_seconds)(problem.bytes)
         name = f"{problem.bytes / limit / 1e9:.0f} GB/s"
     return [verdict, f"{limit / seconds['minigraph']:.0%} of {name}"]
 
@@ -119,16 +127,17 @@ def print_table(workers: list[Worker], options: argparse.Namespace) -> None:
     versions = dict.fromkeys(worker.answer() for worker in workers)
     print(f"{machine.describe()}, {', '.join(versions)}.")
     print(GPU_NOTE if on_gpu else CPU_NOTE)
-    if len(workers) == 1:
-        print("With one engine, no result is checked.")
+    if any(len(set(row.engines) & set(options.engines)) == 1 for row in options.rows):
+        print("Where a row has only one engine, no result is checked.")
 
     gpu_titles = [*(f"Kernels, {name}" for name in options.engines), "Main kernel", "GB/s", "Share of a copy"]
     print_header("Work", "Size", *options.engines, "Ratio", *(gpu_titles if on_gpu else ["Target", "Share of limit"]))
     for workload in options.rows:
-        seconds = measure(workers, workload, schedule_of(options))
+        seconds = measure([x for x in workers if x.name in workload.engines], workload, schedule_of(options))
         title = workload.title + warning(options)
         ratio = ratio_of(seconds)
-        cells = [*map(duration, seconds.values()), "" if ratio is None else f"{ratio:.2f}"]
+        cells = [duration(seconds[name]) if name in seconds else "" for name in options.engines]
+        cells.append("" if ratio is None else f"{ratio:.2f}")
         cells += gpu_cells(workers) if on_gpu else cpu_cells(workload, seconds)
         print_row(title, workload.size, *cells)
 
@@ -142,12 +151,8 @@ def print_features(options: argparse.Namespace) -> None:
 
 
 def print_profiles(options: argparse.Namespace) -> None:
-    from benchmarks.with_minigraph import step_of
-
-    for workload in options.rows:
-        step = step_of(workload, options.device)
-        step.run()
-        print(f"\n{workload.label}\n{step.profile()}", flush=True)
+    for workload in options.rows:  # in new processes, since this one has loaded its BLAS before any setting
+        print(f"\n{workload.label}\n{fresh(profile_text, workload, options.device)}", flush=True)
 
 
 def main() -> None:
@@ -155,6 +160,9 @@ def main() -> None:
     for name in ("MINIGRAPH_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = str(machine.cores())  # the workers inherit these; JAX always takes every core
     try:
+        if options.isa == "avx2":
+            isa.hold_to_avx2()
+            print(isa.note(list(ENGINES) if options.features else options.engines))
         if options.profile:
             print_profiles(options)
         elif options.rows:

@@ -1,6 +1,7 @@
 """Measurements of memory and latency. Each is meant to run in a fresh process."""
 
-import importlib
+import ctypes
+import gc
 import itertools
 import os
 import statistics
@@ -14,8 +15,8 @@ import numpy as np
 import minigraph as mg
 from benchmarks import with_minigraph
 from benchmarks.problems import make_problem
-from benchmarks.worker import ENGINES, time_calls
-from benchmarks.workloads import Workload, tiny
+from benchmarks.worker import make_step, time_calls
+from benchmarks.workloads import Arrays, Workload, tiny
 
 
 def resident_bytes(field: str = "VmRSS") -> int:
@@ -65,15 +66,45 @@ def wide_logits(engine: str, tokens: int, width: int, classes: int, keep_logits:
     return extra, statistics.median(time_calls(step, 0, least=3))
 
 
-def training_peak(engine: str, workload: Workload) -> int:
-    """The memory of a model, its optimizer and ten steps."""
-    make_step = importlib.import_module(ENGINES[engine]).Step
+def release_free_memory() -> None:
+    """Or later work would use it again without making the process grow."""
+    gc.collect()
+    library = ctypes.CDLL(None)
+    if hasattr(library, "malloc_trim"):  # only glibc has it
+        library.malloc_trim(0)
+
+
+def attention_peak(engine: str, shape: tuple[int, ...]) -> tuple[Arrays, int]:
+    """The gradients of causal attention, and the memory that they and the work take beyond the inputs."""
+
+    def gradients(q: np.ndarray, k: np.ndarray, v: np.ndarray, weights: np.ndarray) -> list[Any]:
+        if engine == "minigraph":
+            arrays = (q, k, v, weights)
+            *inputs, w = nodes = [mg.placeholder(name, x.shape) for name, x in zip("qkvw", arrays)]
+            wanted = mg.gradients((mg.attention(*inputs, causal=True) * w).sum(), inputs)
+            return mg.Executor(wanted, backend="compiled").run(feed_dict=dict(zip(nodes, arrays)))
+        import torch
+
+        inputs = [torch.from_numpy(x).requires_grad_() for x in (q, k, v)]
+        seen = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
+        return [x.numpy() for x in torch.autograd.grad((seen * torch.from_numpy(weights)).sum(), inputs)]
+
+    gradients(*np.ones((4, 1, 1, 2, 2), np.float32))  # loads the engine's own code, which is not counted
+    arrays, found = np.random.default_rng(0).standard_normal((4, *shape), np.float32), []
+    release_free_memory()
+    peak = peak_growth(lambda: found.extend(gradients(*arrays)))
+    return {f"gradient of {name}": np.array(x) for name, x in zip("qkv", found)}, peak
+
+
+def model_peak(engine: str, workload: Workload) -> int:
+    """The memory of a model, its optimizer if it has one, and ten steps."""
 
     def train(workload: Workload, problem: Any) -> None:
         time_calls(make_step(engine, "cpu", workload, problem).run, 0, least=10)
 
     (small,), problem = tiny([workload]), make_problem(workload)
     train(small, make_problem(small))  # loads the engine's own code, which is not counted
+    release_free_memory()
     return peak_growth(lambda: train(workload, problem))
 
 
@@ -95,10 +126,10 @@ def step_seconds(workload: Workload, duration: float) -> float:
 
 
 def first_step_seconds(workload: Workload, cache: str) -> float:
-    """From building the graph to having the first loss."""
+    """From building the graph to having the first result."""
     os.environ["MINIGRAPH_CACHE"] = cache
     problem = make_problem(workload)
-    return seconds_of(lambda: with_minigraph.Step("minigraph", "cpu", workload, problem).run())[0]
+    return seconds_of(lambda: make_step("minigraph", "cpu", workload, problem).run())[0]
 
 
 def compiles_for_batches(workload: Workload, largest: int, cache: str) -> int:

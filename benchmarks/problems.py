@@ -9,21 +9,25 @@ import numpy as np
 from benchmarks import convnets
 from benchmarks.workloads import Arrays, Workload
 
+MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM_BLOCKS, MINILM_WIDTH, MINILM_HEADS, MINILM_SYMBOLS = 6, 384, 12, 30522
+
 
 @dataclass
 class Problem:
     feeds: Arrays  # for a loss, the first is the one that gets a gradient
     state: Arrays = field(default_factory=dict)  # first values of weights or centers
-    bytes: int = 0  # the least that a loss must read and write
-    flops: int = 0  # in a training step's matrix products and convolutions, by the direct algorithm
+    bytes: int = 0  # the least that a loss must read and write, or that decoding must read
+    flops: int = 0  # in a step's matrix products and convolutions, by the direct algorithm
     untrained: Arrays = field(default_factory=dict)  # weights that no step changes
     statistics: Arrays = field(default_factory=dict)  # batch norm's running ones, for engines that do not make them
+    file: str = ""  # the ONNX file of a model that is loaded
 
 
 def make_problem(workload: Workload) -> Problem:
     """The same arrays in every process."""
     draw = _Draw()
-    if workload.optimizer is None:
+    if workload.kind not in _MODELS:
         return _loss_problem(draw, workload.kind, workload.sizes)
     return _MODELS[workload.kind](draw, *workload.sizes)
 
@@ -190,6 +194,28 @@ def _second_derivative(draw: _Draw, points: int, *widths: int) -> Problem:
     return Problem({"x": x, "y": np.sin(3 * x) + 1}, draw.dense_layers(widths), flops=flops)
 
 
+def _gpt2(draw: _Draw, time: int, blocks: int, width: int, heads: int, symbols: int) -> Problem:
+    """Random weights of GPT-2's shapes. Each is read once for a token, so memory sets the limit."""
+    state = _transformer(draw, 1, 1024, blocks, width, heads, 1).state
+    del state["out.w"], state["out.b"]  # the table of symbols serves for both
+    state["symbols"] = draw.normal(symbols, width)
+    state |= {f"{i}.qkv.b": draw.normal(3 * width) / 100 for i in range(blocks)}
+    cache = draw.normal(blocks, 2, 1, heads, time, width // heads)  # keys, then values
+    read = cache.nbytes + sum(array.nbytes for name, array in state.items() if name != "positions")
+    return Problem({"token": draw.labels(symbols, 1), "cache": cache}, state, bytes=read)
+
+
+def _minilm(draw: _Draw, batch: int, time: int) -> Problem:
+    """The first text fills its row, and the others are padded."""
+    from huggingface_hub import hf_hub_download
+
+    ids = draw.labels(MINILM_SYMBOLS, batch, time).astype(np.int64)
+    mask = np.arange(time) < np.linspace(time, time // 2, batch)[:, None]
+    feeds = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": np.zeros_like(ids)}
+    flops = 2 * batch * time * MINILM_BLOCKS * (12 * MINILM_WIDTH**2 + 2 * time * MINILM_WIDTH)
+    return Problem(feeds, flops=flops, file=hf_hub_download(MINILM, "onnx/model.onnx"))
+
+
 _MODELS = {
     "binary_mlp": _mlp,
     "mlp": _mlp,
@@ -199,4 +225,6 @@ _MODELS = {
     "mobilenet": _mobilenet,
     "lstm": _lstm,
     "second_derivative": _second_derivative,
+    "gpt2": _gpt2,
+    "minilm": _minilm,
 }

@@ -10,15 +10,20 @@ from tempfile import TemporaryDirectory
 
 import minigraph as mg
 from benchmarks import machine, probes
+from benchmarks.harness import check_agreement
 from benchmarks.markdown import duration, mib, print_header, print_row
-from benchmarks.worker import fresh
-from benchmarks.workloads import MAIN, Workload, tiny
+from benchmarks.worker import BenchmarkError, fresh
+from benchmarks.workloads import MAIN, Workload, matching, tiny
 
 Rows = Iterator[tuple[str, str, str]]  # what was measured, the result, and the aim
 
 
 def workload_of(kind: str, quick: bool) -> Workload:
     return next(row for row in (tiny(MAIN) if quick else MAIN) if row.kind == kind)
+
+
+def aim(text: str, is_met: bool) -> str:
+    return text if is_met else f"{text}, missed"
 
 
 def logits(quick: bool) -> Rows:
@@ -38,11 +43,26 @@ def logits(quick: bool) -> Rows:
     )
 
 
-def peaks(quick: bool) -> Rows:
-    for kind in ("mlp", "lenet", "transformer"):
-        row = workload_of(kind, quick)
-        ours, theirs = (fresh(probes.training_peak, engine, row) for engine in ("minigraph", "torch"))
-        yield f"Peak memory: {row.title}, {row.size}", f"{mib(ours)}; PyTorch {mib(theirs)}", ""
+def peaks(models: list[Workload]) -> Rows:
+    for row in models:
+        ours, theirs = (fresh(probes.model_peak, engine, row) for engine in ("minigraph", "torch"))
+        yield (
+            f"Peak memory: {row.label}",
+            f"{mib(ours)}; PyTorch {mib(theirs)}",
+            aim("at most PyTorch's", ours <= theirs),
+        )
+
+
+def attention(quick: bool) -> Rows:
+    heads, width, peaks = 8, 64, []
+    for length in (16, 32) if quick else (2048, 4096):
+        found = {x: fresh(probes.attention_peak, x, (1, heads, length, width)) for x in ("minigraph", "torch")}
+        title = f"Memory of causal attention's gradient, {length:,} tokens, {heads} heads of width {width}"
+        check_agreement(title, {engine: results for engine, (results, _) in found.items()})
+        ours, theirs = (peak for _, peak in found.values())
+        peaks.append(ours)
+        yield title, f"{mib(ours)}; PyTorch {mib(theirs)}", aim("at most PyTorch's", ours <= theirs)
+    yield "Its growth for twice the tokens", f"{peaks[1] / max(peaks[0], 1):.2f} times", "about 2 times"
 
 
 def leaks(quick: bool) -> Rows:
@@ -65,12 +85,16 @@ def imports(quick: bool) -> Rows:
     yield "`import minigraph`", f"{duration(ours)}, {ours / numpy:.2f} times NumPy's", "at most 2 times"
 
 
-def first_step(quick: bool) -> Rows:
-    row = workload_of("mlp", quick)
-    with TemporaryDirectory() as cache:
-        for state, aim in [("an empty", "under 1.5 s"), ("a warm", "under 0.2 s")]:
-            seconds = fresh(probes.first_step_seconds, row, cache)
-            yield f"Building the MLP and its first step, with {state} cache", duration(seconds), aim
+def first_step(models: list[Workload]) -> Rows:
+    for row in models:
+        with TemporaryDirectory() as cache:
+            cold, warm = (fresh(probes.first_step_seconds, row, cache) for _ in range(2))
+        most_cold, most_warm = (1.5, 0.2) if row.kind == "mlp" else (5, 0.5)
+        yield (
+            f"Building and the first step, with an empty and a warm cache: {row.label}",
+            f"{duration(cold)} and {duration(warm)}",
+            f"{aim(f'under {most_cold} s', cold < most_cold)}; {aim(f'under {most_warm} s', warm < most_warm)}",
+        )
 
 
 def batches(quick: bool) -> Rows:
@@ -118,22 +142,39 @@ def embedding(quick: bool) -> Rows:
 
 SECTIONS = {
     section.__name__: section
-    for section in (logits, peaks, leaks, imports, first_step, batches, scaling, contention, embedding)
+    for section in (logits, peaks, attention, leaks, imports, first_step, batches, scaling, contention, embedding)
 }
+FOR_EACH_MODEL = (peaks, first_step)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.resources", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all of these parts")
+    parser.add_argument(
+        "--rows",
+        nargs="+",
+        metavar="SUBSTRING",
+        default=[""],
+        help="the models for peaks and first_step (default: all)",
+    )
     parser.add_argument("--quick", action="store_true", help="tiny sizes: a check, not a measurement")
     options = parser.parse_args()
     if sys.platform != "linux":
         parser.error("memory is read from /proc, so this needs Linux")
+    models = [row for row in MAIN if row.optimizer or row.is_inference]
+    for word in options.rows:
+        if not matching(word, models):
+            parser.error(f"no row contains {word!r}. The rows are:\n  " + "\n  ".join(row.label for row in models))
+    models = list(dict.fromkeys(row for word in options.rows for row in matching(word, models)))
+    models = tiny(models) if options.quick else models
     print(f"{machine.describe()}, minigraph {mg.__version__}. Memory is the process's resident size.")
     print_header("Measurement", "Result", "Aim")
-    for name in options.only:
-        for row in SECTIONS[name](options.quick):
-            print_row(*row)
+    try:
+        for section in map(SECTIONS.get, options.only):
+            for row in section(models if section in FOR_EACH_MODEL else options.quick):
+                print_row(*row)
+    except BenchmarkError as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 import minigraph as mg
 from benchmarks import convnets
 from benchmarks.problems import Problem, make_problem
+from benchmarks.worker import make_step
 from benchmarks.workloads import CENTER_RATE, FOCAL_ALPHA, FOCAL_GAMMA, RATES, Arrays, Workload
 
 Nodes = dict[str, mg.Node]
@@ -160,9 +161,6 @@ class Step:
 
     to_numpy = staticmethod(np.asarray)
 
-    def profile(self) -> str:
-        return str(self.executor.profile(feed_dict=self.feed_dict))
-
     def device_times(self) -> dict[str, float]:
         from minigraph.gpu.timing import copy_seconds
 
@@ -172,5 +170,11 @@ class Step:
         return {"kernels": profile.seconds, "main": main.seconds, "main_bytes": main.bytes, "copy": copy}
 
 
-def step_of(workload: Workload, device: str = "cpu") -> Step:
-    return Step("minigraph", device, workload, make_problem(workload))
+def step_of(workload: Workload, device: str = "cpu") -> Any:
+    """The step of any row, of inference too."""
+    return make_step("minigraph", device, workload, make_problem(workload))
+
+
+def profile_text(workload: Workload, device: str) -> str:
+    step = step_of(workload, device)
+    return str(step.executor.profile(feed_dict=step.feed_dict))

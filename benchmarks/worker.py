@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.problems import make_problem
+from benchmarks.problems import Problem, make_problem
 from benchmarks.workloads import Arrays, Workload
 
 # Each file has `version` and a class `Step`, whose `run` returns the loss, and its gradient or None.
@@ -22,6 +22,14 @@ ENGINES = {
     "torch": "benchmarks.with_torch",
     "torch-compile": "benchmarks.with_torch",
     "jax": "benchmarks.with_jax",
+    "onnxruntime": "benchmarks.with_onnxruntime",
+}
+# For inference a `Step` has `run` to be timed, and `outputs`, which runs and gives NumPy arrays by name.
+INFERENCE = {
+    "minigraph": "benchmarks.inference_minigraph",
+    "torch": "benchmarks.inference_torch",
+    "torch-compile": "benchmarks.inference_torch",
+    "onnxruntime": "benchmarks.with_onnxruntime",
 }
 CHECKED_STEPS = 3
 
@@ -30,20 +38,28 @@ class BenchmarkError(Exception):
     """No honest figure can be given."""
 
 
+def make_step(engine: str, device: str, workload: Workload, problem: Problem) -> Any:
+    module = importlib.import_module((INFERENCE if workload.is_inference else ENGINES)[engine])
+    return module.Step(engine, device, workload, problem)
+
+
 class Engine:
     """The methods that a worker runs on request."""
 
     device = "cpu"
 
     def start(self, name: str, device: str) -> str:
-        self.name, self.device, self.module = name, device, importlib.import_module(ENGINES[name])
-        return self.module.version(name, device)
+        self.name, self.device = name, device
+        return importlib.import_module(ENGINES[name]).version(name, device)
 
     def prepare(self, workload: Workload) -> Arrays:
         """Build the step and run it a few times. Returns everything that the engines must agree on."""
         problem = make_problem(workload)
         self.step = self.run = None  # frees the last row's memory first
-        self.step = step = self.module.Step(self.name, self.device, workload, problem)
+        self.step = step = make_step(self.name, self.device, workload, problem)
+        if workload.is_inference:
+            self.run = step.run
+            return step.outputs()
         self.run = step.run if self.device == "cpu" else lambda: float(step.run()[0])  # reading waits for the GPU
         losses = []
         for _ in range(CHECKED_STEPS):

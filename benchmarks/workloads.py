@@ -33,8 +33,16 @@ class Workload:
 
     @property
     def optimizer(self) -> str | None:
-        """None for a loss, of which the value and the gradient are timed."""
+        """None for inference, and for a loss, of which the value and the gradient are timed."""
         return KINDS[self.kind].optimizer
+
+    @property
+    def is_inference(self) -> bool:
+        return KINDS[self.kind].is_inference
+
+    @property
+    def engines(self) -> tuple[str, ...]:
+        return ("minigraph", *KINDS[self.kind].peers)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Kind:
     size: str
     tiny: tuple[int, ...]
     optimizer: str | None = None
+    is_inference: bool = False
+    peers: tuple[str, ...] = ("torch", "torch-compile", "jax")
 
 
 KINDS = {
@@ -72,9 +82,23 @@ KINDS = {
     ),
     "lstm": Kind("LSTM, Adam", "{} steps, batch {}, {} inputs, width {}", (3, 2, 5, 4), "adam"),
     "second_derivative": Kind("Second derivative, Adam", "{layers} with tanh, {} points", (6, 1, 5, 4, 1), "adam"),
+    "gpt2": Kind(
+        "distilgpt2, one token",
+        "a cache of {}, {} blocks, width {}, {} heads, {} symbols",
+        (3, 2, 8, 2, 7),
+        is_inference=True,
+        peers=("torch", "torch-compile"),
+    ),
+    "minilm": Kind(
+        "MiniLM, inference",
+        "{} × {} tokens",
+        (2, 5),
+        is_inference=True,
+        peers=("torch", "torch-compile", "onnxruntime"),
+    ),
 }
 
-MAIN = [
+LOSSES_AND_SMALL_MODELS = [
     Workload("sparse_softmax", (32, 1001), 4),
     Workload("sparse_softmax", (1024, 32000), 2),
     Workload("dense_softmax", (4096, 1000), 1),
@@ -89,12 +113,17 @@ MAIN = [
     Workload("mlp", (128, 784, 256, 256, 10), 1.5),
     Workload("lenet", (128, 28), 2),
     Workload("transformer", (16, 64, 2, 128, 4, 256), 1.4),
+]
+MAIN = [
+    *LOSSES_AND_SMALL_MODELS,
     Workload("transformer", (4, 256, 6, 384, 6, 4096), 1.3),
     Workload("transformer", (1, 2048, 2, 256, 4, 256), 1.25),
     Workload("resnet", (16, 32, 2, 2, 64, 128, 256, 512), 1.4),
     Workload("mobilenet", (16, 64, 3, 2, 32, 24, 32, 64), 2),
     Workload("lstm", (100, 32, 256, 256), 1.5),
     Workload("second_derivative", (1024, 1, 64, 64, 64, 1), 2),
+    Workload("gpt2", (100, 6, 768, 12, 50257), 1.2),
+    Workload("minilm", (8, 128), 1),
 ]
 
 # Odd widths, few classes and many rows, to show whether a gain is general.
@@ -124,6 +153,8 @@ OTHER = [
     Workload("mobilenet", (11, 75, 5, 2, 26, 19, 37, 53)),
     Workload("lstm", (77, 19, 45, 203)),
     Workload("second_derivative", (1501, 1, 50, 37, 91, 1)),
+    Workload("gpt2", (517, 5, 600, 10, 30011)),
+    Workload("minilm", (3, 77)),
 ]
 
 # For a GPU, whose cache holds most of the arrays above.
@@ -140,9 +171,13 @@ def tiny(workloads: list[Workload]) -> list[Workload]:
     return list(dict.fromkeys(replace(each, sizes=KINDS[each.kind].tiny, target=None) for each in workloads))
 
 
+def matching(words: str, rows: list[Workload]) -> list[Workload]:
+    return [row for row in rows if words.lower() in row.label.lower()]
+
+
 def find(words: str, rows: list[Workload] = MAIN) -> Workload:
     """The one row whose label contains these words."""
-    found = [row for row in rows if words.lower() in row.label.lower()]
+    found = matching(words, rows)
     if len(found) != 1:
         labels = "\n  ".join(row.label for row in found or rows)
         raise ValueError(f"{len(found)} rows contain {words!r}. Choose one of:\n  {labels}")

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import calls_minigraph, features, growth, workloads
+from benchmarks import calls_minigraph, features, growth, isa, limits, probes, problems, workloads
 from benchmarks.harness import Schedule, check_agreement, measure
 from benchmarks.worker import ENGINES, BenchmarkError, Engine
 from minigraph.graph.node import serials
+from minigraph.native.toolchain import find_compiler
 
 ROWS = {row.kind: row for row in workloads.tiny(workloads.MAIN)}
 
@@ -55,7 +56,10 @@ def benchmarks(*arguments):
     return subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("kind", ROWS)
+SLOW = {"minilm", "mobilenet"}  # the first downloads its model
+
+
+@pytest.mark.parametrize("kind", [pytest.param(x, marks=[pytest.mark.slow] if x in SLOW else []) for x in ROWS])
 def test_minigraph_and_pytorch_do_the_same_work(kind):
     workers = [LocalWorker("minigraph"), LocalWorker("torch")]
     seconds = measure(workers, ROWS[kind], Schedule(rounds=2, turn=0, pause=0))
@@ -149,6 +153,60 @@ def test_the_command_prints_only_the_features_named():
 def test_a_pytorch_without_cuda_is_named():
     done = benchmarks("--device", "gpu", "--engines", "torch", "--quick")
     assert done.returncode == 1 and "has no CUDA" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_row_is_found_by_words_that_only_it_has():
+    assert workloads.find("RESNET").kind == "resnet"
+    with pytest.raises(ValueError, match=r"3 rows contain 'transformer'(.|\n)*1 × 2048 tokens"):
+        workloads.find("transformer")
+
+
+def test_resnet_18_has_its_known_size():
+    problem = problems.make_problem(workloads.find("resnet"))
+    assert sum(array.size for array in problem.state.values()) == 11_173_962
+    assert round(problem.flops / 1e9) == 53
+
+
+def test_the_probes_do_the_work_that_they_count():
+    loops = limits.loops()
+    none, some = (loops.multiply_add(rounds, 1, 1) for rounds in (0, 5))  # each multiply-add adds 1
+    assert 2 * (some - none) == 5 * loops.operations_per_round()
+    assert loops.read_all(np.arange(640, dtype=np.float32), 640) == sum(range(640))
+
+
+def test_avx2_is_held_or_refused():
+    with mock.patch.dict(os.environ):
+        if "__AVX2__" in find_compiler().identity:
+            isa.hold_to_avx2()
+            assert "__AVX512F__" not in find_compiler().identity and os.environ["ATEN_CPU_CAPABILITY"] == "avx2"
+            assert os.environ["MINIGRAPH_CFLAGS"] == "-O0 -march=haswell"  # what was set stays
+            os.environ["MINIGRAPH_CFLAGS"] = "-mno-avx2"
+        with pytest.raises(BenchmarkError, match="needs a processor that has AVX2"):
+            isa.hold_to_avx2()
+    assert "onnxruntime has no such setting" in isa.note(["minigraph", "onnxruntime"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+def test_both_sides_of_attentions_memory_give_the_same_gradients():
+    results = {engine: probes.attention_peak(engine, (1, 1, 2, 2))[0] for engine in ("minigraph", "torch")}
+    assert len(results["minigraph"]) == 3
+    check_agreement("attention", results)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["jax", "onnxruntime"])
+def test_the_other_peers_do_the_same_work(engine):
+    pytest.importorskip(engine)
+    for row in (row for row in ROWS.values() if engine in row.engines):
+        seconds = measure([LocalWorker("minigraph"), LocalWorker(engine)], row, Schedule(rounds=1, turn=0, pause=0))
+        assert list(seconds) == ["minigraph", engine]
+
+
+@pytest.mark.slow
+def test_the_command_prints_a_profile():
+    done = benchmarks("--quick", "--profile", "--only", "distilgpt2")
+    assert done.returncode == 0, done.stderr
+    assert "0.qkv" in done.stdout and "|" not in done.stdout
 
 
 @pytest.mark.parametrize("job", growth.JOBS, ids=lambda job: job.__name__)
