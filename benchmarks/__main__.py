@@ -43,11 +43,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--isa", choices=["native", "avx2"], default="native", help="the instruction set to hold to")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each engine gets (default: 5)")
     parser.add_argument("--quick", action="store_true", help="tiny sizes and one short turn: a check, not a timing")
-    parser.add_argument("--profile", action="store_true", help="print minigraph's profile of each row, and no table")
+    parser.add_argument(
+        "--profile", nargs="?", const=40, type=int, metavar="LINES", help="print minigraph's profiles, and no table"
+    )
     options = parser.parse_args()
     on_gpu = options.device == "gpu"
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if options.rounds < 1 or (options.profile is not None and options.profile < 1):
+        parser.error("--rounds and --profile must be at least 1")
     if on_gpu and (CPU_ONLY & set(options.engines or []) or options.isa != "native"):
         parser.error("JAX, onnxruntime and --isa are for the CPU only")
     possible = [name for name in ENGINES if not (on_gpu and name in CPU_ONLY)]
@@ -152,7 +154,7 @@ def print_features(options: argparse.Namespace) -> None:
 
 def print_profiles(options: argparse.Namespace) -> None:
     for workload in options.rows:  # in new processes, since this one has loaded its BLAS before any setting
-        print(f"\n{workload.label}\n{fresh(profile_text, workload, options.device)}", flush=True)
+        print(f"\n{workload.label}\n{fresh(profile_text, workload, options.device, options.profile)}", flush=True)
 
 
 def main() -> None:

@@ -175,6 +175,6 @@ def step_of(workload: Workload, device: str = "cpu") -> Any:
     return make_step("minigraph", device, workload, make_problem(workload))
 
 
-def profile_text(workload: Workload, device: str) -> str:
+def profile_text(workload: Workload, device: str, top: int) -> str:
     step = step_of(workload, device)
-    return str(step.executor.profile(feed_dict=step.feed_dict))
+    return step.executor.profile(feed_dict=step.feed_dict).table(top)

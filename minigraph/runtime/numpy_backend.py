@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigraph.compiler.profile import Profile, ProfileRow
+from minigraph.compiler.traffic import compute_bytes
 from minigraph.graph.array import NDArray
 from minigraph.graph.dtypes import Array, convert
 from minigraph.graph.function import every_node
@@ -79,7 +80,7 @@ class NumpyProgram:
             row.seconds += time.perf_counter() - start
             is_view = isinstance(op, Reshaping)
             sizes[op] = 0 if is_view else sum(int(byte_count(x)) for x in results_of(op))
-            row.bytes += 0 if is_view else sizes[op] + sum(value.nbytes for value in values)
+            row.bytes += 0 if is_view else compute_bytes(op, values, sizes[op])
             peak = max(peak, sum(sizes.values()))
             for source in op.value_inputs:
                 if self.interpreter.last_user.get(source) is op:
