@@ -90,7 +90,7 @@ def test_a_row_gives_the_same_bits(row, tmp_path):
     cases = [("float32", shapes) for shapes in ("known", "rank", "none")] + [(x, "batch") for x in row.dtypes]
     for dtype, shapes in cases + [("bfloat16", "batch")] * ("float16" in row.dtypes):
         built = row.build(dtype, shapes=shapes)
-        outputs = [built.output, *derivatives(built, 2 if dtype == "float32" else 1)]
+        outputs = [built.output, *derivatives(built, {"float32": 2, "int32": 0, "int64": 0}.get(dtype, 1))]
         model = through_file(outputs, tmp_path)
         assert_built_alike(outputs, model.outputs.values())
         used = {x: value for x, value in built.feeds.items() if x.full_name in model.inputs}
