@@ -61,14 +61,19 @@ class Engine:
             self.run = step.run
             return step.outputs()
         self.run = step.run if self.device == "cpu" else lambda: float(step.run()[0])  # reading waits for the GPU
+        # In a deep network with batch norm, rounding switches a few ReLUs, and each later step then switches many
+        # more. So its weights are compared after one step, which is all that plain SGD has to get right.
+        compared_after = 1 if problem.statistics else CHECKED_STEPS
         losses = []
-        for _ in range(CHECKED_STEPS):
+        for number in range(1, CHECKED_STEPS + 1):
             loss, gradient = step.run()
             losses.append(float(loss))
+            if number == compared_after:
+                changes = {f"change of {name}": now - problem.state[name] for name, now in step.state().items()}
         results = {"loss": np.array(losses)}
         if gradient is not None:
             results["gradient"] = step.to_numpy(gradient)
-        return results | {f"change of {name}": now - problem.state[name] for name, now in step.state().items()}
+        return results | changes
 
     def prepare_call(self, function: str, *arguments: Any) -> Arrays:
         """`function` is "module:name". It returns the call to be timed, which returns its results by name."""
