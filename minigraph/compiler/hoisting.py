@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from minigraph.compiler.layouts import Accumulator
+from minigraph.compiler.plan import Target
 from minigraph.graph.dtypes import is_float, working_dtype
-from minigraph.graph.function import parameter_like, rewrite_everywhere
+from minigraph.graph.function import Function, parameter_like, rewrite_everywhere
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node, Op, PureOp, is_pure
 from minigraph.graph.results import Bundle, MultiOp
-from minigraph.graph.traversal import dependents, operands, substitute, topological_order
+from minigraph.graph.traversal import dependents, operands, replace_within, substitute, topological_order
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.control.bodies import has_effect
 from minigraph.ops.control.loop import Carry, Loop, Output
@@ -20,12 +22,12 @@ from minigraph.transforms.batching import Batch, linear_parts
 MAX_GROWTH = 16  # a value that is computed for all steps at once may be this many times as large as the sequences
 
 
-def move_out_of_loops(outputs: Sequence[Node]) -> list[Node]:
+def move_out_of_loops(outputs: Sequence[Node], target: Target) -> list[Node]:
     def rule(node: Node) -> Node | None:
         if not isinstance(node, Loop):
             return None
-        better = _hoist(node)
-        return _sink(node) if better is None else better
+        steps = (step(node) for step in (_hoist, _sink, partial(_prepare_weights, target=target)))
+        return next((better for better in steps if better is not None), None)
 
     return rewrite_everywhere(outputs, rule, operands)
 
@@ -118,6 +120,14 @@ def _sink(loop: Loop) -> Node | None:
     samples = loop.sequences | dict(zip(stacked, new.results[len(results) :]))
     batch = Batch([loop.outputs[index].node for index in sunk], samples, loop.shared, loop.length)
     return Bundle(results | {loop.carry_count + index: batch.total(loop.outputs[index].node) for index in sunk})
+
+
+def _prepare_weights(loop: Loop, target: Target) -> Node | None:
+    """A backend may lay a weight out for its products. That is the same in every step, so it is hoisted next."""
+    order = topological_order(loop.body.results, operands)
+    products = [x for x in order if type(x) is Matmul and _beneath_views(x.inputs[1]) in loop.shared]
+    forms = {x: form for x in products if (form := target.form_in_loops(x)) is not None}
+    return loop.with_body(Function(loop.body.parameters, replace_within(loop.body.results, forms))) if forms else None
 
 
 def _has_total_rule(node: Node) -> bool:

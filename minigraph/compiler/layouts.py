@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from minigraph.compiler.plan import Call, Target
+from minigraph.compiler.plan import Call, Routine, Target
 from minigraph.graph.leaves import VaryingNumber
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Shape, Sizes, c_strides
@@ -140,6 +140,8 @@ def _can_read(op: Op, x: Node) -> bool:
         return False  # another update might change it first
     if isinstance(op, Matmul):
         return blas_form(x.known_shape, layout_of(x).strides) is not None
+    if isinstance(op, Routine) and op.can_read(x.known_shape, layout_of(x).strides):
+        return True
     return is_fusable(op) or isinstance(op, (Strided, Assemble)) or is_contiguous(x)
 
 

@@ -1,6 +1,7 @@
 """From a graph whose shapes are known and whose composites are spelled out to a plan, as a straight list of passes."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from minigraph.compiler.blocks import split_into_blocks
 from minigraph.compiler.fusion import schedule
@@ -42,6 +43,6 @@ def make_plan(feeds: Sequence[Node], outputs: Sequence[Node], target: Target, wi
 
     outputs = run("simplify", simplify, outputs)
     if any(isinstance(node, FunctionOp) for node in topological_order(outputs, operands)):
-        outputs = sums_as_carries(prune(run("hoist", move_out_of_loops, prune(outputs))))
-        outputs = run("simplify", simplify, expand(outputs, target.has_routine))
+        outputs = sums_as_carries(prune(run("hoist", partial(move_out_of_loops, target=target), prune(outputs))))
+        outputs = run("simplify", simplify, expand(outputs, target.own_form))
     return plan_body(feeds, outputs)

@@ -12,7 +12,7 @@ import numpy as np
 from minigraph.graph.dtypes import Array, Dtype
 from minigraph.graph.interpreter import compute
 from minigraph.graph.limits import byte_count, check_fits
-from minigraph.graph.node import Node, Op
+from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Sizes
 
 
@@ -20,7 +20,16 @@ class Target(NamedTuple):
     """What a backend can do, as far as the passes need to know."""
 
     matmul_batch_axes: int  # how many separate batch strides its matrix product takes
-    has_routine: Callable[[Node], bool] = lambda node: False  # for a composite that it runs whole
+    own_form: Callable[[Node], Node | None] = lambda node: None  # as `expand` takes it
+    form_in_loops: Callable[[Node], Node | None] = lambda node: None  # of a product whose right factor never changes
+
+
+class Routine(PureOp):
+    """An op that one backend puts in the place of others, and that only it can run."""
+
+    def can_read(self, sizes: Sizes, strides: Sizes) -> bool:
+        """Whether it takes an input with these strides, though they are not those of C order."""
+        return False
 
 
 @dataclass(eq=False)

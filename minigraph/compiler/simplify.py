@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from minigraph.compiler.layouts import Copy
+from minigraph.compiler.plan import Routine
 from minigraph.graph.errors import MinigraphError
 from minigraph.graph.function import rewrite_everywhere
 from minigraph.graph.interpreter import compute
@@ -66,7 +67,7 @@ def _filled(number: Any, like: Node) -> Node:
 
 def _fold_constants(op: PureOp) -> Node | None:
     constants = [node for node in op.value_inputs if isinstance(node, Constant)]
-    if not constants or len(constants) < len(op.value_inputs) or isinstance(op, BroadcastTo):
+    if not constants or len(constants) < len(op.value_inputs) or isinstance(op, (BroadcastTo, Routine)):
         return None
     if any(isinstance(size, Varying) for size in op.known_shape):
         return None

@@ -37,7 +37,7 @@ Times = dict[Stage, float] | None  # of each stage, if the run is timed
 
 class GpuBackend:
     name = "gpu"
-    keeps = staticmethod(TARGET.has_routine)
+    own_form = staticmethod(TARGET.own_form)
 
     def __init__(self, ctx: Device) -> None:
         self.ctx, self.gpu = ctx, open_gpu(ctx.device_id)

@@ -2,9 +2,9 @@
 
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.plan import Call, Plan, Stage
-from minigraph.native.launch import Launch
+from minigraph.native.launch import Launch, Machine
 from minigraph.native.loops import launches_for
-from minigraph.native.routines import Machine, routines_for
+from minigraph.native.routines import routines_for
 
 
 class CCode:

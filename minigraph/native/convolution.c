@@ -16,6 +16,8 @@ typedef struct {
     int64 padded_positions;
 } Geometry;
 
+MG_INLINE int64 row_of_b(const Strip *s, int64 k) { return s->b_rows[k]; }
+
 static Geometry geometry_of(const Convolution *c) {
     Geometry g = {.line = c->width + 2 * c->pad_left, .taps = c->channels * c->tall * c->wide};
     g.plane = g.line * (c->height + 2 * c->pad_top);
@@ -25,7 +27,7 @@ static Geometry geometry_of(const Convolution *c) {
     return g;
 }
 
-// Takes the next part of the scratch memory, as zeros. routines.py adds up the same sizes.
+// Takes the next part of the scratch memory, as zeros. convolutions.py adds up the same sizes.
 static void *take_zeros(char **scratch, int64 bytes) {
     void *part = memset(*scratch, 0, bytes);
     *scratch += (bytes + 63) / 64 * 64;

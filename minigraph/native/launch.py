@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from minigraph.compiler.plan import Buffer
+from minigraph.compiler.plan import Buffer, Call
+from minigraph.graph.sizes import at_least, computed
 
 MAX_TASKS = 256
+PRODUCT_PER_THREAD = 150_000  # multiply-adds that repay waking a thread
+BYTES_PER_THREAD = 100_000
 FLAG_BYTES = 64  # the workspace begins with the error flag
 
 
@@ -18,3 +21,20 @@ class Launch(NamedTuple):
     is_generated: bool = False
     workspace_bytes: int = 0
     uses_blas: int = 0  # in this run, if it is not 0
+
+
+class Machine(NamedTuple):
+    """What the choice of routines and tasks depends on, besides the sizes."""
+
+    threads: int
+    lanes: int  # floats in a vector
+    controls_blas: bool  # if not, BLAS runs whole products on its own threads
+
+
+def launch_of(name: str, call: Call, struct: tuple[Any, ...], tasks: int = 1, scratch_bytes: int = 0) -> Launch:
+    """A routine's launch, with pointers to the inputs and then the results."""
+    return Launch(name, [(x.buffer, x.offset) for x in call.reads + call.writes], struct, tasks, scratch_bytes)
+
+
+def between(low: int, size: int, high: int) -> int:
+    return at_least(low, computed(min, size, high))

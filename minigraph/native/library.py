@@ -31,10 +31,13 @@ _BLAS_SPELLINGS = [
     ("{}$NEWLAPACK", False),
     ("{}", False),
 ]
-_CORE = ["pool.c", "tiles.h", "matmul.c", "launcher.c"]
+_CORE = ["pool.c", "vectors.h", "tiles.h", "blas.c", "matmul.c", "launcher.c"]
 # The other routines are compiled when a plan first needs them.
 _ROUTINES = {
-    "images": ["tiles.h", "convolution.c", "pooling.c"],
+    "images": ["vectors.h", "tiles.h", "convolution.c", "pooling.c"],
+    "attention": ["vectors.h", "tiles.h", "attention.c"],
+    "depthwise": ["vectors.h", "depthwise.c"],
+    "winograd": ["vectors.h", "winograd.c"],
     "rows": ["routines.c"],
 }
 _chosen_threads: int | None = None

@@ -22,10 +22,10 @@ from minigraph.graph.sizes import at_least, ceil_divide, now
 from minigraph.graph.variable import Variable, aligned_empty
 from minigraph.native import structs
 from minigraph.native.codegen import CCode
-from minigraph.native.launch import FLAG_BYTES
+from minigraph.native.launch import FLAG_BYTES, Machine
 from minigraph.native.library import address, get_num_threads, prelude, shared_library
+from minigraph.native.lowering import TARGET
 from minigraph.native.results import ResultMemory
-from minigraph.native.routines import TARGET, Machine
 from minigraph.native.toolchain import CompilerError, build, load_library
 from minigraph.ops.control.loop import Loop
 from minigraph.ops.elementwise import Elementwise
@@ -39,7 +39,7 @@ class NativeBackend:
 
     name = "compiled"
     convert = staticmethod(convert)
-    keeps = staticmethod(TARGET.has_routine)
+    own_form = staticmethod(TARGET.own_form)
 
     def __init__(self) -> None:
         self.library = shared_library()

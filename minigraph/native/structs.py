@@ -140,7 +140,40 @@ class Product(NamedTuple):
     b: Operand
 
 
-# convolution.c and pooling.c
+class Packing(NamedTuple):
+    depth: int
+    columns: int
+    columns_per_task: int
+    b: Operand
+
+
+# attention.c
+
+
+class Heads(NamedTuple):
+    outer_stride: int
+    head_stride: int
+    line: int
+
+
+class Attention(NamedTuple):
+    outer: int
+    heads: int
+    queries: int
+    keys: int
+    width: int
+    value_width: int
+    parts: int
+    causal: int
+    has_mask: int
+    q: Heads
+    k: Heads
+    v: Heads
+    mask: Heads
+    output_grad: Heads
+
+
+# convolution.c, winograd.c, depthwise.c and pooling.c
 
 
 class Convolution(NamedTuple):
@@ -160,6 +193,42 @@ class Convolution(NamedTuple):
 class Parts(NamedTuple):
     parts: int
     length: int
+
+
+class Tiles(NamedTuple):
+    tile: int
+    role: int
+    images: int
+    channels: int
+    height: int
+    width: int
+    pad_top: int
+    pad_left: int
+    down: int
+    across: int
+    rows_per_band: int
+    bands_per_task: int
+
+
+class Depthwise(NamedTuple):
+    gives: int
+    images: int
+    channels: int
+    height: int
+    width: int
+    out_height: int
+    out_width: int
+    tall: int
+    wide: int
+    stride_down: int
+    stride_across: int
+    gap_down: int
+    gap_across: int
+    pad_top: int
+    pad_left: int
+    padded_height: int
+    padded_width: int
+    groups_per_task: int
 
 
 class Pooling(NamedTuple):

@@ -100,7 +100,7 @@ def _padded(x: Node, padding: Pair, fill: float = 0) -> Node:
     return pad(x, [(0, 0), (0, 0), *((n, n) for n in padding)], constant_values=fill) if any(padding) else x
 
 
-def _as_columns(x: Node, window: Pair, stride: Pair, padding: Pair) -> Node:
+def as_columns(x: Node, window: Pair, stride: Pair, padding: Pair) -> Node:
     """(N, C·h·w, windows): each window of each image as a column."""
     windows = Windows(_padded(x, padding), window, stride)
     return windows.reshape(x.known_shape[0], math.prod(windows.known_shape[1:4]), math.prod(windows.known_shape[4:]))
@@ -123,7 +123,7 @@ class Conv2d(Composite):
         return (x[0], w[0], *counts)
 
     def expand(self, x: Node, w: Node) -> Node:
-        columns = _as_columns(x, (w.known_shape[2], w.known_shape[3]), self.stride, self.padding)
+        columns = as_columns(x, (w.known_shape[2], w.known_shape[3]), self.stride, self.padding)
         products = w.reshape(w.known_shape[0], columns.known_shape[1]) @ columns
         return products.reshape(self.infer_shape([x.known_shape, w.known_shape]))
 
@@ -162,7 +162,7 @@ class FilterGradient(Composite):
         return (product([self.parts, input_shapes[1][1]]), input_shapes[0][1], *self.window)
 
     def expand(self, x: Node, output_grad: Node) -> Node:
-        columns = _as_columns(x, self.window, self.stride, self.padding)
+        columns = as_columns(x, self.window, self.stride, self.padding)
         (images, taps, windows), filters = columns.known_shape, output_grad.known_shape[1]
         by_image = widen(output_grad).reshape(images, filters, windows) @ transpose(columns, (0, 2, 1))
         by_part = by_image.reshape(self.parts, images // self.parts, filters, taps).sum(1)

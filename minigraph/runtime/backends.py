@@ -30,8 +30,8 @@ class Backend(Protocol):
     name: str
     finished: Array  # one number, which counts the runs that have succeeded, and goes up together with their writes
 
-    def keeps(self, node: Node) -> bool:
-        """Whether it runs an op as it is, so that the op need not be spelled out."""
+    def own_form(self, node: Node) -> Node | None:
+        """The op if it runs as it is, or what runs faster here than its formula, or else None."""
 
     def convert(self, value: Any, dtype: Dtype) -> Any:
         """A feed as an array that programs can read."""

@@ -31,8 +31,8 @@ class NumpyBackend:
     def __init__(self) -> None:
         self.finished = np.zeros(1, np.int64)
 
-    def keeps(self, node: Node) -> bool:
-        return not isinstance(node, Composite)
+    def own_form(self, node: Node) -> Node | None:
+        return None if isinstance(node, Composite) else node
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "NumpyProgram":
         return NumpyProgram(self.finished, feeds, outputs)

@@ -13,9 +13,10 @@ from minigraph.graph.leaves import Part, placeholders_of
 from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.traversal import as_nodes
-from minigraph.native import routines
 from minigraph.native.codegen import CCode
+from minigraph.native.launch import Machine
 from minigraph.native.library import prelude
+from minigraph.native.lowering import TARGET
 from minigraph.runtime.feeds import placeholders_for
 from minigraph.runtime.step import Options, PreparedStep
 
@@ -31,12 +32,12 @@ class _Writer:
 
     def __init__(self, target: str) -> None:
         self.is_cuda = target == "cuda"
-        self.target = cuda.TARGET if self.is_cuda else routines.TARGET
-        self.keeps, self.text = self.target.has_routine, ""
+        self.target = cuda.TARGET if self.is_cuda else TARGET
+        self.own_form, self.text = self.target.own_form, ""
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Any:
         plan = make_plan(feeds, outputs, self.target)
-        any_machine = routines.Machine(threads=1, lanes=8, controls_blas=True)  # which no kernel's text depends on
+        any_machine = Machine(threads=1, lanes=8, controls_blas=True)  # which no kernel's text depends on
         self.text = cuda.CudaCode(plan).source if self.is_cuda else prelude() + CCode(plan, any_machine).source
         return self
 

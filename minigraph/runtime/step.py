@@ -213,7 +213,7 @@ class PreparedStep:
 
     def _program(self, feeds: list[Node], outputs: list[Node], trace: SizeTrace) -> Program:
         backend = self.options.backend
-        spelled_out = prune(expand(outputs, backend.keeps, self.stable))
+        spelled_out = prune(expand(outputs, backend.own_form, self.stable))
         with trace.optimizing():
             return backend.program(feeds, spelled_out)
 

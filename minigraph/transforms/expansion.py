@@ -19,26 +19,30 @@ from minigraph.ops.state import TrainOp
 from minigraph.transforms.shortcuts import StableForm
 from minigraph.transforms.sparse_sums import join_sparse_sums
 
+OwnForm = Callable[[Node], Node | None]  # the node itself to keep it, other nodes in its place, or None for its formula
 
-def expand(
-    outputs: Sequence[Node], keeps: Callable[[Node], bool] = lambda node: False, stable: StableForm = None
-) -> list[Node]:
-    """Spell out every op that can be, but those that the caller `keeps`, and take out empty arrays."""
+
+def keeping(test: Callable[[Node], bool]) -> OwnForm:
+    return lambda node: node if test(node) else None
+
+
+def expand(outputs: Sequence[Node], own_form: OwnForm = lambda node: None, stable: StableForm = None) -> list[Node]:
+    """Spell out every op that the caller has no form of its own for, and take out empty arrays."""
     finished: set[Function] = set()
 
     def rule(node: Node) -> Node | None:
         if isinstance(node, FunctionOp) and node.body in finished:
             return node.expand(*node.inputs)
         if isinstance(node, FunctionOp):
-            inside = expand(node.body.results, _has_batch_rule if node.batches_body else keeps, stable)
+            inside = expand(node.body.results, keeping(_has_batch_rule) if node.batches_body else own_form, stable)
             finished.add(body := Function(node.body.parameters, inside))
             return node.with_body(body)
         if not is_pure(node) or isinstance(node, TrainOp):
             return None
         if 0 in node.known_shape:
             return None if isinstance(node, Iota) else Iota(node.known_shape, node.dtype)  # any array with no elements
-        if keeps(node):
-            return None
+        if (own := own_form(node)) is not None:
+            return None if own is node else own
         if isinstance(node, (Reduce, Matmul, ScatterAdd)) and 0 in node.inputs[0].known_shape:
             return BroadcastTo(constant(node.identity if isinstance(node, Reduce) else 0, node.dtype), node.shape)
         return node._spell_out(stable) if isinstance(node, Composite) else node.expand(*node.inputs)

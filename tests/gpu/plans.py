@@ -7,7 +7,7 @@ from minigraph.runtime.step import Options, PreparedStep
 
 
 class _Planner:
-    keeps = staticmethod(TARGET.has_routine)
+    own_form = staticmethod(TARGET.own_form)
 
     def program(self, feeds, outputs):
         self.plan = make_plan(feeds, outputs, TARGET)

@@ -22,7 +22,7 @@ from minigraph.runtime.parallel.joined import JoinedGraph, divisions_by, own_cou
 from minigraph.runtime.parallel.partition import Partition, has_rule
 from minigraph.runtime.parallel.ranks import DataParallel, Ranks
 from minigraph.runtime.step import PreparedStep, with_feeds
-from minigraph.transforms.expansion import expand, prune
+from minigraph.transforms.expansion import expand, keeping, prune
 
 Shapes = dict[Node, Sizes]  # of the feeds on one rank
 
@@ -124,7 +124,7 @@ class ParallelStep(PreparedStep):
             ]
             own = ShardRewriter(shards, self.unequal, self.unsharded, sized, rank, self._warn).rewrite(outputs)
             return self._program(list(feeds.values()), self._checked(self._connected(own)), trace)
-        whole = prune(expand(self._checked([joined.copies[x] for x in outputs]), has_rule, self.stable))
+        whole = prune(expand(self._checked([joined.copies[x] for x in outputs]), keeping(has_rule), self.stable))
         partition = Partition(joined.placed_feeds(), joined.batches, whole)
         return self._program(list(feeds.values()), self._connected(prune(list(map(partition.result, whole)))), trace)
 

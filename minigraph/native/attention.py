@@ -1,0 +1,118 @@
+"""Attention as the routines of attention.c, which never hold all of the scores."""
+
+import math
+from typing import Any
+
+from minigraph.compiler.plan import Call, Routine
+from minigraph.graph.dtypes import FLOAT32, is_float, working_dtype
+from minigraph.graph.node import Node
+from minigraph.graph.results import MultiOp
+from minigraph.graph.shapes import Shape, Sizes
+from minigraph.graph.sizes import ceil_divide, computed
+from minigraph.native import structs
+from minigraph.native.launch import Launch, Machine, launch_of
+from minigraph.ops.attention import Attention
+from minigraph.ops.broadcast import Unbroadcast, broadcast_to
+from minigraph.ops.elementwise import widen
+from minigraph.ops.logic import where
+from minigraph.ops.views import swapaxes
+
+QUERIES = 64  # in a block, as in attention.c
+MIN_QUERIES = 24  # fewer would leave most of a block idle, and their scores are small anyway
+
+
+class Attend(Routine):
+    """Takes q, k, v and perhaps a mask to add, as (outer, heads, time, width). Gives (outer, time, heads, width)."""
+
+    setting_names: Any = ("causal", "has_mask")
+
+    def __init__(self, op: Attention, *inputs: Node) -> None:
+        super().__init__(*inputs)
+        self.causal, self.has_mask = op.causal, len(op.inputs) > 3
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Any:
+        outer, heads, queries, _ = input_shapes[0]
+        return (outer, queries, heads, input_shapes[2][3])
+
+    def can_read(self, sizes: Sizes, strides: Sizes) -> bool:
+        return strides[-1] == 1
+
+    def part_count(self) -> int:
+        """How many tasks share a head. Each copies all of its keys."""
+        outer, heads, queries, _ = self.inputs[0].known_shape
+        return computed(_part_count, outer * heads, queries, 64)  # type: ignore[no-any-return]
+
+
+class AttendBack(MultiOp, Attend):
+    """Also takes the gradient by the result. Gives that by q, and for each part those by k and v."""
+
+    result_count = 3
+
+    def infer_shape(self, input_shapes: list[Shape]) -> Any:
+        q, k, v = ((outer, time, heads, width) for outer, heads, time, width in input_shapes[:3])
+        return [q, (self.part_count(), *k), (self.part_count(), *v)]
+
+    def part_count(self) -> int:
+        """Fewer, since each has gradients of its own. It depends on the sizes alone, so that the sums do too."""
+        outer, heads, queries, _ = self.inputs[0].known_shape
+        return computed(_part_count, outer * heads, queries, 16)  # type: ignore[no-any-return]
+
+
+def _part_count(heads: int, queries: int, wanted_tasks: int) -> int:
+    return max(1, min(ceil_divide(wanted_tasks, heads), queries // (2 * QUERIES)))
+
+
+def suits(op: Attention) -> bool:
+    return working_dtype(op.dtype) == FLOAT32 and op.known_shape[-2] >= MIN_QUERIES
+
+
+def _as_heads(op: Attention, x: Node, lines: int, width: int) -> Node:
+    batch = op.known_shape[:-2]
+    return broadcast_to(widen(x), (*batch, lines, width)).reshape(math.prod(batch[:-1]), (1, *batch)[-1], lines, width)
+
+
+def _inputs(op: Attention) -> list[Node]:
+    inputs = [_as_heads(op, x, *x.known_shape[-2:]) for x in op.inputs[:3]]
+    for mask in op.inputs[3:]:
+        added = (mask if is_float(mask.dtype) else where(mask, 0.0, -math.inf)).astype(FLOAT32)
+        inputs.append(_as_heads(op, added, op.known_shape[-2], op.inputs[1].known_shape[-2]))
+    return inputs
+
+
+def value(op: Attention) -> Node:
+    return swapaxes(Attend(op, *_inputs(op)).astype(op.dtype), 1, 2).reshape(op.shape)
+
+
+def gradient(op: Attention, index: int, output_grad: Node) -> Node:
+    """The three gradients come from equal ops, which are merged."""
+    x = op.inputs[index]
+    found = AttendBack(op, *_inputs(op), _as_heads(op, output_grad, *op.known_shape[-2:])).result(index)
+    whole = swapaxes(found.sum(0) if index else found, 1, 2).reshape(*op.known_shape[:-2], *x.known_shape[-2:])
+    return Unbroadcast(whole, x).astype(x.dtype)
+
+
+def launches(call: Call, machine: Machine) -> list[Launch]:
+    op = call.op
+    assert isinstance(op, Attend)
+    (outer, heads, queries, width), (keys, value_width) = call.reads[0].sizes, call.reads[2].sizes[2:]
+    forms = [structs.Heads(*x.strides[:3]) for x in call.reads]
+    struct = structs.Attention(
+        outer=outer,
+        heads=heads,
+        queries=queries,
+        keys=keys,
+        width=width,
+        value_width=value_width,
+        parts=op.part_count(),
+        causal=op.causal,
+        has_mask=op.has_mask,
+        q=forms[0],
+        k=forms[1],
+        v=forms[2],
+        mask=forms[2 + op.has_mask],
+        output_grad=forms[-1],
+    )
+    is_back, line = isinstance(op, AttendBack), width + value_width + 32
+    floats = (1 + is_back) * (keys + 2 * QUERIES) * line + (1 + is_back + op.has_mask) * QUERIES * keys
+    name = "attention.mg_attend_back" if is_back else "attention.mg_attend"
+    return [launch_of(name, call, struct, outer * heads * struct.parts, 4 * (floats + keys) + 1024)]
