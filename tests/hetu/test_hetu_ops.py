@@ -168,8 +168,8 @@ def test_every_op_is_tested_and_ends_with_ctx():
 
 
 def test_all_lists_each_public_name():
-    internal = {"compiler", "graph", "hetu", "native", "ops", "runtime", "transforms"}
-    assert {name for name in dir(ht) if not name.startswith("_")} - internal == set(ht.__all__)
+    internal = {"compiler", "graph", "hetu", "native", "ops", "runtime", "transforms", "graph_files", "array_api"}
+    assert {name for name in dir(ht) if not name.startswith("_")} - internal == {*ht.__all__, *ht._NOT_STARRED}
 
 
 def test_ctx_is_recorded_but_the_executor_decides():
