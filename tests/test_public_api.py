@@ -1,8 +1,10 @@
-"""Every public name and signature is listed in public_api.txt, so that none changes by accident.
+"""Every public name and signature is listed in public_api.txt, which only grows: an older form must keep working.
 
-After a change that is meant: python -m tests.test_public_api > tests/public_api.txt
+To add what is new: python -m tests.test_public_api
 """
 
+import ast
+import functools
 import inspect
 import re
 from pathlib import Path
@@ -72,8 +74,33 @@ def listing():
         yield from class_lines(f"(returned) {kind.__name__.lstrip('_')}", kind, examples, public, constructor=False)
 
 
+def parameters_in(text):
+    """The text of each parameter's default, or None, by name."""
+    arguments = ast.parse(f"def f({text}): ...").body[0].args
+    defaults = [None] * (len(arguments.args) - len(arguments.defaults)) + list(map(ast.unparse, arguments.defaults))
+    return {x.arg: default for x, default in zip(arguments.args, defaults)} | ({"*": None} if arguments.vararg else {})
+
+
+def still_works(line):
+    """Whether each call that an older line allows is still allowed, with the same defaults."""
+    name, text, bases = re.fullmatch(r" *(?:class )?([\w.]+)(?:\((.*)\))?(.*)", line).groups()
+    value = functools.reduce(getattr, name.replace("__call__", "forward").split("."), mg)
+    if not all(base in [x.__name__ for x in value.__mro__] for base in bases.split(" < ")[1:]):
+        return False
+    old, new = parameters_in(text or ""), parameters_in(signature(value)[1:-1] if text else "")
+    kept = all(default in (None, new.get(key)) for key, default in old.items())
+    return kept and list(new)[: len(old)] == list(old) and None not in list(new.values())[len(old) :]
+
+
 def test_the_public_names_and_signatures_are_those_listed():
-    assert list(listing()) == LISTING.read_text().splitlines()
+    current, listed = set(listing()), set(LISTING.read_text().splitlines())
+    assert current - listed == set()
+    assert [line for line in listed - current if not still_works(line)] == []
+
+
+def test_a_changed_signature_would_be_noticed():
+    assert still_works("conv2d(x, w, stride=1)")
+    assert not any(map(still_works, ["conv2d(x)", "conv2d(x, w, stride=2)", "conv2d(w, x)", "class Op < Variable"]))
 
 
 def test_the_top_level_has_no_unlisted_function_or_class():
@@ -82,4 +109,5 @@ def test_the_top_level_has_no_unlisted_function_or_class():
 
 
 if __name__ == "__main__":
-    print(*listing(), sep="\n")
+    listed = LISTING.read_text().splitlines()
+    LISTING.write_text("".join(f"{line}\n" for line in dict.fromkeys([*listed, *listing()])))
