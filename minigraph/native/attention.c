@@ -25,30 +25,8 @@ typedef struct {
 
 MG_INLINE int64 row_of_b(const Strip *s, int64 k) { return k * s->b_down; }
 
-// Takes the next part of the scratch memory. attention.py adds up the same sizes.
-static float *take_floats(char **scratch, int64 count) {
-    float *part = (float *)*scratch;
-    *scratch += (4 * count + 63) / 64 * 64;
-    return part;
-}
-
 static const float *head_of(const Head *h, const char *array, const Heads *form) {
     return (const float *)array + h->outer * form->outer_stride + h->head * form->head_stride;
-}
-
-// For any number of columns, and a piece of a at a time.
-static void multiply(Strip whole) {
-    for (int64 top = 0; top < whole.rows; top += KEYS_AT_ONCE) {
-        for (int64 k = 0; k < whole.depth; k += KEYS_AT_ONCE) {
-            for (int64 j = 0; j < whole.columns; j += TILE_COLUMNS) {
-                Strip s = whole;
-                s.a += top * s.a_down + k * s.a_across, s.b += k * s.b_down + j, s.c += top * s.c_down + j;
-                s.rows = mg_fewer(KEYS_AT_ONCE, s.rows - top), s.depth = mg_fewer(KEYS_AT_ONCE, s.depth - k);
-                s.columns = mg_fewer(TILE_COLUMNS, s.columns - j), s.adds |= k > 0;
-                multiply_strip(&s);
-            }
-        }
-    }
 }
 
 // Copies lines, padded to whole vectors. In a product a weight of 0 would not hide a NaN or an infinity. So given

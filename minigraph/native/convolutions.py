@@ -28,9 +28,9 @@ class JoinedConv2d(Conv2d):
         return swapaxes(products.reshape(filters, images, *plane), 0, 1)
 
 
-def _tile(op: Conv2d, channels: int, results: Sizes) -> int:
+def _by_winograd(op: Conv2d, channels: int, results: Sizes) -> bool:
     suits = op.stride == (1, 1) and max(op.padding) <= 2 and op.inputs[1].known_shape[2:] == (3, 3)
-    return winograd.tile_for(channels, results) if suits else 0
+    return suits and winograd.repays(channels, results)
 
 
 def _way(op: Conv2d) -> str:
@@ -47,15 +47,15 @@ def _joined(op: Conv2d) -> JoinedConv2d:
 
 def value(op: Conv2d) -> Node | None:
     x, w = op.inputs
-    if tile := _tile(op, x.known_shape[1], op.known_shape):
-        return winograd.value(x, w, op.padding, tile, op.known_shape)
+    if _by_winograd(op, x.known_shape[1], op.known_shape):
+        return winograd.Winograd(x, w, op.padding, is_turned=False)
     return _joined(op) if (way := _way(op)) == "joined" else op if way == "direct" else None
 
 
 def by_images(op: Conv2d, output_grad: Node) -> Node | None:
     x, w = op.inputs
-    if tile := _tile(op, w.known_shape[0], x.known_shape):
-        return winograd.by_images(output_grad, w, op.padding, tile, x.known_shape)
+    if _by_winograd(op, w.known_shape[0], x.known_shape):
+        return winograd.Winograd(output_grad, w, tuple(2 - extra for extra in op.padding), is_turned=True)
     return differentiate(_joined(op), 0, output_grad) if _way(op) == "joined" else None
 
 
@@ -65,8 +65,8 @@ def by_filters(gradient: FilterGradient) -> Node | None:
     op = Conv2d(x, filters, gradient.stride, gradient.padding)
     if gradient.parts != 1:
         return gradient if op.stride == (1, 1) else None
-    if tile := _tile(op, x.known_shape[1], op.known_shape):
-        return winograd.by_filters(x, output_grad, op.padding, tile, gradient.known_shape)
+    if _by_winograd(op, x.known_shape[1], op.known_shape):
+        return winograd.WinogradFilters(output_grad, x, op.padding).sum(0)
     if _way(op) == "joined":
         return differentiate(_joined(op), 1, output_grad)
     return gradient if _way(op) == "direct" else None

@@ -37,7 +37,7 @@ _ROUTINES = {
     "images": ["vectors.h", "tiles.h", "convolution.c", "pooling.c"],
     "attention": ["vectors.h", "tiles.h", "attention.c"],
     "depthwise": ["vectors.h", "depthwise.c"],
-    "winograd": ["vectors.h", "winograd.c"],
+    "winograd": ["vectors.h", "tiles.h", "winograd.c"],
     "rows": ["routines.c"],
 }
 _chosen_threads: int | None = None

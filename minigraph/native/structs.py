@@ -195,19 +195,29 @@ class Parts(NamedTuple):
     length: int
 
 
-class Tiles(NamedTuple):
-    tile: int
+class Planes(NamedTuple):
     role: int
-    images: int
-    channels: int
+    image_stride: int
+    channel_stride: int
     height: int
     width: int
     pad_top: int
     pad_left: int
     down: int
     across: int
-    rows_per_band: int
-    bands_per_task: int
+
+
+class Winograd(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    rows_per_task: int
+    columns_per_task: int
+    depth_per_part: int
+    depth_at_once: int
+    a: Planes
+    b: Planes
+    c: Planes
 
 
 class Depthwise(NamedTuple):

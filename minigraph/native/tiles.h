@@ -75,6 +75,22 @@ static __attribute__((noinline)) void multiply_strip(const Strip *strip) {
     }
 }
 
+// For any number of columns, and a piece of a at a time.
+static void multiply(Strip whole) {
+    enum { PIECE = 96 };
+    for (int64 top = 0; top < whole.rows; top += PIECE) {
+        for (int64 k = 0; k < whole.depth; k += PIECE) {
+            for (int64 j = 0; j < whole.columns; j += TILE_COLUMNS) {
+                Strip s = whole;
+                s.a += top * s.a_down + k * s.a_across, s.b += k * s.b_down + j, s.c += top * s.c_down + j;
+                s.rows = mg_fewer(PIECE, s.rows - top), s.depth = mg_fewer(PIECE, s.depth - k);
+                s.columns = mg_fewer(TILE_COLUMNS, s.columns - j), s.adds |= k > 0;
+                multiply_strip(&s);
+            }
+        }
+    }
+}
+
 // Copies depth × columns of b into panels, one after another, padded with zeros to whole vectors.
 static void pack_panels(float *panels, const float *b, int64 down, int64 across, int64 depth, int64 columns) {
     if (across != 1) {

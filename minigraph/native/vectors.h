@@ -24,6 +24,13 @@ typedef int Integers __attribute__((vector_size(4 * LANES)));
 MG_INLINE int64 ceil_divide(int64 a, int64 b) { return (a + b - 1) / b; }
 MG_INLINE int64 whole_vectors(int64 floats) { return ceil_divide(floats, LANES) * LANES; }
 
+// Takes the next part of the scratch memory. The routine's Python file adds up the same sizes.
+static float *take_floats(char **scratch, int64 count) {
+    float *part = (float *)*scratch;
+    *scratch += (4 * count + 63) / 64 * 64;
+    return part;
+}
+
 // Left alone, gcc reads the memory again for each use.
 MG_INLINE Vector load_once(const float *from) { return *(const volatile Vector *)from; }
 

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 from minigraph.graph.node import Node, Op, settings_of, standing_for
 from minigraph.graph.origin import building
-from minigraph.graph.shapes import replaced
+from minigraph.graph.shapes import Sizes, replaced
 from minigraph.graph.traversal import operands, replace_within, topological_order
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.gather import ScatterAdd
@@ -60,12 +61,24 @@ def _as_one(terms: list[Node]) -> Node:
     bases, (first, views) = [_under_views(term)[0] for term in terms], _under_views(terms[0])
     if isinstance(first, Assemble):
         pieces, regions = [x for base in bases for x in base.inputs], [x for base in bases for x in base.regions]
-        whole: Node = Assemble(first.sizes, pieces, regions, fill=0, adds=True)
+        covers = _fit_together(regions, first.sizes)  # as the gradients of a `split` do
+        whole: Node = Assemble(first.sizes, pieces, regions, fill=None if covers else 0, adds=not covers)
     else:
         whole = ScatterAdd(_stacked([x.inputs[0] for x in bases]), _stacked([x.inputs[1] for x in bases]), first.count)
     for view in reversed(views):
         whole = view.with_inputs([whole, *view.inputs[1:]])
     return whole
+
+
+def _fit_together(regions: list[Region], sizes: Sizes) -> bool:
+    """Whether they are stretches of one axis of fixed size, with no gap and no overlap."""
+    for axis in range(len(sizes)):
+        stretches = [(x.starts[axis], x.sizes[axis]) for x in regions]
+        if all(type(number) is int for pair in [*stretches, sizes[axis : axis + 1]] for number in pair):
+            starts, counts = zip(*sorted(stretches))
+            if (*starts, sizes[axis]) == (0, *accumulate(counts)):
+                return all(x == Region.along(sizes, axis, *pair) for x, pair in zip(regions, stretches))
+    return False
 
 
 def _stacked(pieces: list[Node]) -> Node:

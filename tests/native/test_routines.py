@@ -21,9 +21,8 @@ def any_vectors(request, monkeypatch):
 
 
 def ops_in(executor, feeds):
-    return {
-        type(node).__name__ for stage in executor.profile(feed_dict=feeds)._plan.every_stage() for node in stage.nodes
-    }
+    stages = executor.profile(feed_dict=feeds, repeats=1)._plan.every_stage()
+    return {type(node).__name__ for stage in stages for node in stage.nodes}
 
 
 def compare(ours, theirs, runs, uses, bound=2e-6):
@@ -112,7 +111,7 @@ def test_winograd_keeps_its_bound(padding, any_vectors):
     runs = [[(*images, *plane), (37, 43, 3, 3)] for images, plane in [((3, 43), (37, 50)), ((30, 43), (4, 4))]]
     runs.append([(2, 43, 21, 18), (37, 43, 3, 3)])
     conv = {module: lambda x, w, module=module: module.conv2d(x, w, padding=padding) for module in (mg, F)}
-    compare(conv[mg], conv[F], runs, "Transform", 1e-5)
+    compare(conv[mg], conv[F], runs, "WinogradFilters", 1e-5)
 
 
 def test_winograd_spreads_a_nan_over_a_tile_unless_it_is_switched_off(monkeypatch):
