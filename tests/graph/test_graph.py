@@ -85,7 +85,7 @@ def test_equality_is_identity():
         (lambda x: bool(x > 0), mg.DtypeError, "where"),
         (lambda x: x[x > 0], mg.DtypeError, "where"),
         (list, mg.DtypeError, "split"),
-        (np.linalg.inv, mg.DtypeError, "numpy.inv"),
+        (np.linalg.pinv, mg.DtypeError, "numpy.linalg.pinv"),
         (np.asarray, mg.DtypeError, "no value until it is run"),
         (lambda x: mg.exp([x[0], x[1]]), mg.DtypeError, "stack"),
         (lambda x: x & x, mg.DtypeError, "booleans"),

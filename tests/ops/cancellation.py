@@ -35,6 +35,7 @@ CANCELLATION = {
     "avg_pool2d size=2 stride=1 padding=1": (0, 0.5, 0.5),
     "layer_norm": (2, 5, 5),
     "logaddexp": (0, 0, 1),
+    "atan": (0, 0, 0.5),
     "tile": (0, 2, 0),
     "norm 2 over (1, 2)": (0, 0, 10),
     "group_norm": (0, 0, 50),
