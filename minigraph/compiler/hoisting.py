@@ -125,7 +125,7 @@ def _sink(loop: Loop) -> Node | None:
 def _prepare_weights(loop: Loop, target: Target) -> Node | None:
     """A backend may lay a weight out for its products. That is the same in every step, so it is hoisted next."""
     order = topological_order(loop.body.results, operands)
-    products = [x for x in order if type(x) is Matmul and _beneath_views(x.inputs[1]) in loop.shared]
+    products: list[Node] = [x for x in order if type(x) is Matmul and _beneath_views(x.inputs[1]) in loop.shared]
     forms = {x: form for x in products if (form := target.form_in_loops(x)) is not None}
     return loop.with_body(Function(loop.body.parameters, replace_within(loop.body.results, forms))) if forms else None
 

@@ -70,6 +70,8 @@ def working_dtype(dtype: Dtype) -> Dtype:
 
 def as_numbers(value: Any) -> Array:
     """Read anything array-like as a NumPy array of real numbers, without a copy where possible."""
+    if value is None:
+        raise DtypeError("expected real numbers, but got None. If it came from a shape, use size(x, axis)")
     if _has_masked_part(value):
         raise DtypeError("a masked array would lose its mask: pass array.filled(...) and a mask of its own")
     try:

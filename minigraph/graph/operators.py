@@ -124,7 +124,10 @@ class Operators:
         return _call_as_numpy(prefix + function.__name__, args, options)
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        raise DtypeError("a node has no value until it is run: use evaluate, or join several nodes with stack")
+        raise DtypeError(
+            "a node has no value until it is run: use evaluate. Of several nodes, pick one or join them with stack. "
+            "To multiply a SciPy matrix by one, use sparse_matmul"
+        )
 
     __hash__ = object.__hash__
 

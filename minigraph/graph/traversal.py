@@ -12,6 +12,7 @@ Edges = Callable[[Node], Sequence[Node]]
 
 
 def as_nodes(nodes: Any) -> list[Node]:
+    nodes = nodes.values() if isinstance(nodes, Mapping) else nodes
     listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, Node) else [nodes]
     for node in listed:
         if not isinstance(node, Node):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from minigraph import init
-from minigraph.graph.errors import ShapeError, check_integer
+from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.leaves import as_node, check_name
 from minigraph.graph.node import Node
 from minigraph.layers.linear import Linear
@@ -19,6 +19,8 @@ class MultiHeadAttention(Module):
 
     def __init__(self, embed_dim: int, num_heads: int, bias: bool = True, name: str = "attention") -> None:
         self.name = check_name(name)
+        if bias not in (True, False):
+            raise OptionError(f"bias must be True or False, but got {bias!r}: this layer has no dropout")
         self._width, self._heads = check_integer("embed_dim", embed_dim, 1), check_integer("num_heads", num_heads, 1)
         if embed_dim % num_heads:
             raise ShapeError(f"{num_heads} heads do not divide a width of {embed_dim}")

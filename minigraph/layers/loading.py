@@ -23,6 +23,12 @@ def load_by_path(
         state = checkpoint_file.read(os.fspath(state), from_anywhere=True)
     if not isinstance(state, Mapping):
         raise CheckpointError(f"a state must be a dictionary of arrays, or a file's path, but got {state!r:.80}")
+    if state and variables and state.keys().isdisjoint(variables):
+        raise CheckpointError(
+            f"cannot load the state: no entry fits this {owner}, whose paths are like {next(iter(variables))!r}, "
+            f"and not like {next(iter(state))!r}. A checkpoint has paths only if it was saved with variables=model; "
+            "load any other with Executor.load.\nNothing was changed."
+        )
     given = {key: value for key, value in state.items() if key not in needless}
 
     # A shared variable goes by the first of its paths that the state has, and any others must repeat that entry.

@@ -24,7 +24,7 @@ MIN_QUERIES = 24  # fewer would leave most of a block idle, and their scores are
 class Attend(Routine):
     """Takes q, k, v and perhaps a mask to add, as (outer, heads, time, width). Gives (outer, time, heads, width)."""
 
-    setting_names: Any = ("causal", "has_mask")
+    setting_names = ("causal", "has_mask")
 
     def __init__(self, op: Attention, *inputs: Node) -> None:
         super().__init__(*inputs)

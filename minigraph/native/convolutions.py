@@ -42,7 +42,7 @@ def _way(op: Conv2d) -> str:
 
 
 def _joined(op: Conv2d) -> JoinedConv2d:
-    return JoinedConv2d(*op.inputs, op.stride, op.padding)
+    return JoinedConv2d(op.inputs[0], op.inputs[1], op.stride, op.padding)
 
 
 def value(op: Conv2d) -> Node | None:

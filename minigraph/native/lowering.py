@@ -41,7 +41,7 @@ def _gradient(node: Gradient) -> Node | None:
         return None
     if isinstance(op, Convolution):
         return depthwise.gradient(op, node.index, output_grad) if depthwise.suits(op) else None
-    return convolutions.by_images(op, output_grad) if node.index == 0 else None
+    return convolutions.by_images(op, output_grad) if isinstance(op, Conv2d) and node.index == 0 else None
 
 
 TARGET = Target(matmul_batch_axes=2, own_form=own_form, form_in_loops=products.with_packed_weight)

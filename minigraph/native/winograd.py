@@ -19,7 +19,7 @@ from minigraph.native.launch import Launch, Machine, between, launch_of
 IMAGES, RESULTS, FILTERS, TURNED_FILTERS = range(4)  # as in winograd.c
 TILE, POINTS = 4, 36
 TRANSFORM_COST = 12  # multiply-adds that take as long as making one number of a spectrum
-BLOCK_TILES, BLOCK_CHANNELS, BLOCK_DEPTH = map(int, os.environ.get("WB", "96 128 64").split())  # so that a task's spectra stay in cache
+BLOCK_TILES, BLOCK_CHANNELS, BLOCK_DEPTH = 96, 128, 64  # so that a task's spectra stay in cache
 
 
 class Winograd(Routine):
@@ -89,7 +89,7 @@ def _divide(rows: int, across: int, columns: int, parts: int, threads: int) -> A
     tall = ceil_divide(rows, ceil_divide(rows, max(1, BLOCK_TILES // across)))
     wide = ceil_divide(columns, 64 * ceil_divide(columns, BLOCK_CHANNELS)) * 64
     while parts * ceil_divide(rows, tall) * ceil_divide(columns, wide) < threads:
-        if wide > max(64, tall * across) or (tall == 1 or tall * across < 24) and wide > 16:
+        if wide > max(64, tall * across) or ((tall == 1 or tall * across < 24) and wide > 16):
             wide //= 2
         elif tall > 1 and tall * across >= 24:
             tall = ceil_divide(tall, 2)

@@ -1,7 +1,7 @@
 """Joining, splitting and padding arrays."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from minigraph.graph import dtypes
 from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_integer
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, describe
-from minigraph.graph.operators import numpy_function
+from minigraph.graph.operators import numpy_function, registered
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
 from minigraph.ops.arithmetic import Remainder, clip, maximum, minimum
 from minigraph.ops.broadcast import zeros_like
@@ -117,12 +117,15 @@ class Section(Composite):
         return Slice(x, Region.along(x.known_shape, self.axis, self.index * length, length))
 
 
+PAD_MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
 class Pad(Composite):
     moves = "all"
 
     def __init__(self, x: Node, pad_width: Any, mode: str, fill: Any) -> None:
         super().__init__(x)
-        self.mode = check_choice("mode", mode, ["constant", "edge", "reflect", "symmetric", "wrap"])
+        self.mode = check_choice("mode", mode, PAD_MODES)
         self.widths = dtypes.as_numbers(pad_width)
         if self.widths.dtype.kind not in "iu" or (self.widths < 0).any():
             raise OptionError(f"pad_width must hold non-negative integers, but got {pad_width!r}")
@@ -208,4 +211,11 @@ def unstack(x: Any, axis: int = 0) -> tuple[Node, ...]:
 
 @numpy_function
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Node:
+    if _holds_node(pad_width):
+        by_sizes: Callable[..., Node] = registered("pad_by_sizes")
+        return by_sizes(as_node(array), pad_width, check_choice("mode", mode, PAD_MODES), constant_values)
     return Pad(as_node(array), pad_width, mode, constant_values)
+
+
+def _holds_node(widths: Any) -> bool:
+    return any(map(_holds_node, widths)) if isinstance(widths, (tuple, list)) else isinstance(widths, Node)

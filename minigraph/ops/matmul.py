@@ -5,8 +5,9 @@ from typing import Any
 
 from minigraph.graph.dtypes import Array, is_float, is_narrow, widened
 from minigraph.graph.errors import ShapeError
+from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node, PureOp
-from minigraph.graph.operators import numpy_function
+from minigraph.graph.operators import numpy_function, registered
 from minigraph.graph.shapes import Shape, broadcast, might_stretch, same_size
 from minigraph.ops.broadcast import Unbroadcast
 from minigraph.ops.composite import gradients_of_expansion
@@ -82,6 +83,13 @@ class AddProduct(Matmul):
         return None
 
 
+def is_sparse(x: Any) -> bool:
+    """Whether it is a SciPy sparse matrix, or a placeholder for one."""
+    return hasattr(x, "tocoo") or getattr(x, "_is_sparse", False)
+
+
 @numpy_function
 def matmul(x1: Any, x2: Any) -> Node:
+    if any(is_sparse(a) and as_node(b).ndim in (1, 2) for a, b in [(x1, x2), (x2, x1)]):
+        return registered("sparse_product")(x1, x2)  # type: ignore[no-any-return]
     return widening(lambda a, b: Matmul(*promote(a, b, keep_integers=True)))(x1, x2)

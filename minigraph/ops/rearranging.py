@@ -1,6 +1,5 @@
 """Reversing, rolling and repeating an array, and its diagonals."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,15 @@ from minigraph.graph.dtypes import INT64, as_numbers
 from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.leaves import Constant, as_node, constant
 from minigraph.graph.node import Node, describe
-from minigraph.graph.operators import numpy_function
+from minigraph.graph.operators import answers, numpy_function
 from minigraph.graph.shapes import Axes, Shape, as_axes, normal_axis, product, replaced
 from minigraph.ops.arithmetic import maximum
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.composite import Composite
-from minigraph.ops.creation import eye
+from minigraph.ops.creation import arange, eye, full_like, zeros
 from minigraph.ops.gather import take
 from minigraph.ops.indexing import along
-from minigraph.ops.joining import concatenate, pad
+from minigraph.ops.joining import concatenate, folded, pad
 from minigraph.ops.logic import where
 from minigraph.ops.size import count_along, join_shape, size, split_shape
 from minigraph.ops.views import ReshapeLike, expand_dims, moveaxis
@@ -69,6 +68,31 @@ class Diagonal(Composite):
         return take(x.reshape(*batch, rows * columns), first + count_along(count or 0, dtype=INT64) * (columns + 1), -1)
 
 
+def _listed(given: Any) -> list[Any]:
+    is_one = isinstance(given, Node) or not np.iterable(given)
+    return [given] if is_one else list(given)
+
+
+def _pad_by_sizes(x: Node, pad_width: Any, mode: str, fill: Any) -> Node:
+    """`pad`, for widths that are nodes made from `size`."""
+    pairs = _listed(pad_width)
+    pairs = pairs if isinstance(pairs[0], (tuple, list)) else [pairs]
+    if x.ndim is None or len(pairs) not in (1, x.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
+        raise ShapeError(f"pad_width does not fit {describe(x)}, which has shape {x.shape}")
+    for axis in range(x.ndim):
+        pair, length = pairs[axis % len(pairs)], size(x, axis)
+        if mode == "constant":
+            edge = full_like(x.sum(axis, keepdims=True), fill, x.dtype)
+            x = concatenate([Repeat(edge, pair[0], axis, False), x, Repeat(edge, pair[-1], axis, False)], axis)
+        else:
+            before, after = (size(zeros((width,))) for width in (pair[0], pair[-1]))  # which refuses a negative one
+            x = take(x, folded(arange(before + length + after) - before, length, mode), axis)
+    return x
+
+
+answers(pad_by_sizes=_pad_by_sizes)
+
+
 @numpy_function
 def flip(x: Any, axis: Axes = None) -> Node:
     x, axes = as_node(x), as_axes(axis)
@@ -82,13 +106,14 @@ def flip(x: Any, axis: Axes = None) -> Node:
 @numpy_function
 def roll(x: Any, shift: Any, axis: Axes = None) -> Node:
     x, axes = as_node(x), as_axes(axis)
-    shifts = as_axes(shift) or ()
+    shifts = [x if isinstance(x, Node) else check_integer("shift", x) for x in _listed(shift)]
     if axes is None:
         return ReshapeLike(roll(x.reshape(-1), sum(shifts), 0), x)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise OptionError(f"roll needs a shift for each axis, or one for all, but got {shift} for the axes {axis}")
-    for distance, each in np.broadcast(shifts, axes):
-        cut = -int(distance) % maximum(size(x, each), 1)
+    for i in range(max(len(shifts), len(axes)) if shifts and axes else 0):
+        distance, each = shifts[i % len(shifts)], axes[i % len(axes)]
+        cut = -distance % maximum(size(x, each), 1)
         x = ReshapeLike(concatenate([x[along(each, slice(cut, None))], x[along(each, slice(cut))]], each), x)
     return as_node(x)
 
@@ -110,10 +135,7 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Node:
 
 @numpy_function
 def tile(x: Any, repetitions: Any) -> Node:
-    x = as_node(x)
-    counts = (
-        list(repetitions) if isinstance(repetitions, Iterable) and not isinstance(repetitions, Node) else [repetitions]
-    )
+    x, counts = as_node(x), _listed(repetitions)
     if x.ndim is not None and x.ndim < len(counts):
         x = expand_dims(x, range(len(counts) - x.ndim))
     for axis, count in enumerate(counts, -len(counts)):

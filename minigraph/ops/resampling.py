@@ -63,6 +63,8 @@ class Interpolate(Resampling):
         self.mode, self.align_corners = check_choice("mode", mode, list(RANKS)), bool(align_corners)
         if (sizes is None) == (scales is None):
             raise OptionError("interpolate needs either a size or a scale")
+        if isinstance(sizes, float):
+            raise OptionError(f"a size must be an integer, but got {sizes}: for a factor, pass scale={sizes}")
         if align_corners and mode == "nearest":
             raise OptionError("align_corners has no meaning for mode='nearest'")
         listed = [] if scales is None else scales if isinstance(scales, (list, tuple)) else [scales]

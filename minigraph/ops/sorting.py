@@ -66,6 +66,7 @@ class Argsort(Composite):
         super().__init__(x)
         self.axis, self.descending = check_integer("axis", axis), bool(descending)
         self.count = None if count is None else check_integer("k", count, 0)
+        self.name = "argsort" if count is None else "top_k_indices"
 
     def infer_dtype(self, input_dtypes: list[Dtype]) -> Dtype:
         return INT64

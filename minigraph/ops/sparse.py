@@ -8,22 +8,25 @@ from minigraph.graph.dtypes import BOOL, INT64, Array, Dtype, as_dtype, is_float
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError
 from minigraph.graph.leaves import Part, as_node, check_name, constant
 from minigraph.graph.node import Node, PureOp, describe
+from minigraph.graph.operators import answers
 from minigraph.graph.shapes import Shape, as_shape, same_shape, same_size
 from minigraph.ops.broadcast import broadcast_to
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
 from minigraph.ops.gather import ScatterAdd, take_rows
-from minigraph.ops.views import moveaxis
+from minigraph.ops.matmul import is_sparse
+from minigraph.ops.size import size
+from minigraph.ops.views import expand_dims, moveaxis
 
 
 class SparseMatrix(Composite):
     """A matrix, from its entries' `values` and `places`, and an empty array of shape (rows, columns, 0).
 
-    Only `sparse_matmul` and `@` keep it sparse. Any other op gets it dense.
+    Products, `.T` and sums along an axis keep it sparse. Any other op gets it dense.
     """
 
-    setting_names, linear_inputs = (), (0,)
+    setting_names, linear_inputs, _is_sparse = (), (0,), True
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         return _checked_extent(*input_shapes)
@@ -32,8 +35,12 @@ class SparseMatrix(Composite):
         (rows, columns), (height, width, _) = _checked_places(places, extent), extent.known_shape
         return ScatterAdd(values.reshape(-1, 1), rows * width + columns, height * width).reshape(height, width)
 
-    def __matmul__(self, x: Any) -> Node:
-        return sparse_matmul(self, x) if as_node(x).ndim in (1, 2) else super().__matmul__(x)
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Node:
+        if axis not in (0, 1, -1, -2):
+            return super().sum(axis, keepdims)
+        rows = self if axis % 2 else self.T
+        sums = sparse_matmul(rows, broadcast_to(constant(1, self.dtype), (size(rows, 1),)))
+        return expand_dims(sums, axis) if keepdims else sums
 
     @property
     def T(self) -> Node:
@@ -158,3 +165,14 @@ def sparse_matmul(a: Any, x: Any) -> Node:
     (x,), entries = promote(x), _entries(a)
     values = constant(_part(entries, "values"), widen(x).dtype)
     return SparseMatmul(values, constant(_part(entries, "places"), INT64), constant(_part(entries, "extent")), x)
+
+
+def _product(a: Any, b: Any) -> Node:
+    """a @ b, of which one is sparse."""
+    if is_sparse(a):
+        return sparse_matmul(a, b)
+    rows = as_node(a)
+    return sparse_matmul(b.T, rows.T).T
+
+
+answers(sparse_product=_product)

@@ -156,7 +156,7 @@ class SegmentSum(Composite):
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         x, ids = input_shapes[:2]
-        same_shape(x[: len(ids)], ids, "the ids and the first axes of the values")
+        same_shape(ids, x[: len(ids)], "the ids and the first axes of the values")
         (count,) = join_shape(self.numbers, self.inputs[2:])
         if count is not None and count < 0:
             raise ShapeError(f"there cannot be {count} segments")

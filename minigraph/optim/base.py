@@ -1,6 +1,6 @@
 """What all optimizers share: finding the variables, their gradients, and the learning rate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
 from typing import Any
 
@@ -21,6 +21,7 @@ from minigraph.ops.gather import row_gradients
 from minigraph.ops.state import Group, assign
 from minigraph.ops.transcendental import sqrt
 from minigraph.optim.parameters import Parameter, SparseParameter, only_looked_up
+from minigraph.runtime.checkpoint_parts import given_variables
 from minigraph.transforms.gradients import gradients
 
 
@@ -66,12 +67,14 @@ class Optimizer:
     _allows_sparse = True
 
     def __init__(self, learning_rate: Any, l2reg: float = 0) -> None:
+        if isinstance(learning_rate, Mapping):
+            raise OptionError("an optimizer takes its learning rate first: the variables go to minimize")
         self.learning_rate = (
             learning_rate if hasattr(learning_rate, "get") else check_number("learning_rate", learning_rate, 0)
         )
         self._l2reg = check_number("l2reg", l2reg, 0)
 
-    def minimize(self, loss: Node, var_list: Iterable[Variable] | None = None) -> Node:
+    def minimize(self, loss: Node, var_list: Any = None) -> Node:
         """A train op that takes one step on `var_list`, or on every trainable variable that `loss` uses."""
         if not isinstance(loss, Node):
             raise DtypeError(f"minimize takes a node, but got a {type(loss).__name__}")
@@ -79,6 +82,8 @@ class Optimizer:
         is_listed = var_list is not None
         if var_list is None:
             var_list = [x for x in graph if isinstance(x, Variable) and x.trainable and is_float(x.dtype)]
+        elif isinstance(var_list, Mapping) or hasattr(var_list, "variables"):
+            var_list = given_variables(var_list, trainable=True).values()
         variables = _movable(dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list), graph)
         sparse = only_looked_up(graph, variables) if self._allows_sparse else set()
 

@@ -249,7 +249,7 @@ class Executor:
 
 
 def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stabilize: bool = True) -> Any:
-    """The value of a node, or of each in a list, on NumPy and in inference mode. Only random ops move on."""
+    """The value of a node, or of each in a list or dict, on NumPy and in inference mode. Only random ops move on."""
     nodes = as_nodes(node_or_list)
     feed_dict = {} if feed_dict is None else feed_dict
     if not isinstance(feed_dict, Mapping):
@@ -262,6 +262,8 @@ def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stab
         align(step.placeholders, None)
         values = iter(step.values(feed_dict))
     results = [None if isinstance(node, TrainOp) else next(values) for node in nodes]
+    if isinstance(node_or_list, Mapping):
+        return dict(zip(node_or_list, results))
     return results[0] if isinstance(node_or_list, Node) else results
 
 

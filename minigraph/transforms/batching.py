@@ -12,6 +12,7 @@ from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops.arithmetic import Add
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.elementwise import widen
+from minigraph.ops.regions import Assemble
 
 
 class Batch:
@@ -67,7 +68,8 @@ class Batch:
 def linear_parts(node: Node) -> list[Node]:
     """The operands of a sum or of a mere rearrangement, through which a sum over samples may pass."""
     rearranges = is_pure(node) and node.is_cheap and node.linear_inputs == (0,)
-    return node.value_inputs if rearranges or type(node) is Add else []
+    pads = isinstance(node, Assemble) and len(node.inputs) == 1 and not node.fill  # as the gradient of a slice does
+    return node.value_inputs if rearranges or pads or type(node) is Add else []
 
 
 def _on_values(op: Op, values: Sequence[Node]) -> Op:

@@ -1,6 +1,6 @@
 """`gradients` and `jvp`: the two sweeps, as users call them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import add
 from typing import Any
@@ -13,6 +13,7 @@ from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill, SameShape, ones_like
 from minigraph.ops.elementwise import Identity, astype
+from minigraph.ops.matmul import is_sparse
 from minigraph.ops.state import TrainOp
 from minigraph.transforms.forward import sweep_forward
 from minigraph.transforms.reverse import sweep
@@ -28,7 +29,7 @@ def gradients(
     stabilize: bool = True,
 ) -> list[Node]:
     """The gradient of `output` by each of `nodes`, seeded with ones or with `insert_grad`."""
-    targets = [nodes] if isinstance(nodes, Node) else list(nodes)
+    targets = [nodes] if isinstance(nodes, Node) else list(nodes.values() if isinstance(nodes, Mapping) else nodes)
     ancestors, stable = checked_ancestors(output, targets, unconnected), stable_form if stabilize else None
     with building(derived_from(output)):
         seed = ones_like(output) if insert_grad is None else SameShape(astype(insert_grad, output.dtype), output)
@@ -81,6 +82,11 @@ def checked_ancestors(output: Node, targets: list[Node], unconnected: str) -> li
                 else node.dtype
             )
             raise GradientError(f"only float values have gradients, but {describe(node)} is {kind}")
+    for node in filter(is_sparse, targets):
+        raise GradientError(
+            f"{describe(node)} is sparse, and has no gradient: to learn a weight for each entry, write the product as "
+            "segment_sum(weights[:, None] * x[columns], rows, n)"
+        )
     ancestors = topological_order([output])
     missing = set(targets).difference(ancestors)
     if missing and unconnected == "error":

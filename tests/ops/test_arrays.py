@@ -228,3 +228,25 @@ def test_print_value_prints_each_time_that_it_is_computed(executor, capsys):
 def test_bad_input(build, error, message):
     with pytest.raises(error, match=message):
         mg.evaluate(build(variable(np.ones((2, 3)))))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_padding_and_rolling_by_sizes(mode, random):
+    x = mg.placeholder("x", (None, 2), "float64")
+    rows = mg.size(x, 0)
+    y = mg.roll(mg.pad(x, ((1, -rows % 4), (0, 0)), mode), rows // 2, 0)
+    for count in (3, 4, 6):
+        array = random.normal(size=(count, 2))
+        expected = np.roll(np.pad(array, ((1, -count % 4), (0, 0)), mode), count // 2, 0)
+        assert_array_equal(mg.evaluate(y, {x: array}), expected)
+    assert mg.check_gradients(mg.sin(y), [x], {x: array})
+    with pytest.raises(mg.ShapeError):
+        mg.evaluate(mg.pad(x, (0, rows - 7), mode), {x: array})
+
+
+def test_the_gradient_of_lookups_in_a_loop_is_one_scatter_after_it():
+    x = mg.placeholder("x", (None, 4))
+    total = mg.scan(lambda so_far, i: (so_far / 2 + x[i], None), mg.zeros(4), mg.arange(mg.size(x, 0)))[0]
+    executor, feeds = mg.Executor(mg.gradients(total, [x]), backend="compiled"), {x: np.ones((500, 4))}
+    assert executor.run(feed_dict=feeds)[0][-3:, 0].tolist() == [0.25, 0.5, 1]
+    assert sum(row.bytes for row in executor.profile(feed_dict=feeds).rows) < 50 * 500 * 4 * 4

@@ -80,5 +80,17 @@ def test_bad_sparse_input():
         with pytest.raises(mg.MinigraphError, match=message):
             mg.evaluate(product, feeds)
     with pytest.raises(mg.DtypeError, match="use sparse_matmul"):
-        mg.matmul(matrix, product)
+        mg.add(matrix, product)
     assert "mg_" in mg.kernel_source(product, feed_dict={a: matrix})
+
+
+def test_a_huge_sparse_matrix_stays_sparse_on_either_side_and_has_no_gradient():
+    count = 300_000
+    a, x = mg.sparse_placeholder("a"), mg.placeholder("x", (None,))
+    matrix = scipy.sparse.csr_array(([2.0, 3.0], ([0, 0], [1, 2])), (count, count))
+    nodes = {"left": mg.matmul(a, x), "right": x @ a, "fixed": x[None] @ matrix, "rows": a.sum(1), "columns": a.sum(0)}
+    found = mg.evaluate(nodes, {a: matrix, x: np.arange(1, count + 1)})
+    expected = {"left": [13, 0, 0], "right": [0, 2, 3], "fixed": [0, 2, 3], "rows": [5, 0, 0], "columns": [0, 2, 3]}
+    assert {name: value.ravel()[:3].tolist() for name, value in found.items()} == expected
+    with pytest.raises(mg.GradientError, match=r"'a'.* is sparse"):
+        mg.gradients((a @ x).sum() + a.sum(), [a])
