@@ -30,7 +30,7 @@ from minigraph.ops.state import Assign, Update
 MAX_GROUP = 128  # nodes in a kernel; compile time grows faster than its length
 MAX_REDUCTIONS = 8  # in a kernel; each may need a loop of its own, and compile time grows faster than their number
 MAX_PRODUCTS = 8  # that one kernel reads, and so keeps alive together, as the gradients of a weight that is used often
-MAX_REPEATED = 3  # cheap ops in a row that each user computes again
+MAX_REPEATED = 10  # cheap ops in a row that each user computes again
 MAX_OF_SIZES = 12  # the same, for arithmetic on sizes, which a kernel does only once
 
 
@@ -143,7 +143,7 @@ class _Scheduler:
             sources[node] = list(dict.fromkeys(source for each in found for source in each))
             if node in self.result.stored or node in assigned:
                 continue
-            arrays = [source for source in sources[node] if loop_sizes(source) and not is_total(source)]
+            arrays = [x for x in sources[node] if trimmed(x.known_shape) == loop_sizes(node)]  # not stretched
             steps = 1 + max((depth.get(x, 0) for x in node.value_inputs), default=0)
             cheap = isinstance(node, Elementwise) and node.is_cheap and steps <= MAX_REPEATED
             one_load = len(arrays) <= 1 and not any(map(is_fusable, arrays)) and loop_sizes(node)

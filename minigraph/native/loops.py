@@ -19,7 +19,7 @@ from minigraph.compiler.c_text import (
     stored_type,
     typical,
 )
-from minigraph.compiler.kernel import Kernel, Level, Output, Phase, Value
+from minigraph.compiler.kernel import Access, Kernel, Level, Output, Phase, Value
 from minigraph.graph.dtypes import Dtype, is_float
 from minigraph.graph.sizes import ceil_divide
 from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch
@@ -200,11 +200,18 @@ class _Loops(KernelWriter):
     def _prefetch_tile(self) -> None:
         for access in (x.access for x in self.kernel.values if not x.arguments):
             if access is not None and access.buffer is not None and access.row_strides[-1] == 1:
-                index = self.index(access, [*self.row_names, f"(first + {2 * self.tile} + r)"])
-                step = 64 // access.buffer.dtype.itemsize
-                self.line(
-                    f"for (int r = 0; r < count; r += {step}) __builtin_prefetch({self.pointer(access)} + {index});"
-                )
+                self._prefetch_lines(access, self.index(access, [*self.row_names, f"(first + {2 * self.tile} + r)"]))
+
+    def _prefetch_columns(self, phase: Phase) -> None:
+        """A tile's columns lie too far apart for the processor to see the next ones coming."""
+        for access in (x.access for x in phase.computed if x.level == Level.ELEMENT and not x.arguments):
+            if access is not None and access.buffer is not None and access.row_strides[-1] == 1:
+                ahead = [*self.column_names[:-1], f"({self.column_names[-1]} + 8)"]
+                self._prefetch_lines(access, self.index(access, [*self.row_names, "(first + r)"], ahead))
+
+    def _prefetch_lines(self, access: Access, index: str) -> None:
+        step = 64 // access.buffer.dtype.itemsize if access.buffer else 1
+        self.line(f"for (int r = 0; r < count; r += {step}) __builtin_prefetch({self.pointer(access)} + {index});")
 
     def _sums(self, phase: Phase) -> list[tuple[str, str, Value]]:
         """The name, the way of combining and the term of each sum that a vector loop keeps in its lanes."""
@@ -218,11 +225,14 @@ class _Loops(KernelWriter):
             kind = local_type(x.dtype) if short else accumulator_type(x.text, x.dtype)
             self.line(f"{kind} {x.name}_so_far[{self.tile}];")
             self.line(f"for (int r = 0; r < count; r++) {x.name}_so_far[r] = {identity_text(x.text, x.dtype)};")
-        with self._column_loops(len(self.column_names)) as flat, self._over_rows(phase):
-            self._recall(phase, Level.ROW, "r")
-            self._write_phase(phase, f"{flat} * {self.tile} + r")
-            for x in phase.reductions:
-                self.line(f"{x.name}_so_far[r] = mg_{x.text}({x.name}_so_far[r], {x.arguments[0].name});")
+        with self._column_loops(len(self.column_names)) as flat:
+            if not short:
+                self._prefetch_columns(phase)
+            with self._over_rows(phase):
+                self._recall(phase, Level.ROW, "r")
+                self._write_phase(phase, f"{flat} * {self.tile} + r")
+                for x in phase.reductions:
+                    self.line(f"{x.name}_so_far[r] = mg_{x.text}({x.name}_so_far[r], {x.arguments[0].name});")
         for x in phase.reductions:
             self.line(f"for (int r = 0; r < count; r++) {x.name}s[r] = {rounded(f'{x.name}_so_far[r]', x.dtype)};")
 

@@ -2,17 +2,8 @@
 
 enum { BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_SGEMM, BY_DGEMM };
 
-#ifndef KC
-#define KC 384
-#endif
-#ifndef BF
-#define BF 98304
-#endif
-#ifndef MC
-#define MC 48
-#endif
 // A block of b stays in the second-level cache, while bands of a pass by.
-enum { BLOCK_DEPTH = KC, BLOCK_FLOATS = BF, BAND_ROWS = MC };
+enum { BLOCK_DEPTH = 384, BLOCK_FLOATS = 384 * 256, BAND_ROWS = 24 * TILE_VECTORS };
 
 typedef struct { int64 transposed, leading, outer_stride, inner_stride; } Operand;
 typedef struct {
@@ -48,7 +39,7 @@ static void by_tiles(const Product *m, const float *a, const float *b, float *c,
             for (int64 top = 0; top < rows; top += s.rows) {
                 s.rows = rows - top < BAND_ROWS + TILE_ROWS ? rows - top : BAND_ROWS;
                 s.a = a + top * down(&m->a) + k * across(&m->a), s.a_down = down(&m->a), s.a_across = across(&m->a);
-                if (s.a_across > 2 * BAND_ROWS && right - left > TILE_COLUMNS) {  // lines far apart evict each other
+                if (s.a_across > 128 && right - left > TILE_COLUMNS) {  // lines far apart evict each other
                     for (int64 i = 0; i < s.depth; i++) copy_floats(band + i * s.rows, s.a + i * s.a_across, s.rows);
                     s.a = band, s.a_across = s.rows;
                 }

@@ -7,7 +7,7 @@ enum { TILE_VECTORS = 2 };
 #endif
 enum { TILE_ROWS = 6, LOW_TILE_ROWS = 4, TILE_COLUMNS = LANES * TILE_VECTORS };
 
-// c[i][j] = the sum over k of a[i·a_down + k·a_across] · b[k][j], added to c if `adds`.
+// c[i][j] = the sum over k of a[i·a_down + k·a_across] · b[k][j], added to c if `adds`. One of a's strides is 1.
 // b is read in whole vectors. The file that uses this says where its rows start, by defining row_of_b.
 typedef struct {
     const float *a, *b;
@@ -18,26 +18,44 @@ typedef struct {
 
 MG_INLINE int64 row_of_b(const Strip *s, int64 k);
 
-// For the rows from `first` to `end`.
-MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, const int height, const int vectors) {
+typedef Vector Tile[TILE_ROWS][TILE_VECTORS];
+
+// sum + a·b. Left to choose, gcc often puts it in the register of a factor, and then runs out of registers.
+MG_INLINE Vector add_product(Vector sum, float a, Vector b) {
+#if defined(__FMA__)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a - (Vector){0}), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
+MG_INLINE void add_step(Tile sums, const float *const *a, int64 across, const float *from, const int height, const int vectors) {
+    Vector b[TILE_VECTORS];
+    UNROLLED for (int v = 0; v < vectors; v++) b[v] = load_once(from + v * LANES);
+    UNROLLED for (int i = 0; i < height; i++)
+        UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = add_product(sums[i][v], a[i][across], b[v]);
+}
+
+// For the rows from `first` to `end`. With `is_whole`, no tile overhangs, and the loop is worth unrolling.
+MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, int64 a_down, int64 a_across, const int height,
+                              const int vectors, const int is_whole) {
     for (int64 top = first; top < end; top += height) {
-        const float *a[TILE_ROWS];  // a tile that overhangs repeats the last row
-        Vector sums[TILE_ROWS][TILE_VECTORS];
+        const float *a[TILE_ROWS];
+        Tile sums;
         UNROLLED for (int i = 0; i < height; i++) {
-            const int64 row = mg_fewer(top + i, end - 1);
-            a[i] = s->a + row * s->a_down;
+            const int64 row = is_whole ? top + i : mg_fewer(top + i, end - 1);  // an overhang repeats the last row
+            a[i] = s->a + row * a_down;
             UNROLLED for (int v = 0; v < vectors; v++) {
                 sums[i][v] = (Vector){0};
                 if (v * LANES % 16 == 0) __builtin_prefetch(s->c + row * s->c_down + v * LANES, 1);
             }
         }
-        for (int64 k = 0, across = 0; k < s->depth; k++, across += s->a_across) {
-            Vector b[TILE_VECTORS];
-            UNROLLED for (int v = 0; v < vectors; v++) b[v] = load_once(s->b + row_of_b(s, k) + v * LANES);
-            UNROLLED for (int i = 0; i < height; i++)
-                UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[i][across] * b[v];
-        }
-        if (top + height <= end && s->columns == vectors * LANES) {
+        int64 k = 0;
+        for (; is_whole && k + 4 <= s->depth; k += 4)
+            UNROLLED for (int u = 0; u < 4; u++) add_step(sums, a, (k + u) * a_across, s->b + row_of_b(s, k + u), height, vectors);
+        for (; k < s->depth; k++) add_step(sums, a, k * a_across, s->b + row_of_b(s, k), height, vectors);
+        if (is_whole || (top + height <= end && s->columns == vectors * LANES)) {
             UNROLLED for (int i = 0; i < height; i++) {
                 Vector *c = (Vector *)(s->c + (top + i) * s->c_down);
                 UNROLLED for (int v = 0; v < vectors; v++) {
@@ -47,7 +65,7 @@ MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, const int 
             }
             continue;
         }
-        Vector edge[TILE_ROWS][TILE_VECTORS];
+        Tile edge;
         UNROLLED for (int i = 0; i < height; i++)
             UNROLLED for (int v = 0; v < vectors; v++) edge[i][v] = sums[i][v];
         for (int64 i = 0; i < mg_fewer(height, end - top); i++) {
@@ -62,16 +80,18 @@ MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, const int 
 static __attribute__((noinline)) void multiply_strip(const Strip *strip) {
     const Strip s = *strip;  // a copy that the stores cannot alias
     const int64 vectors = ceil_divide(s.columns, LANES);
-    if (vectors == TILE_VECTORS) {  // up to two low tiles end it, so that at most one row is computed in vain
+    if (vectors == TILE_VECTORS) {  // low tiles end it, so that few rows are computed in vain
         const int64 even = s.rows + s.rows % 2, high = even - mg_fewer(even, even % 3 * LOW_TILE_ROWS);
-        multiply_tiles(&s, 0, mg_fewer(high, s.rows), TILE_ROWS, TILE_VECTORS);
-        multiply_tiles(&s, high, s.rows, LOW_TILE_ROWS, TILE_VECTORS);
+        const int64 whole = s.columns == TILE_COLUMNS ? mg_fewer(high, s.rows / TILE_ROWS * TILE_ROWS) : 0;
+        if (s.a_across == 1) multiply_tiles(&s, 0, whole, s.a_down, 1, TILE_ROWS, TILE_VECTORS, 1);
+        else multiply_tiles(&s, 0, whole, 1, s.a_across, TILE_ROWS, TILE_VECTORS, 1);
+        multiply_tiles(&s, whole, s.rows, s.a_down, s.a_across, LOW_TILE_ROWS, TILE_VECTORS, 0);
     } else if (vectors == 1 || TILE_VECTORS == 2) {
-        multiply_tiles(&s, 0, s.rows, TILE_ROWS, 1);
+        multiply_tiles(&s, 0, s.rows, s.a_down, s.a_across, TILE_ROWS, 1, 0);
     } else if (vectors == 2) {
-        multiply_tiles(&s, 0, s.rows, TILE_ROWS, 2);
+        multiply_tiles(&s, 0, s.rows, s.a_down, s.a_across, TILE_ROWS, 2, 0);
     } else {
-        multiply_tiles(&s, 0, s.rows, TILE_ROWS, TILE_VECTORS - 1);
+        multiply_tiles(&s, 0, s.rows, s.a_down, s.a_across, TILE_ROWS, TILE_VECTORS - 1, 0);
     }
 }
 
