@@ -33,3 +33,14 @@ enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
                integer, real, void *, integer))function)(                                              \
         ROW_MAJOR, m->a.transposed ? TRANSPOSED : AS_IS, m->b.transposed ? TRANSPOSED : AS_IS, rows,   \
         columns, m->depth, 1, a, m->a.leading, b, m->b.leading, m->adds, c, m->columns)
+
+static void by_blas(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns, char *scratch) {
+    if (m->item_bytes == 8 && blas.has_wide_integers) GEMM(blas.dgemm, double, int64);
+    else if (m->item_bytes == 8) GEMM(blas.dgemm, double, int);
+    else if (blas.has_wide_integers) GEMM(blas.sgemm, float, int64);
+    else GEMM(blas.sgemm, float, int);
+}
+
+MG_TASK(mg_gemm) { run_product_task(by_blas, p, (const Product *)n, task, scratch); }
+
+int mg_vector_lanes(void) { return LANES; }

@@ -17,7 +17,8 @@ class CCode:
         self.every = [launch for launches in self.launches.values() for launch in launches]
         texts = dict.fromkeys(launch.function for launch in self.every if launch.is_generated)
         self.names = {text: f"kernel{number}" for number, text in enumerate(texts)}  # equal kernels share one
-        self.source = "".join(f"MG_TASK({name}) {{\n{text}\n}}\n\n" for text, name in self.names.items())
+        self.kernels = {name: f"MG_TASK({name}) {{\n{text}\n}}\n\n" for text, name in self.names.items()}
+        self.source = "".join(self.kernels.values())
 
     def source_of(self, stage: Stage) -> str:
         return "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in self.launches[stage] if x.is_generated)

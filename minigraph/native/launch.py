@@ -20,7 +20,7 @@ class Launch(NamedTuple):
     scratch_bytes: int = 0  # for each thread
     is_generated: bool = False
     workspace_bytes: int = 0
-    uses_blas: int = 0  # in this run, if it is not 0
+    uses_blas: bool = False
 
 
 class Machine(NamedTuple):

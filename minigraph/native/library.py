@@ -4,13 +4,16 @@ import ctypes
 import os
 import sys
 import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from minigraph.compiler.c_text import shared_formulas
 from minigraph.graph.errors import DeviceError, OptionError, check_integer
-from minigraph.native.toolchain import Compiler, find_compiler, load_library
+from minigraph.native.toolchain import Compiler, find_compiler, load_libraries, load_library
 
 _PYTHON = [
     "PyList_GetItem",
@@ -31,15 +34,17 @@ _BLAS_SPELLINGS = [
     ("{}$NEWLAPACK", False),
     ("{}", False),
 ]
-_CORE = ["pool.c", "vectors.h", "tiles.h", "blas.c", "matmul.c", "launcher.c"]
+_CORE = ["pool.c", "vectors.h", "product.h", "blas.c", "launcher.c"]
 # The other routines are compiled when a plan first needs them.
 _ROUTINES = {
+    "products": ["vectors.h", "tiles.h", "product.h", "matmul.c"],
     "images": ["vectors.h", "tiles.h", "convolution.c", "pooling.c"],
     "attention": ["vectors.h", "tiles.h", "attention.c"],
     "depthwise": ["vectors.h", "depthwise.c"],
     "winograd": ["vectors.h", "tiles.h", "winograd.c"],
     "rows": ["routines.c"],
 }
+_PIECE_LENGTH = 40_000  # characters of kernels, which take half a second to compile
 _chosen_threads: int | None = None
 _sharers = 1
 
@@ -87,7 +92,7 @@ def share_cores(processes: int) -> None:
 class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        self.c = self._load(_CORE)
+        self.c = load_library(*self._recipe(_CORE))
         self.c.mg_run.argtypes = [ctypes.c_void_p, ctypes.py_object, ctypes.py_object]
         self.c.mg_connect_python(_table([address(getattr(ctypes.pythonapi, name)) for name in _PYTHON]))
         blas = _find_blas()
@@ -95,14 +100,23 @@ class Library:
         self.controls_blas = bool(blas[3])  # if not, BLAS runs whole products on its own threads
         self.lanes: int = self.c.mg_vector_lanes()
 
-    def _load(self, files: list[str]) -> ctypes.PyDLL:
+    def _recipe(self, files: list[str]) -> tuple[str, Compiler]:
         fused = self.compiler._replace(command=(*self.compiler.command, "-ffp-contract=fast"))
-        return load_library(prelude() + "".join(map(source_file, files)), fused)
+        return prelude() + "".join(map(source_file, files)), fused
 
-    def routine(self, name: str) -> Any:
-        """A function by its name, which begins with its family and a dot unless it is in the core."""
-        family, _, function = name.rpartition(".")
-        return getattr(self._load(_ROUTINES[family]) if family else self.c, function)
+    def addresses(self, routines: Iterable[str], kernels: Mapping[str, str]) -> dict[str, int]:
+        """Of routines, whose names begin with their family and a dot unless they are in the core, and of kernels.
+
+        `kernels` has their texts by name. They are compiled in several pieces at once.
+        """
+        recipes = {name: self._recipe(_ROUTINES.get(name.rpartition(".")[0], _CORE)) for name in routines}
+        pieces: dict[int, list[str]] = defaultdict(list)
+        for name, end in zip(kernels, accumulate(map(len, kernels.values()))):
+            pieces[end // _PIECE_LENGTH].append(name)
+        for names in pieces.values():
+            recipes |= dict.fromkeys(names, (prelude() + "".join(kernels[name] for name in names), self.compiler))
+        loaded = load_libraries(dict.fromkeys(recipes.values()), get_num_threads())
+        return {name: address(getattr(loaded[recipe], name.rpartition(".")[2])) for name, recipe in recipes.items()}
 
 
 def shared_library() -> Library:

@@ -1,24 +1,11 @@
-// Matrix products. products.py chooses the method, and divides the work.
+// Matrix products in float32.
 
-enum { BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_SGEMM, BY_DGEMM };
+enum { BY_TILES, BY_PACKED_TILES, BY_ROWS };
 
 // A block of b stays in the second-level cache, while bands of a pass by.
 enum { BLOCK_DEPTH = 384, BLOCK_FLOATS = 384 * 256, BAND_ROWS = 24 * TILE_VECTORS };
 
-typedef struct { int64 transposed, leading, outer_stride, inner_stride; } Operand;
-typedef struct {
-    int64 method, adds, rows, columns, depth;
-    int64 outer_batch, inner_batch;
-    int64 batch_per_task, rows_per_task, columns_per_task;
-    Operand a, b;
-} Product;
-
 MG_INLINE int64 row_of_b(const Strip *s, int64 k) { return k * TILE_COLUMNS; }
-
-int mg_vector_lanes(void) { return LANES; }
-
-MG_INLINE int64 down(const Operand *x) { return x->transposed ? 1 : x->leading; }
-MG_INLINE int64 across(const Operand *x) { return x->transposed ? x->leading : 1; }
 
 // The size of each of the fewest equal parts that are at most `most`, in multiples of `unit`.
 MG_INLINE int64 even_part(int64 total, int64 most, int64 unit) {
@@ -109,28 +96,11 @@ static void by_rows(const Product *m, const float *a, const float *b, float *c, 
     }
 }
 
-// A task is some matrices of the batch, or a rectangle of one.
-MG_TASK(mg_matmul) {
-    const Product *m = (const Product *)n;
-    const int64 item = m->method == BY_DGEMM ? 8 : 4;
-    const int64 tall = ceil_divide(m->rows, m->rows_per_task), wide = ceil_divide(m->columns, m->columns_per_task);
-    const int64 row = task / wide % tall * m->rows_per_task, column = task % wide * m->columns_per_task;
-    const int64 rows = mg_fewer(m->rows_per_task, m->rows - row);
-    const int64 columns = mg_fewer(m->columns_per_task, m->columns - column);
-    const int64 first = task / (wide * tall) * m->batch_per_task;
-    for (int64 i = first; i < mg_fewer(first + m->batch_per_task, m->outer_batch * m->inner_batch); i++) {
-        const int64 outer = i / m->inner_batch, inner = i % m->inner_batch;
-        const void *a = p[0] + item * (outer * m->a.outer_stride + inner * m->a.inner_stride + row * down(&m->a));
-        const void *b = p[1] + item * (outer * m->b.outer_stride + inner * m->b.inner_stride + column * across(&m->b));
-        void *c = p[2] + item * ((i * m->rows + row) * m->columns + column);
-        if (m->method <= BY_PACKED_TILES) by_tiles(m, a, b, c, rows, columns, (float *)scratch);
-        else if (m->method == BY_ROWS) by_rows(m, a, b, c, rows, columns, (float *)scratch);
-        else if (m->method == BY_DGEMM && blas.has_wide_integers) GEMM(blas.dgemm, double, int64);
-        else if (m->method == BY_DGEMM) GEMM(blas.dgemm, double, int);
-        else if (blas.has_wide_integers) GEMM(blas.sgemm, float, int64);
-        else GEMM(blas.sgemm, float, int);
-    }
+static void by_method(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns, char *scratch) {
+    (m->method == BY_ROWS ? by_rows : by_tiles)(m, a, b, c, rows, columns, (float *)scratch);
 }
+
+MG_TASK(mg_matmul) { run_product_task(by_method, p, (const Product *)n, task, scratch); }
 
 typedef struct { int64 depth, columns, columns_per_task; Operand b; } Packing;
 

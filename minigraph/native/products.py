@@ -1,6 +1,7 @@
 """Which method of matmul.c a product takes, and how it is cut into tasks."""
 
 import math
+import operator
 from typing import Any
 
 from minigraph.compiler.layouts import blas_form, product_batch
@@ -13,7 +14,7 @@ from minigraph.native import structs
 from minigraph.native.launch import PRODUCT_PER_THREAD, Launch, Machine, launch_of
 from minigraph.ops.matmul import AddProduct
 
-BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_SGEMM, BY_DGEMM = range(5)  # as in matmul.c, like the next three
+BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c, like the next three
 FEW_ROWS = 4
 PANEL = 64  # columns: a whole number of panels on any processor
 SCRATCH_BYTES = 2**20
@@ -57,7 +58,7 @@ def pack_launches(call: Call, machine: Machine) -> list[Launch]:
     depth, columns = b.sizes
     form = structs.Operand(*(blas_form(b.sizes, b.strides) or (0, 0)), 0, 0)
     struct = structs.Packing(depth=depth, columns=columns, columns_per_task=PANEL, b=form)
-    return [launch_of("mg_pack", call, struct, ceil_divide(columns, PANEL))]
+    return [launch_of("products.mg_pack", call, struct, ceil_divide(columns, PANEL))]
 
 
 def launches(call: Call, machine: Machine) -> list[Launch]:
@@ -75,8 +76,9 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
     if is_flipped:
         rows, columns, a, b = 1, rows, *(x._replace(transposed=not x.transposed) for x in (b, a))
     method = computed(_method, rows, columns, depth, call.op.dtype == FLOAT32, is_packed, machine)
-    tasks, per_task, uses_blas = computed(divide, method, outer * inner, rows, columns, depth, machine)
+    tasks, per_task = computed(divide, method, outer * inner, rows, columns, depth, machine)
     product = structs.Product(
+        item_bytes=call.op.dtype.itemsize,
         method=method,
         adds=isinstance(call.op, AddProduct),
         rows=rows,
@@ -90,7 +92,10 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
         a=a,
         b=b,
     )
-    launch = launch_of("mg_matmul", call, product, tasks, SCRATCH_BYTES)._replace(uses_blas=uses_blas)
+    if computed(operator.eq, method, BY_BLAS):
+        launch = launch_of("mg_gemm", call, product, tasks)._replace(uses_blas=True)
+    else:
+        launch = launch_of("products.mg_matmul", call, product, tasks, SCRATCH_BYTES)
     first, second, result = launch.pointers
     return [launch._replace(pointers=[second, first, result]) if is_flipped else launch]
 
@@ -99,17 +104,17 @@ def _method(rows: int, columns: int, depth: int, is_single: bool, is_packed: boo
     if is_packed:
         return BY_PACKED_TILES
     if not is_single:
-        return BY_DGEMM
+        return BY_BLAS
     if rows <= FEW_ROWS and max(columns, depth) >= 32:
         return BY_ROWS
-    return BY_TILES if machine.lanes >= 8 or rows * columns * depth <= TINY_PRODUCT else BY_SGEMM
+    return BY_TILES if machine.lanes >= 8 or rows * columns * depth <= TINY_PRODUCT else BY_BLAS
 
 
 def divide(method: int, count: int, rows: int, columns: int, depth: int, machine: Machine) -> Any:
-    """The number of tasks; the matrices, rows and columns in each; and whether they call BLAS."""
-    uses_blas = method >= BY_SGEMM
+    """The number of tasks, and the matrices, rows and columns in each."""
     work = count * max(rows, 8) * columns * depth  # reading an element takes as long as several multiply-adds
-    threads = 1 if uses_blas and not machine.controls_blas else max(1, min(machine.threads, work // PRODUCT_PER_THREAD))
+    most = 1 if method == BY_BLAS and not machine.controls_blas else machine.threads
+    threads = max(1, min(most, work // PRODUCT_PER_THREAD))
     pieces = ceil_divide(threads, count)
 
     def cut(bands: int) -> tuple[int, int]:
@@ -121,4 +126,4 @@ def divide(method: int, count: int, rows: int, columns: int, depth: int, machine
 
     choices = [1] if method == BY_ROWS else [bands for bands in range(1, pieces + 1) if pieces % bands == 0]
     per_task = (max(1, count // (4 * threads)) if threads > 1 else count, *min(map(cut, choices), key=cost))
-    return math.prod(map(ceil_divide, (count, rows, columns), per_task)), per_task, int(uses_blas)
+    return math.prod(map(ceil_divide, (count, rows, columns), per_task)), per_task

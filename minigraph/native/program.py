@@ -23,10 +23,10 @@ from minigraph.graph.variable import Variable, aligned_empty
 from minigraph.native import structs
 from minigraph.native.codegen import CCode
 from minigraph.native.launch import FLAG_BYTES, Machine
-from minigraph.native.library import address, get_num_threads, prelude, shared_library
+from minigraph.native.library import get_num_threads, prelude, shared_library
 from minigraph.native.lowering import TARGET
 from minigraph.native.results import ResultMemory
-from minigraph.native.toolchain import CompilerError, build, load_library
+from minigraph.native.toolchain import CompilerError, build
 from minigraph.ops.control.loop import Loop
 from minigraph.ops.elementwise import Elementwise
 
@@ -106,7 +106,7 @@ class NativeProgram:
                 scratch_slot=self.scratch_slot,
                 scratch_bytes=self.scratch_bytes,
                 threads=backend.machine.threads,
-                uses_blas=at_least(*(x.uses_blas for x in code.every)),
+                uses_blas=any(x.uses_blas for x in code.every),
                 finished=backend.finished.ctypes.data,
             )
         )
@@ -121,11 +121,9 @@ class NativeProgram:
 
     def _compile(self) -> dict[str, int]:
         """The address of each function."""
-        code, library = self.code, self.backend.library
-        generated = load_library(prelude() + code.source, library.compiler) if code.names else None
-        found = {x.function: library.routine(x.function) for x in code.every if not x.is_generated}
-        found |= {text: getattr(generated, name) for text, name in code.names.items()}
-        return {key: address(function) for key, function in found.items()}
+        code = self.code
+        found = self.backend.library.addresses({x.function for x in code.every if not x.is_generated}, code.kernels)
+        return {x.function: found[code.names.get(x.function, x.function)] for x in code.every}
 
     def _pointer(self, buffer: Buffer | None, offset: int = 0) -> structs.Pointer:
         """To an element of a buffer, or to a byte of the workspace."""

@@ -115,7 +115,7 @@ class Program(NamedTuple):
     finished: int
 
 
-# matmul.c
+# product.h and matmul.c
 
 
 class Operand(NamedTuple):
@@ -126,6 +126,7 @@ class Operand(NamedTuple):
 
 
 class Product(NamedTuple):
+    item_bytes: int
     method: int
     adds: int
     rows: int

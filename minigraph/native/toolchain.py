@@ -5,14 +5,15 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from minigraph.compiler.cache import cached
-from minigraph.graph.errors import DeviceError
+from minigraph.graph.errors import DeviceError, MinigraphError
 
 # Not -ffast-math, which breaks NaN and infinity. Integers wrap, as they do in NumPy.
 REQUIRED = [
@@ -119,3 +120,22 @@ def load_library(source: str, compiler: Compiler) -> ctypes.PyDLL:
     with _temporary_library() as path:
         path.write_bytes(content)  # a private copy, so that nothing done to the cache can reach running code
         return ctypes.PyDLL(str(path))
+
+
+def load_libraries(recipes: Collection[tuple[str, Compiler]], threads: int) -> dict[tuple[str, Compiler], ctypes.PyDLL]:
+    """Builds several at once. A helper leaves any error to this thread, which meets it again at the end."""
+    waiting = iter(recipes)
+
+    def help_out() -> None:
+        with suppress(MinigraphError, Warning):
+            for recipe in waiting:
+                load_library(*recipe)
+
+    helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(min(threads, len(recipes)) - 1)]
+    for helper in helpers:
+        helper.start()
+    for recipe in waiting:
+        load_library(*recipe)
+    for helper in helpers:
+        helper.join()
+    return {recipe: load_library(*recipe) for recipe in recipes}

@@ -106,7 +106,7 @@ MG_INLINE void transpose_square(float *to, int64 to_line, const float *from, int
 }
 
 // to[j][i] = from[i][j]. If `pads`, zeros fill each line of `to` up to whole vectors.
-static __attribute__((noinline)) void transpose(float *to, int64 to_line, const float *from, int64 from_line,
+static __attribute__((noinline, unused)) void transpose(float *to, int64 to_line, const float *from, int64 from_line,
                                                 int64 height, int64 width, int pads) {
     for (int64 i = 0; i < height; i += LANES) {
         for (int64 j = 0; j < width; j += LANES) {

@@ -1,6 +1,8 @@
 """The programs of one step. Each is planned once, and then serves all the shapes that pass its guards."""
 
-from collections.abc import Callable, Hashable, Sequence
+import gc
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from minigraph.graph.sizes import SizeTrace
@@ -54,8 +56,21 @@ class Programs:
         trace = SizeTrace(sizes)
         token = room_for.set(lambda location: trace.record(self.room.get, (location, FIRST_ROOM)))
         try:
-            program = plan(trace)
+            with _no_collection():
+                program = plan(trace)
         finally:
             room_for.reset(token)
             trace.is_recording = False
         return _Planned(ranks, trace, program), trace.values
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Planning makes so many nodes that searching them for garbage would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import minigraph as mg
 from minigraph.compiler import blocks
 from minigraph.gpu import program as gpu_program
-from minigraph.native import program
+from minigraph.native.library import Library
 
 # For tests of generated code, which NumPy has none of.
 on_cpu_and_gpu = pytest.mark.parametrize("ctx", [mg.cpu(), pytest.param(mg.gpu(0), marks=pytest.mark.gpu)], ids=str)
@@ -112,13 +112,13 @@ def test_memory_is_reused_by_lifetime(variable):
 @on_cpu_and_gpu
 def test_a_hundred_batch_sizes_need_few_compiles(ctx, monkeypatch, variable, random):
     first_batch = {}  # for each source
-    load_library, load_module = program.load_library, gpu_program.load_module
+    addresses, load_module = Library.addresses, gpu_program.load_module
 
     def noted(source):
         first_batch.setdefault(source, batch)
         return source
 
-    monkeypatch.setattr(program, "load_library", lambda source, *rest: load_library(noted(source), *rest))
+    monkeypatch.setattr(Library, "addresses", lambda *given: noted(str(given[2])) and addresses(*given))
     monkeypatch.setattr(gpu_program, "load_module", lambda gpu, source: load_module(gpu, noted(source)))
     x, y = mg.placeholder("x", (None, 20)), mg.placeholder("y", (None,), "int32")
     logits = mg.relu(x @ variable(20, 16) + variable(16)) @ variable(16, 10) + variable(10)

@@ -69,7 +69,7 @@ def test_a_loop_packs_its_weight_once(any_vectors):
 def test_a_large_product_has_work_for_every_thread(threads):
     machine = Machine(threads, 16, True)
     for count, rows, columns in [(1, 1024, 1536), (1, 384, 384), (1, 4096, 64), (36, 256, 128), (1, 32, 4096)]:
-        tasks, (matrices, tall, wide), _ = products.divide(products.BY_TILES, count, rows, columns, 1024, machine)
+        tasks, (matrices, tall, wide) = products.divide(products.BY_TILES, count, rows, columns, 1024, machine)
         assert -(-tasks // threads) * matrices * tall * wide <= 1.8 * count * rows * columns / threads
 
 

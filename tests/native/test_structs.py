@@ -7,7 +7,7 @@ import pytest
 
 from minigraph.native import structs
 
-C = re.sub(r"//.*", "", "".join(path.read_text() for path in Path(structs.__file__).parent.glob("*.c")))
+C = re.sub(r"//.*", "", "".join(path.read_text() for path in Path(structs.__file__).parent.glob("*.[ch]")))
 FIELDS = {
     name: re.findall(r"(\w+)[,;]", fields)
     for fields, name in re.findall(r"typedef struct \w* ?\{(.*?)\} (\w+);", C, re.S)

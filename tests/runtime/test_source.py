@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minigraph as mg
-from minigraph.native import program
+from minigraph.native import library
 
 
 def recurrent(length):
@@ -17,8 +17,13 @@ def recurrent(length):
 
 
 def test_it_is_the_text_that_an_executor_compiles(monkeypatch):
-    sources, load = [], program.load_library
-    monkeypatch.setattr(program, "load_library", lambda source, *rest: sources.append(source) or load(source, *rest))
+    sources, load = [], library.load_libraries
+
+    def noted(recipes, threads):
+        sources.extend(source for source, _ in recipes if "MG_TASK(kernel" in source)
+        return load(recipes, threads)
+
+    monkeypatch.setattr(library, "load_libraries", noted)
     xs, nodes = recurrent(None)
     runner = mg.Executor(nodes, backend="compiled")
     for length in (10, 1000):
