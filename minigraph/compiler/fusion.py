@@ -24,6 +24,7 @@ from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.gather import Gather
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Reduce
+from minigraph.ops.regions import Assemble
 from minigraph.ops.size import Iota
 from minigraph.ops.state import Assign, Update
 
@@ -56,6 +57,7 @@ class Schedule:
     groups: list[Group] = field(default_factory=list)
     repeated: set[Node] = field(default_factory=set)  # never stored: each kernel that needs one computes it
     stored: set[Node] = field(default_factory=set)
+    pieces: dict[Node, Assemble] = field(default_factory=dict)  # stored straight into their places in a larger array
 
 
 def trimmed(sizes: Sizes) -> Sizes:
@@ -107,7 +109,7 @@ def _position(node: Node, index: int) -> tuple[int, ...]:
 class _Scheduler:
     def __init__(self, outputs: Sequence[Node], fuse: bool) -> None:
         self.limit = MAX_GROUP if fuse else 1
-        order = topological_order(outputs, operands)
+        self.outputs, order = set(outputs), topological_order(outputs, operands)
         self.result = Schedule(stored={node for node in outputs if not isinstance(node, Update)})
         for node in order:
             self.result.stored.update(node.value_inputs if isinstance(node, Check) else _read_from_memory(node))
@@ -232,7 +234,13 @@ class _Scheduler:
                 self._place(node)
             else:
                 refused.add(node)
-        self.result.stored.update(x for x in members if any(user not in members for user in self.users[x]))
+        for node in members:
+            outside = [user for user in self.users[node] if user not in members]
+            if outside:
+                self.result.stored.add(node)
+            whole = outside[0] if len(outside) == 1 and node not in self.outputs else None
+            if isinstance(whole, Assemble) and whole.fill is None and not whole.adds:
+                self.result.pieces[node] = whole
         return Group(list(reversed(members)), spaces[0])
 
     def _products_read_by(self, node: Node) -> set[Node]:

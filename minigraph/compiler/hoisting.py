@@ -114,10 +114,15 @@ def _sink(loop: Loop) -> Node | None:
     if not sunk:
         return None
     kept = {index: output for index, output in enumerate(loop.outputs) if index not in sunk}
-    stacked = list(dict.fromkeys(x for factors in sunk.values() for x in factors if x not in loop.sequences))
-    new = type(loop)(loop.carries, loop.sequences, loop.shared, [*kept.values(), *map(Output, stacked)], loop.reverse)
+    outputs = [*kept.values()]
+    stacked = dict.fromkeys(x for factors in sunk.values() for x in factors if x not in loop.sequences)
+    places = {node: place for place, (node, is_summed) in enumerate(outputs) if not is_summed}
+    for node in (x for x in stacked if x not in places):
+        places[node] = len(outputs)
+        outputs.append(Output(node))
+    new = type(loop)(loop.carries, loop.sequences, loop.shared, outputs, loop.reverse)
     results = dict(zip([*range(loop.carry_count), *(loop.carry_count + index for index in kept)], new.results))
-    samples = loop.sequences | dict(zip(stacked, new.results[len(results) :]))
+    samples = loop.sequences | {node: new.result(loop.carry_count + places[node]) for node in stacked}
     batch = Batch([loop.outputs[index].node for index in sunk], samples, loop.shared, loop.length)
     return Bundle(results | {loop.carry_count + index: batch.total(loop.outputs[index].node) for index in sunk})
 

@@ -24,13 +24,20 @@ from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.gather import Gather
 from minigraph.ops.matmul import AddProduct
 from minigraph.ops.reductions import Reduce
-from minigraph.ops.regions import Assemble
+from minigraph.ops.regions import Assemble, Region
 from minigraph.ops.size import Iota
 from minigraph.ops.state import Assign, Update
 
 
 class _Buffers(dict[Node, Buffer]):
     """Gives each stored node a buffer when it is first asked for."""
+
+    def __init__(self, pieces: dict[Node, Assemble]) -> None:
+        places = (
+            (whole, *place) for whole in dict.fromkeys(pieces.values()) for place in zip(whole.inputs, whole.regions)
+        )
+        # A piece that is used twice is copied from its last place.
+        self.regions = {x: (whole, region) for whole, x, region in places if x in pieces and x.shape == region.sizes}
 
     def __missing__(self, node: Node) -> Buffer:
         if isinstance(node, (Variable, Constant)):
@@ -40,11 +47,16 @@ class _Buffers(dict[Node, Buffer]):
         return self[node]
 
     def tensor(self, node: Node) -> Tensor:
+        if node in self.regions:
+            return self.part(*self.regions[node])
         return Tensor(self[base_of(node)], node.known_shape, *layout_of(node))
+
+    def part(self, whole: Node, region: Region) -> Tensor:
+        return Tensor(self[whole], region.sizes, *region.within(layout_of(whole)))
 
 
 def build_stages(feeds: Sequence[Node], outputs: Sequence[Node], schedule: Schedule, plan_body: PlanBody) -> Plan:
-    buffers = _Buffers()
+    buffers = _Buffers(schedule.pieces)
     results = [buffers.tensor(node) for node in outputs if not isinstance(node, Update)]
     for result in results:
         result.buffer.kind = "result"
@@ -192,8 +204,8 @@ def _assembly(node: Assemble, buffers: _Buffers) -> list[Kernel]:
         build.store(build.formula(number_text(node.fill, node.dtype), node.dtype), whole)
         kernels.append(build.finish())
     for piece, region in zip(node.inputs, node.regions):
-        if 0 not in region.sizes:
-            place = Tensor(whole.buffer, region.sizes, *region.within(layout_of(node)))
+        if 0 not in region.sizes and buffers.regions.get(piece, (None, None))[1] is not region:
+            place = buffers.part(node, region)
             build = _KernelBuilder([node], Space(trimmed(region.sizes)))
             value = build.load(buffers.tensor(piece))
             build.store(build.formula("x + y", node.dtype, [build.load(place), value]) if node.adds else value, place)

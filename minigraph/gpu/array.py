@@ -85,6 +85,14 @@ class DeviceArray:
     def __bool__(self) -> bool:
         return bool(self.asnumpy())
 
+    def __eq__(self, other: object) -> Any:
+        return self.asnumpy() == np.asarray(other)
+
+    def __ne__(self, other: object) -> Any:
+        return self.asnumpy() != np.asarray(other)
+
+    __hash__ = object.__hash__
+
     def __format__(self, spec: str) -> str:
         return format(self.asnumpy(), spec)
 

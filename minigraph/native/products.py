@@ -18,6 +18,9 @@ BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c, like t
 FEW_ROWS = 4
 PANEL = 64  # columns: a whole number of panels on any processor
 SCRATCH_BYTES = 2**20
+BLOCK_COLUMNS = 256
+PACKING = 12  # multiply-adds that take as long as packing one element
+LONG_TASK = 20 * PRODUCT_PER_THREAD
 TINY_PRODUCT = 64**3  # multiply-adds below which a call of BLAS costs as much as its work
 
 
@@ -115,15 +118,24 @@ def divide(method: int, count: int, rows: int, columns: int, depth: int, machine
     work = count * max(rows, 8) * columns * depth  # reading an element takes as long as several multiply-adds
     most = 1 if method == BY_BLAS and not machine.controls_blas else machine.threads
     threads = max(1, min(most, work // PRODUCT_PER_THREAD))
-    pieces = ceil_divide(threads, count)
 
-    def cut(bands: int) -> tuple[int, int]:
+    def cut(pieces: int, bands: int) -> tuple[int, int]:
         return ceil_divide(rows, bands), min(columns, ceil_divide(columns, pieces // bands * PANEL) * PANEL)
 
     def cost(piece: tuple[int, int]) -> int:
         """A task packs its columns of b, and reads its rows of a."""
-        return piece[0] * piece[1] + 16 * piece[1] + 8 * piece[0]
+        return piece[0] * piece[1] + PACKING * piece[1] + PACKING // 2 * piece[0] * ceil_divide(piece[1], BLOCK_COLUMNS)
 
-    choices = [1] if method == BY_ROWS else [bands for bands in range(1, pieces + 1) if pieces % bands == 0]
-    per_task = (max(1, count // (4 * threads)) if threads > 1 else count, *min(map(cut, choices), key=cost))
+    def best(pieces: int) -> tuple[int, int]:
+        choices = [1] if method == BY_ROWS else [bands for bands in range(1, pieces + 1) if pieces % bands == 0]
+        return min((cut(pieces, bands) for bands in choices), key=cost)
+
+    def total(piece: tuple[int, int]) -> int:
+        return cost(piece) * ceil_divide(rows, piece[0]) * ceil_divide(columns, piece[1])
+
+    # With further tasks a thread can help one that is held up, which is worth a little more packing.
+    fewest = ceil_divide(threads, count)
+    finer = [best(fewest * n) for n in (8, 4, 2) if threads > 1 and work >= n * threads * LONG_TASK]
+    piece = next((x for x in finer if total(x) <= 1.04 * total(best(fewest))), best(fewest))
+    per_task = (max(1, count // (4 * threads)) if threads > 1 else count, *piece)
     return math.prod(map(ceil_divide, (count, rows, columns), per_task)), per_task

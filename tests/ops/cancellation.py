@@ -46,6 +46,8 @@ CANCELLATION = {
     "conv_transpose2d stride=2 padding=(1, 0) output_padding=(1, 0)": (0.5, 0, 0),
     "interpolate scale=(1.5, 0.7) mode=bilinear": (20, 0, 0),  # positions are float32 too, as in PyTorch
     "interpolate size=(4, 9) mode=bicubic": (20, 0, 0),
+    "adaptive_avg_pool1d": (0, 0.1, 0),
+    "info_nce temperature=0.5": (0, 0.2, 0),
     "adaptive_avg_pool2d": (0.2, 0, 0),
     "attention": (1, 1, 5),
     "attention mask causal=True": (0, 2, 0),

@@ -68,7 +68,7 @@ def test_one_plan_serves_other_batch_sizes(executor, backend, rows, monkeypatch)
     built = [row.build("float64", BATCH, "batch") for row in rows]
     nodes = [x for each in built for x in [each.output, *(mg.gradients(each.output, each.wrt) if each.wrt else [])]]
     runner = executor({"default": nodes, "fed": [x for each in built for x in each.inputs]})
-    for batch in (43, 59, 47):  # no fixed size is one of these, and all are in one size class of the GPU's
+    for batch in (43, 53, 47):  # no fixed size is one of these, and all are in one size class of the GPU's
         feeds = {
             x: a
             for row, each in zip(rows, built)
