@@ -10,36 +10,57 @@ typedef struct {
 } Depthwise;
 
 // The places are those of the results' windows in the padded image, and the taps lie within a window.
-typedef struct { const int64 *places, *taps; int64 place_count, tap_count; Vector *padded, *filters, *results; } Group;
+typedef struct {
+    const int64 *places, *taps;
+    int64 place_count, tap_count, pixels_per_place;
+    Vector *padded, *filters, *results;
+    const float *next_images, *next_results;  // the parts of those arrays that will be read or written next
+} Group;
+
+// Transposing would wait for memory, which is idle during the arithmetic. So that fetches ahead, place by place.
+MG_INLINE void fetch(const Group *g, int64 first, int64 count) {
+    for (int64 at = first * LANES; at < (first + count) * LANES; at += 16) __builtin_prefetch(g->next_results + at, 0, 2);
+    const int64 step = LANES * g->pixels_per_place;
+    for (int64 at = first * step; at < (first + count) * step; at += 16) __builtin_prefetch(g->next_images + at, 0, 2);
+}
 
 static void find_results(const Group *g) {
     for (int64 at = 0; at < g->place_count; at += PLACES_AT_ONCE) {
         Vector sums[PLACES_AT_ONCE] = {0};
+        fetch(g, at, PLACES_AT_ONCE);
+        const Vector *windows[PLACES_AT_ONCE];
+        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) windows[i] = g->padded + g->places[at + i];
         for (int64 t = 0; t < g->tap_count; t++)
-            UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) sums[i] += g->filters[t] * g->padded[g->places[at + i] + g->taps[t]];
+            UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) sums[i] += g->filters[t] * windows[i][g->taps[t]];
         UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) g->results[at + i] = sums[i];
     }
 }
 
 static void send_back(const Group *g) {
-    for (int64 start = 0; start < g->place_count; start += 32) {
-        for (int64 t = 0; t < g->tap_count; t++) {
-            const Vector weight = g->filters[t], *results = g->results;
-            Vector *shifted = g->padded + g->taps[t];
-            const int64 *places = g->places, end = mg_fewer(start + 32, g->place_count);
-            for (int64 at = start; at < end; at++) shifted[places[at]] += weight * results[at];
+    const Group own = *g;  // a copy that the stores cannot alias
+    for (int64 at = 0; at < own.place_count; at += PLACES_AT_ONCE) {
+        Vector slopes[PLACES_AT_ONCE], *windows[PLACES_AT_ONCE];
+        fetch(&own, at, PLACES_AT_ONCE);
+        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
+        for (int64 t = 0; t < own.tap_count; t++) {
+            const Vector weight = own.filters[t];
+            const int64 tap = own.taps[t];
+            UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) windows[i][tap] += weight * slopes[i];
         }
     }
 }
 
 static void find_filters(const Group *g) {
-    memset(g->filters, 0, sizeof(Vector) * (g->tap_count + 2));
-    for (int64 start = 0; start < g->place_count; start += 64) {
-        for (int64 t = 0; t < g->tap_count; t += 3) {
-            Vector sums[3] = {0};
-            for (int64 at = start; at < mg_fewer(start + 64, g->place_count); at++)
-                UNROLLED for (int i = 0; i < 3; i++) sums[i] += g->results[at] * g->padded[g->places[at] + g->taps[t + i]];
-            UNROLLED for (int i = 0; i < 3; i++) g->filters[t + i] += sums[i];
+    const Group own = *g;
+    memset(own.filters, 0, sizeof(Vector) * own.tap_count);
+    for (int64 at = 0; at < own.place_count; at += PLACES_AT_ONCE) {
+        Vector slopes[PLACES_AT_ONCE], *windows[PLACES_AT_ONCE];
+        fetch(&own, at, PLACES_AT_ONCE);
+        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
+        for (int64 t = 0; t < own.tap_count; t++) {
+            Vector sum = slopes[0] * windows[0][own.taps[t]];
+            UNROLLED for (int i = 1; i < PLACES_AT_ONCE; i++) sum += slopes[i] * windows[i][own.taps[t]];
+            own.filters[t] += sum;
         }
     }
 }
@@ -50,14 +71,16 @@ MG_TASK(mg_depthwise) {
     const Depthwise *d = (const Depthwise *)n;
     const int64 plane = d->height * d->width, padded_plane = d->padded_height * d->padded_width;
     const int64 place_count = d->out_height * d->out_width, tap_count = d->tall * d->wide;
-    Vector *padded = (Vector *)scratch, *pixels = padded + padded_plane, *filters = pixels + plane;
-    Vector *results = filters + tap_count + 2, *inside = padded + d->pad_top * d->padded_width + d->pad_left;
+    // Loops overhang the places. There the results are zeros, and the windows lie in a spare plane of zeros.
+    Vector *padded = (Vector *)scratch, *pixels = padded + 2 * padded_plane, *filters = pixels + plane;
+    Vector *results = filters + tap_count, *inside = padded + d->pad_top * d->padded_width + d->pad_left;
     int64 *places = (int64 *)(results + place_count + PLACES_AT_ONCE), *taps = places + place_count + PLACES_AT_ONCE;
-    memset(places, 0, 8 * (place_count + PLACES_AT_ONCE + tap_count + 2));  // loops that overhang read the first
     for (int64 y = 0, at = 0; y < d->out_height; y++)
         for (int64 x = 0; x < d->out_width; x++) places[at++] = y * d->stride_down * d->padded_width + x * d->stride_across;
     for (int64 t = 0; t < tap_count; t++) taps[t] = t / d->wide * d->gap_down * d->padded_width + t % d->wide * d->gap_across;
-    const Group g = {places, taps, place_count, tap_count, padded, filters, results};
+    for (int64 at = place_count; at < place_count + PLACES_AT_ONCE; at++) places[at] = padded_plane, results[at] = (Vector){0};
+    memset(padded + padded_plane, 0, sizeof(Vector) * (taps[tap_count - 1] + 1));
+    Group g = {places, taps, place_count, tap_count, plane / place_count, padded, filters, results};
 
     const int64 groups = ceil_divide(d->channels, LANES), begin = task * d->groups_per_task;
     for (int64 at = begin; at < mg_fewer(begin + d->groups_per_task, d->images * groups); at++) {
@@ -65,6 +88,7 @@ MG_TASK(mg_depthwise) {
         const int64 first = at / groups * d->channels + channel;
         float *x = (float *)p[d->gives == BY_IMAGES ? 2 : 0] + first * plane;
         float *y = (float *)p[d->gives == FORWARD ? 2 : 1] + first * place_count;
+        g.next_images = x + (d->gives != BY_IMAGES) * count * plane, g.next_results = y + (d->gives != FORWARD) * count * place_count;
         if (at == begin || d->gives == BY_IMAGES) memset(padded, 0, sizeof(Vector) * padded_plane);
         if (d->gives != BY_IMAGES) {
             transpose((float *)pixels, LANES, x, plane, count, plane, 1);

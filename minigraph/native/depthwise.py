@@ -74,5 +74,5 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
         padded_width=left + width + right,
         groups_per_task=per_task,
     )
-    vectors = 3 * struct.padded_height * struct.padded_width + filters[2] * filters[3] + 8
+    vectors = 4 * struct.padded_height * struct.padded_width + filters[2] * filters[3] + 8
     return [launch_of("depthwise.mg_depthwise", call, struct, ceil_divide(groups, per_task), 72 * vectors)]
