@@ -33,9 +33,8 @@ class _Buffers(dict[Node, Buffer]):
     """Gives each stored node a buffer when it is first asked for."""
 
     def __init__(self, pieces: dict[Node, Assemble]) -> None:
-        places = (
-            (whole, *place) for whole in dict.fromkeys(pieces.values()) for place in zip(whole.inputs, whole.regions)
-        )
+        wholes = dict.fromkeys(pieces.values())
+        places = ((whole, *place) for whole in wholes for place in zip(whole.inputs, whole.regions))
         # A piece that is used twice is copied from its last place.
         self.regions = {x: (whole, region) for whole, x, region in places if x in pieces and x.shape == region.sizes}
 

@@ -8,7 +8,7 @@ enum { QUERIES = 64, KEYS_AT_ONCE = 96 };
 typedef struct { int64 outer_stride, head_stride, line; } Heads;
 typedef struct {
     int64 outer, heads, queries, keys, width, value_width;
-    int64 parts, causal, has_mask;
+    int64 parts, causal, has_mask, interleaves;
     Heads q, k, v, mask, output_grad;
 } Attention;
 
@@ -75,12 +75,19 @@ static void against_keys(const Head *h, float *result, const float *lines, const
                      .c = result, .c_down = QUERIES, .rows = h->seen, .columns = h->lanes, .depth = width});
 }
 
-// result[query] = the sum over the keys of weights[key][query] · lines[key]. It is (outer, query, head, width).
-static void over_keys(const Head *h, char *result, const float *weights, const float *lines, int64 width) {
+// This head's first line in a result, which is (part, outer, head, time, width), or has time before head.
+static float *first_line(const Head *h, char *result, int64 part, int64 time, int64 width) {
     const Attention *a = h->a;
-    float *first = (float *)result + ((h->outer * a->queries + h->first) * a->heads + h->head) * width;
+    return (float *)result + ((part * a->outer + h->outer) * a->heads * time + h->head * (a->interleaves ? 1 : time)) * width;
+}
+
+MG_INLINE int64 result_line(const Head *h, int64 width) { return h->a->interleaves ? h->a->heads * width : width; }
+
+// result[query] = the sum over the keys of weights[key][query] · lines[key]
+static void over_keys(const Head *h, char *result, const float *weights, const float *lines, int64 width) {
+    float *first = first_line(h, result, 0, h->a->queries, width) + h->first * result_line(h, width);
     multiply((Strip){.a = weights, .a_down = 1, .a_across = QUERIES, .b = lines, .b_down = whole_vectors(width),
-                     .c = first, .c_down = a->heads * width, .rows = h->count, .columns = width, .depth = h->seen});
+                     .c = first, .c_down = result_line(h, width), .rows = h->count, .columns = width, .depth = h->seen});
 }
 
 // sums[key] += the sum over the queries of weights[key][query] · lines[query]
@@ -156,11 +163,9 @@ static void through_softmax(const Head *h, float *restrict slopes, const float *
     }
 }
 
-// Into (part, outer, key, head, width).
 static void store_part(const Head *h, char *result, const float *sums, int64 width) {
-    const Attention *a = h->a;
-    float *to = (float *)result + ((h->part * a->outer + h->outer) * a->keys * a->heads + h->head) * width;
-    for (int64 key = 0; key < a->keys; key++) copy_floats(to + key * a->heads * width, sums + key * whole_vectors(width), width);
+    float *to = first_line(h, result, h->part, h->a->keys, width);
+    for (int64 key = 0; key < h->a->keys; key++) copy_floats(to + key * result_line(h, width), sums + key * whole_vectors(width), width);
 }
 
 // Pointers: the inputs, the gradient by the result, the gradient by q, and each part's gradients by k and v.

@@ -1,7 +1,7 @@
 """Attention as the routines of attention.c, which never hold all of the scores."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 from minigraph.compiler.plan import Call, Routine
 from minigraph.graph.dtypes import FLOAT32, is_float, working_dtype
@@ -11,36 +11,45 @@ from minigraph.graph.shapes import Shape, Sizes
 from minigraph.graph.sizes import ceil_divide, computed
 from minigraph.native import structs
 from minigraph.native.launch import Launch, Machine, launch_of
+from minigraph.native.library import get_num_threads
 from minigraph.ops.attention import Attention
 from minigraph.ops.broadcast import Unbroadcast, broadcast_to
 from minigraph.ops.elementwise import widen
 from minigraph.ops.logic import where
-from minigraph.ops.views import swapaxes
+from minigraph.ops.views import Transpose, swapaxes
 
 QUERIES = 64  # in a block, as in attention.c
 MIN_QUERIES = 24  # fewer would leave most of a block idle, and their scores are small anyway
 
 
 class Attend(Routine):
-    """Takes q, k, v and perhaps a mask to add, as (outer, heads, time, width). Gives (outer, time, heads, width)."""
+    """Takes q, k, v and perhaps a mask to add, as (outer, heads, time, width)."""
 
-    setting_names = ("causal", "has_mask")
+    setting_names = ("causal", "has_mask", "interleaves")
 
     def __init__(self, op: Attention, *inputs: Node) -> None:
         super().__init__(*inputs)
         self.causal, self.has_mask = op.causal, len(op.inputs) > 3
+        # Heads that were split off a wider line will be joined again, which is free if the results have time first.
+        self.interleaves = isinstance(op.inputs[0], Transpose)
+
+    def _laid_out(self, shape: Shape) -> Shape:
+        outer, heads, time, width = shape
+        return (outer, time, heads, width) if self.interleaves else shape
+
+    def with_heads_first(self, result: Node) -> Node:
+        return swapaxes(result, 1, 2) if self.interleaves else result
 
     def infer_shape(self, input_shapes: list[Shape]) -> Any:
-        outer, heads, queries, _ = input_shapes[0]
-        return (outer, queries, heads, input_shapes[2][3])
+        return self._laid_out((*input_shapes[0][:3], input_shapes[2][3]))
 
     def can_read(self, sizes: Sizes, strides: Sizes) -> bool:
         return strides[-1] == 1
 
-    def part_count(self) -> int:
+    def part_count(self, wanted_tasks: int = 64) -> int:
         """How many tasks share a head. Each copies all of its keys."""
         outer, heads, queries, _ = self.inputs[0].known_shape
-        return computed(_part_count, outer * heads, queries, 64)  # type: ignore[no-any-return]
+        return cast(int, computed(_part_count, outer * heads, queries, wanted_tasks))
 
 
 class AttendBack(MultiOp, Attend):
@@ -49,13 +58,9 @@ class AttendBack(MultiOp, Attend):
     result_count = 3
 
     def infer_shape(self, input_shapes: list[Shape]) -> Any:
-        q, k, v = ((outer, time, heads, width) for outer, heads, time, width in input_shapes[:3])
-        return [q, (self.part_count(), *k), (self.part_count(), *v)]
-
-    def part_count(self) -> int:
-        """Fewer, since each has gradients of its own. It depends on the sizes alone, so that the sums do too."""
-        outer, heads, queries, _ = self.inputs[0].known_shape
-        return computed(_part_count, outer * heads, queries, 16)  # type: ignore[no-any-return]
+        q, k, v = map(self._laid_out, input_shapes[:3])
+        parts = self.part_count(max(8, get_num_threads()))  # as few as will do, since each takes memory
+        return [q, (parts, *k), (parts, *v)]
 
 
 def _part_count(heads: int, queries: int, wanted_tasks: int) -> int:
@@ -80,14 +85,16 @@ def _inputs(op: Attention) -> list[Node]:
 
 
 def value(op: Attention) -> Node:
-    return swapaxes(Attend(op, *_inputs(op)).astype(op.dtype), 1, 2).reshape(op.shape)
+    routine = Attend(op, *_inputs(op))
+    return routine.with_heads_first(routine.astype(op.dtype)).reshape(op.shape)
 
 
 def gradient(op: Attention, index: int, output_grad: Node) -> Node:
     """The three gradients come from equal ops, which are merged."""
     x = op.inputs[index]
-    found = AttendBack(op, *_inputs(op), _as_heads(op, output_grad, *op.known_shape[-2:])).result(index)
-    whole = swapaxes(found.sum(0) if index else found, 1, 2).reshape(*op.known_shape[:-2], *x.known_shape[-2:])
+    routine = AttendBack(op, *_inputs(op), _as_heads(op, output_grad, *op.known_shape[-2:]))
+    found = routine.with_heads_first(routine.result(index).sum(0) if index else routine.result(0))
+    whole = found.reshape(*op.known_shape[:-2], *x.known_shape[-2:])
     return Unbroadcast(whole, x).astype(x.dtype)
 
 
@@ -103,9 +110,10 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
         keys=keys,
         width=width,
         value_width=value_width,
-        parts=op.part_count(),
+        parts=call.writes[1].sizes[0] if isinstance(op, AttendBack) else op.part_count(),
         causal=op.causal,
         has_mask=op.has_mask,
+        interleaves=op.interleaves,
         q=forms[0],
         k=forms[1],
         v=forms[2],

@@ -55,23 +55,19 @@ MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, int64 a_do
         for (; is_whole && k + 4 <= s->depth; k += 4)
             UNROLLED for (int u = 0; u < 4; u++) add_step(sums, a, (k + u) * a_across, s->b + row_of_b(s, k + u), height, vectors);
         for (; k < s->depth; k++) add_step(sums, a, k * a_across, s->b + row_of_b(s, k), height, vectors);
-        if (is_whole || (top + height <= end && s->columns == vectors * LANES)) {
-            UNROLLED for (int i = 0; i < height; i++) {
-                Vector *c = (Vector *)(s->c + (top + i) * s->c_down);
-                UNROLLED for (int v = 0; v < vectors; v++) {
-                    if (s->adds) sums[i][v] += c[v];
-                    c[v] = sums[i][v];
+        const int last = is_whole ? LANES : s->columns - (vectors - 1) * LANES;  // lanes in the last vector
+        UNROLLED for (int i = 0; i < height; i++) {
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                float *c = s->c + (top + i) * s->c_down + v * LANES;
+                if (!is_whole && top + i >= end) continue;
+                if (v < vectors - 1 || last == LANES) {
+                    if (s->adds) sums[i][v] += VECTOR_AT(c);
+                    VECTOR_AT(c) = sums[i][v];
+                } else {
+                    if (s->adds) sums[i][v] += load_first(c, last);
+                    store_first(c, sums[i][v], last);
                 }
             }
-            continue;
-        }
-        Tile edge;
-        UNROLLED for (int i = 0; i < height; i++)
-            UNROLLED for (int v = 0; v < vectors; v++) edge[i][v] = sums[i][v];
-        for (int64 i = 0; i < mg_fewer(height, end - top); i++) {
-            float *c = s->c + (top + i) * s->c_down, *row = (float *)edge[i];
-            for (int64 j = 0; s->adds && j < s->columns; j++) row[j] += c[j];
-            copy_floats(c, row, s->columns);
         }
     }
 }

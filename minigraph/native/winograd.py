@@ -66,7 +66,7 @@ def _is_cheaper(channels: int, images: int, filters: int, height: int, width: in
     tiles, columns = images * ceil_divide(height, TILE) * ceil_divide(width, TILE), ceil_divide(filters, 16) * 16
     spectra = channels * filters + tiles * (ceil_divide(channels, 16) * 16 + columns)
     cost = POINTS * (tiles * channels * columns + TRANSFORM_COST * spectra)
-    return int(1.3 * cost < 9 * channels * filters * images * height * width)
+    return int(1.05 * cost < 9 * channels * filters * images * height * width)
 
 
 def _planes(role: int, sizes: Sizes, results: Sizes = (1, 1), padding: Sizes = (0, 0)) -> structs.Planes:

@@ -83,6 +83,17 @@ def test_attention_in_blocks(causal, any_vectors):
     compare(lambda q, k, v: mg.attention(q, k, v, causal=causal), theirs, runs, "AttendBack")
 
 
+def test_attention_on_heads_that_are_split_off_one_line(any_vectors):
+    def ours(x):
+        q, k, v = (mg.transpose(part, (0, 2, 1, 3)) for part in mg.split(x, 3, 2))
+        return mg.transpose(mg.attention(q, k, v, causal=True), (0, 2, 1, 3))
+
+    def theirs(x):
+        return F.scaled_dot_product_attention(*x.transpose(1, 2).chunk(3, 1), is_causal=True).transpose(1, 2)
+
+    compare(ours, theirs, [[(2, 270, 9, 8)]], "AttendBack")
+
+
 @pytest.mark.parametrize("shape", [(2, 1, 1, 70), (70, 70), (3, 70, 1)])
 def test_masked_attention_in_blocks_hides_what_the_formula_hides(shape, random):
     shown = random.random(shape) < 0.7
