@@ -3,13 +3,33 @@
 enum { BY_TILES, BY_PACKED_TILES, BY_ROWS };
 
 // A block of b stays in the second-level cache, while bands of a pass by.
-enum { BLOCK_DEPTH = 384, BLOCK_FLOATS = 384 * 256, BAND_ROWS = 24 * TILE_VECTORS };
+enum { BLOCK_DEPTH = LANES == 16 ? 384 : 256, BLOCK_FLOATS = BLOCK_DEPTH * 256, BAND_ROWS = 24 * TILE_VECTORS };
 
 MG_INLINE int64 row_of_b(const Strip *s, int64 k) { return k * TILE_COLUMNS; }
 
 // The size of each of the fewest equal parts that are at most `most`, in multiples of `unit`.
 MG_INLINE int64 even_part(int64 total, int64 most, int64 unit) {
     return ceil_divide(ceil_divide(total, ceil_divide(total, most)), unit) * unit;
+}
+
+// In a transposed a, a tile uses a few floats from each of many cache lines. A narrow tile has too little else to do,
+// so this puts them side by side.
+static void pack_band(float *band, const Strip *s) {
+    const int64 whole = s->rows / TILE_ROWS * TILE_ROWS;
+    for (int64 k = 0; k < s->depth; k++) {
+        const float *line = s->a + k * s->a_across;
+        for (int64 i = 0; i < s->rows + 15; i += 16) __builtin_prefetch(line + 8 * s->a_across + i);
+        for (int64 i = 0; i < whole; i += TILE_ROWS) memcpy(band + i * (s->depth + 3) + k * TILE_ROWS, line + i, 4 * TILE_ROWS);
+        copy_floats(band + whole * (s->depth + 3) + k * TILE_ROWS, line + whole, s->rows - whole);
+    }
+}
+
+static void multiply_band(const float *band, Strip s) {
+    s.a = band, s.a_across = TILE_ROWS;
+    for (int64 left = s.rows; left > 0; left -= TILE_ROWS, s.a += TILE_ROWS * (s.depth + 3), s.c += TILE_ROWS * s.c_down) {
+        s.rows = mg_fewer(TILE_ROWS, left);
+        multiply_strip(&s);
+    }
 }
 
 static void by_tiles(const Product *m, const float *a, const float *b, float *c, int64 rows, int64 columns, float *block) {
@@ -26,14 +46,13 @@ static void by_tiles(const Product *m, const float *a, const float *b, float *c,
             for (int64 top = 0; top < rows; top += s.rows) {
                 s.rows = rows - top < BAND_ROWS + TILE_ROWS ? rows - top : BAND_ROWS;
                 s.a = a + top * down(&m->a) + k * across(&m->a), s.a_down = down(&m->a), s.a_across = across(&m->a);
-                if (s.a_across > 128 && right - left > TILE_COLUMNS) {  // lines far apart evict each other
-                    for (int64 i = 0; i < s.depth; i++) copy_floats(band + i * s.rows, s.a + i * s.a_across, s.rows);
-                    s.a = band, s.a_across = s.rows;
-                }
+                const int packs_a = TILE_VECTORS == 2 && s.a_across > 64 && right - left > 4 * TILE_COLUMNS;
+                if (packs_a) pack_band(band, &s);
                 for (int64 j = left; j < right; j += TILE_COLUMNS) {
                     s.b = is_packed ? b + j * m->depth + k * TILE_COLUMNS : block + (j - left) * s.depth;
                     s.c = c + top * m->columns + j, s.columns = mg_fewer(TILE_COLUMNS, right - j);
-                    multiply_strip(&s);
+                    if (packs_a) multiply_band(band, s);
+                    else multiply_strip(&s);
                 }
             }
         }

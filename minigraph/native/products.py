@@ -17,7 +17,7 @@ from minigraph.ops.matmul import AddProduct
 BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c, like the next three
 FEW_ROWS = 4
 PANEL = 64  # columns: a whole number of panels on any processor
-SCRATCH_BYTES = 2**20
+SCRATCH_BYTES = 2**19
 BLOCK_COLUMNS = 256
 PACKING = 12  # multiply-adds that take as long as packing one element
 LONG_TASK = 20 * PRODUCT_PER_THREAD
