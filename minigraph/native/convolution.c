@@ -7,7 +7,7 @@
 typedef struct {
     int64 images, channels, height, width;
     int64 filters, tall, wide, pad_top, pad_left;
-    int64 images_per_task, images_at_once;
+    int64 images_per_task, images_at_once, filters_per_task;
 } Convolution;
 
 typedef struct {
@@ -25,6 +25,15 @@ static Geometry geometry_of(const Convolution *c) {
     g.positions = (g.out_height - 1) * g.line + g.out_width;
     g.padded_positions = (g.positions + 15) / 16 * 16;
     return g;
+}
+
+// A task has some images, and some of the filters. Tasks with the same images make one part of a gradient.
+typedef struct { int64 part, first, end, filter, filters; } Share;
+
+static Share share_of(const Convolution *c, int64 task) {
+    const int64 groups = ceil_divide(c->filters, c->filters_per_task), part = task / groups, filter = task % groups * c->filters_per_task;
+    return (Share){part, part * c->images_per_task, mg_fewer((part + 1) * c->images_per_task, c->images), filter,
+                   mg_fewer(c->filters_per_task, c->filters - filter)};
 }
 
 // Takes the next part of the scratch memory, as zeros. convolutions.py adds up the same sizes.
@@ -62,19 +71,20 @@ MG_TASK(mg_convolve) {
     const Geometry g = geometry_of(c);
     const int64 *offsets = tap_offsets(c, &g, &scratch), out_plane = g.out_height * g.out_width;
     float *padded = take_zeros(&scratch, 4 * (c->channels * g.plane + 16)), *sums = (float *)scratch;
-    for (int64 image = task * c->images_per_task; image < mg_fewer((task + 1) * c->images_per_task, c->images); image++) {
+    const Share own = share_of(c, task);
+    for (int64 image = own.first; image < own.end; image++) {
         pad_images(c, &g, padded, (const float *)p[0], image, 1);
         for (int64 j = 0, columns; j < g.padded_positions; j += columns) {
             const int64 left = g.padded_positions - j;  // a last strip of one vector would be slow, so share it out
             columns = left == TILE_COLUMNS + LANES ? left - 2 * LANES : mg_fewer(TILE_COLUMNS, left);
             multiply_strip(&(Strip){
-                .a = (const float *)p[1], .b = padded + j, .c = sums + j, .b_rows = offsets,
+                .a = (const float *)p[1] + own.filter * g.taps, .b = padded + j, .c = sums + j, .b_rows = offsets,
                 .a_down = g.taps, .a_across = 1, .c_down = g.padded_positions,
-                .rows = c->filters, .columns = columns, .depth = g.taps,
+                .rows = own.filters, .columns = columns, .depth = g.taps,
             });
         }
-        copy_planes((float *)p[2] + image * c->filters * out_plane, out_plane, g.out_width, sums, g.padded_positions,
-                    g.line, c->filters, g.out_height, g.out_width);
+        copy_planes((float *)p[2] + (image * c->filters + own.filter) * out_plane, out_plane, g.out_width, sums,
+                    g.padded_positions, g.line, own.filters, g.out_height, g.out_width);
     }
 }
 
@@ -129,23 +139,28 @@ static void dot_tile(const Convolution *c, const Geometry *g, const float *image
     }
 }
 
-// Pointers: images, the gradient by the result, and a gradient by the filters for each task.
+// Pointers: images, the gradient by the result, and a gradient by the filters for each part.
 MG_TASK(mg_filter_gradient) {
-    const Convolution *c = (const Convolution *)n;
-    const Geometry g = geometry_of(c);
-    const int64 *offsets = tap_offsets(c, &g, &scratch), out_plane = g.out_height * g.out_width;
-    float *images = take_zeros(&scratch, 4 * (c->images_at_once * c->channels * g.plane + 16));
-    float *gradients = take_zeros(&scratch, 4 * c->images_at_once * c->filters * g.padded_positions);
-    float *sums = memset((float *)p[2] + task * c->filters * g.taps, 0, 4 * c->filters * g.taps);
-    const int64 end = mg_fewer((task + 1) * c->images_per_task, c->images);
-    for (int64 first = task * c->images_per_task; first < end; first += c->images_at_once) {
-        const int64 count = mg_fewer(c->images_at_once, end - first);
-        pad_images(c, &g, images, (const float *)p[0], first, count);
-        copy_planes(gradients, g.padded_positions, g.line, (const float *)p[1] + first * c->filters * out_plane,
-                    out_plane, g.out_width, count * c->filters, g.out_height, g.out_width);
-        for (int64 filter = 0; filter < c->filters; filter += DOT_FILTERS)
+    const Convolution *whole = (const Convolution *)n;
+    const Share own = share_of(whole, task);
+    Convolution c = *whole;  // as if it had only this task's filters
+    c.filters = own.filters;
+    const Geometry g = geometry_of(&c);
+    const int64 *offsets = tap_offsets(&c, &g, &scratch), out_plane = g.out_height * g.out_width;
+    float *images = take_zeros(&scratch, 4 * (c.images_at_once * c.channels * g.plane + 16));
+    float *gradients = take_zeros(&scratch, 4 * c.images_at_once * c.filters * g.padded_positions);
+    float *sums = memset((float *)p[2] + (own.part * whole->filters + own.filter) * g.taps, 0, 4 * c.filters * g.taps);
+    for (int64 first = own.first; first < own.end; first += c.images_at_once) {
+        const int64 count = mg_fewer(c.images_at_once, own.end - first);
+        pad_images(&c, &g, images, (const float *)p[0], first, count);
+        for (int64 i = 0; i < count; i++) {
+            const float *from = (const float *)p[1] + ((first + i) * whole->filters + own.filter) * out_plane;
+            copy_planes(gradients + i * c.filters * g.padded_positions, g.padded_positions, g.line, from, out_plane,
+                        g.out_width, c.filters, g.out_height, g.out_width);
+        }
+        for (int64 filter = 0; filter < c.filters; filter += DOT_FILTERS)
             for (int64 tap = 0; tap < g.taps; tap += DOT_TAPS)
-                dot_tile(c, &g, images, gradients, count, offsets, filter, tap, sums);
+                dot_tile(&c, &g, images, gradients, count, offsets, filter, tap, sums);
     }
 }
 

@@ -7,7 +7,7 @@ from minigraph.graph.node import Node
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.sizes import ceil_divide
 from minigraph.native import structs, winograd
-from minigraph.native.launch import FLAG_BYTES, PRODUCT_PER_THREAD, Launch, Machine, between, launch_of
+from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, PRODUCT_PER_THREAD, Launch, Machine, between, launch_of
 from minigraph.ops.composite import differentiate
 from minigraph.ops.creation import zeros
 from minigraph.ops.views import swapaxes
@@ -80,10 +80,13 @@ def direct_launches(call: Call, machine: Machine) -> list[Launch]:
     filters, (tall, wide) = call.reads[1].sizes[0 if is_forward else 1], getattr(op, "window", call.reads[1].sizes[2:])
     taps, plane = channels * tall * wide, (height + 2 * op.padding[0]) * (width + 2 * op.padding[1])
     image_bytes = 4 * (channels + filters) * (plane + 16)
-    # The tasks depend on the sizes alone, so that the filters' gradient is the same on any number of threads.
-    most = between(1, images * filters * taps * plane // (8 * PRODUCT_PER_THREAD), 64 if is_forward else 16)
+    # The runs of images depend on the sizes alone, so that the filters' gradient is the same on any number of threads.
+    most = between(1, images * filters * taps * plane // (8 * PRODUCT_PER_THREAD), MAX_TASKS if is_forward else 16)
     per_task = ceil_divide(images, op.parts if isinstance(op, FilterGradient) and apart else most)
-    tasks = ceil_divide(images, per_task)
+    runs = ceil_divide(images, per_task)
+    wanted = between(1, images * filters * taps * plane // (8 * PRODUCT_PER_THREAD), machine.threads)
+    filters_per_task = 4 * ceil_divide(filters, 4 * ceil_divide(wanted, runs))  # for the threads that have no images
+    tasks = runs * ceil_divide(filters, filters_per_task)
     at_once = 1 if is_forward else between(1, CACHED_BYTES // image_bytes, per_task)
     struct = structs.Convolution(
         images=images,
@@ -97,14 +100,15 @@ def direct_launches(call: Call, machine: Machine) -> list[Launch]:
         pad_left=op.padding[1],
         images_per_task=per_task,
         images_at_once=at_once,
+        filters_per_task=filters_per_task,
     )
     name = "images.mg_convolve" if is_forward else "images.mg_filter_gradient"
     launch = launch_of(name, call, struct, tasks, 8 * taps + at_once * image_bytes + 256)
-    if is_forward or apart:  # each task's part of a gradient is then a result of its own
+    if is_forward or apart:  # each run's part of a gradient is then a result of its own
         return [launch]
     *inputs, result = launch.pointers
     parts = (None, FLAG_BYTES)
     return [
-        launch._replace(pointers=[*inputs, parts], workspace_bytes=4 * tasks * filters * taps),
-        Launch("images.mg_add_parts", [parts, result], structs.Parts(parts=tasks, length=filters * taps)),
+        launch._replace(pointers=[*inputs, parts], workspace_bytes=4 * runs * filters * taps),
+        Launch("images.mg_add_parts", [parts, result], structs.Parts(parts=runs, length=filters * taps)),
     ]

@@ -190,6 +190,7 @@ class Convolution(NamedTuple):
     pad_left: int
     images_per_task: int
     images_at_once: int
+    filters_per_task: int
 
 
 class Parts(NamedTuple):

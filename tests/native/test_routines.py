@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from numpy.testing import assert_allclose, assert_array_equal
 
 import minigraph as mg
-from minigraph.native import products
+from minigraph.native import library, products
+from minigraph.native.codegen import CCode
 from minigraph.native.launch import Machine
+from minigraph.runtime import source
 
 NARROWER = ["-march=haswell", "-march=x86-64"] if platform.machine() == "x86_64" else []
 
@@ -156,3 +158,30 @@ def test_depthwise_convolution(window, options, any_vectors):
     ours, theirs = (getattr(module, f"conv{rank}d") for module in (mg, F))
     options = {**options, "groups": 21}
     compare(lambda x, w: ours(x, w, **options), lambda x, w: theirs(x, w, **options), runs, "Depthwise")
+
+
+@pytest.mark.parametrize("threads", [8, 64])
+@pytest.mark.parametrize(
+    ("images", "filters", "options"),
+    [
+        ((16, 64, 32, 32), (64, 64, 3, 3), {"padding": 1}),
+        ((16, 512, 4, 4), (512, 512, 3, 3), {"padding": 1}),
+        ((16, 128, 16, 16), (256, 128, 3, 3), {"padding": 1, "stride": 2}),
+        ((1, 32, 128, 128), (256, 32, 5, 5), {}),
+        ((16, 96, 32, 32), (96, 1, 3, 3), {"groups": 96}),
+    ],
+)
+def test_a_large_convolution_has_work_for_many_threads(images, filters, options, threads, monkeypatch):
+    plans = []
+    monkeypatch.setattr(source, "CCode", lambda plan, machine: plans.append(plan) or CCode(plan, machine))
+    x, w = mg.placeholder("x", images), mg.placeholder("w", filters)
+    y = mg.conv2d(x, w, **options)
+    mg.kernel_source([y, *mg.gradients(y, [x, w], y)])
+    launches = CCode(plans[0], Machine(threads, 16, True)).every
+    tasks = [x.tasks for x in launches if not x.is_generated and "add_parts" not in x.function]
+    assert len(tasks) == 3 and min(tasks) >= min(threads, 8)
+
+
+def test_threads_share_out_the_filters_of_few_images(monkeypatch):
+    monkeypatch.setattr(library, "_chosen_threads", 7)
+    compare(mg.conv2d, F.conv2d, [[(2, 5, 70, 61), (27, 5, 5, 5)]], "FilterGradient")
