@@ -78,7 +78,8 @@ static void against_keys(const Head *h, float *result, const float *lines, const
 // This head's first line in a result, which is (part, outer, head, time, width), or has time before head.
 static float *first_line(const Head *h, char *result, int64 part, int64 time, int64 width) {
     const Attention *a = h->a;
-    return (float *)result + ((part * a->outer + h->outer) * a->heads * time + h->head * (a->interleaves ? 1 : time)) * width;
+    return (float *)result +
+           ((part * a->outer + h->outer) * a->heads * time + h->head * (a->interleaves ? 1 : time)) * width;
 }
 
 MG_INLINE int64 result_line(const Head *h, int64 width) { return h->a->interleaves ? h->a->heads * width : width; }
@@ -87,7 +88,8 @@ MG_INLINE int64 result_line(const Head *h, int64 width) { return h->a->interleav
 static void over_keys(const Head *h, char *result, const float *weights, const float *lines, int64 width) {
     float *first = first_line(h, result, 0, h->a->queries, width) + h->first * result_line(h, width);
     multiply((Strip){.a = weights, .a_down = 1, .a_across = QUERIES, .b = lines, .b_down = whole_vectors(width),
-                     .c = first, .c_down = result_line(h, width), .rows = h->count, .columns = width, .depth = h->seen});
+                     .c = first, .c_down = result_line(h, width), .rows = h->count, .columns = width,
+                     .depth = h->seen});
 }
 
 // sums[key] += the sum over the queries of weights[key][query] · lines[query]
@@ -118,7 +120,9 @@ static void find_weights(const Head *h, float *restrict masks) {
         const float nan_or_0 = h->spoiled[key], *restrict mask = masks + key * QUERIES;
         const int from = first_to_see(h, key);
         EACH_QUERY line[j] = (j >= from) & (j < count) ? line[j] * scale + nan_or_0 : -INFINITY;
-        if (h->mask) EACH_QUERY line[j] = (j >= from) & (j < count) & (mask[j] != -INFINITY) ? line[j] + spoiled[j] + mask[j] : -INFINITY;
+        if (h->mask)
+            EACH_QUERY line[j] =
+                (j >= from) & (j < count) & (mask[j] != -INFINITY) ? line[j] + spoiled[j] + mask[j] : -INFINITY;
         EACH_QUERY largest[j] = line[j] > largest[j] ? line[j] : largest[j];
     }
     EACH_QUERY largest[j] = largest[j] == -INFINITY ? 0 : largest[j];
@@ -126,7 +130,8 @@ static void find_weights(const Head *h, float *restrict masks) {
     double total[QUERIES] = {0};
     for (int64 start = 0; start < h->seen; start += KEYS_AT_ONCE) {
         float part[QUERIES] = {0};
-        for (float *line = scores + start * QUERIES; line < scores + mg_fewer(start + KEYS_AT_ONCE, h->seen) * QUERIES; line += QUERIES)
+        for (float *line = scores + start * QUERIES; line < scores + mg_fewer(start + KEYS_AT_ONCE, h->seen) * QUERIES;
+             line += QUERIES)
             EACH_QUERY part[j] += line[j] = mg_exp_negative_float(line[j] == INFINITY ? 0 : line[j] - largest[j]);
         EACH_QUERY total[j] += part[j];
     }
@@ -165,7 +170,8 @@ static void through_softmax(const Head *h, float *restrict slopes, const float *
 
 static void store_part(const Head *h, char *result, const float *sums, int64 width) {
     float *to = first_line(h, result, h->part, h->a->keys, width);
-    for (int64 key = 0; key < h->a->keys; key++) copy_floats(to + key * result_line(h, width), sums + key * whole_vectors(width), width);
+    for (int64 key = 0; key < h->a->keys; key++)
+        copy_floats(to + key * result_line(h, width), sums + key * whole_vectors(width), width);
 }
 
 // Pointers: the inputs, the gradient by the result, the gradient by q, and each part's gradients by k and v.

@@ -31,7 +31,8 @@ static Geometry geometry_of(const Convolution *c) {
 typedef struct { int64 part, first, end, filter, filters; } Share;
 
 static Share share_of(const Convolution *c, int64 task) {
-    const int64 groups = ceil_divide(c->filters, c->filters_per_task), part = task / groups, filter = task % groups * c->filters_per_task;
+    const int64 groups = ceil_divide(c->filters, c->filters_per_task), part = task / groups,
+                filter = task % groups * c->filters_per_task;
     return (Share){part, part * c->images_per_task, mg_fewer((part + 1) * c->images_per_task, c->images), filter,
                    mg_fewer(c->filters_per_task, c->filters - filter)};
 }
@@ -59,7 +60,8 @@ static void copy_planes(float *to, int64 to_plane, int64 to_line, const float *f
             copy_floats(to + plane * to_plane + y * to_line, from + plane * from_plane + y * from_line, width);
 }
 
-static void pad_images(const Convolution *c, const Geometry *g, float *padded, const float *x, int64 first, int64 count) {
+static void pad_images(const Convolution *c, const Geometry *g, float *padded, const float *x, int64 first,
+                       int64 count) {
     const int64 plane = c->height * c->width;
     copy_planes(padded + c->pad_top * g->line + c->pad_left, g->plane, g->line, x + first * c->channels * plane, plane,
                 c->width, count * c->channels, c->height, c->width);
@@ -133,7 +135,8 @@ static void dot_tile(const Convolution *c, const Geometry *g, const float *image
             UNROLLED for (int half = LANES / 2; half; half /= 2)
                 UNROLLED for (int j = 0; j < half; j++) lane[j] += lane[j + half];
             if (lane[0] != lane[0])  // perhaps only from an infinite pixel times the 0 of a dropped position
-                lane[0] = plain_dot(c, g, images + offsets[tap + k], gradients + (filter + f) * g->padded_positions, count);
+                lane[0] =
+                    plain_dot(c, g, images + offsets[tap + k], gradients + (filter + f) * g->padded_positions, count);
             sums[(filter + f) * g->taps + tap + k] += lane[0];
         }
     }

@@ -19,7 +19,8 @@ typedef struct {
 
 // Transposing would wait for memory, which is idle during the arithmetic. So that fetches ahead, place by place.
 MG_INLINE void fetch(const Group *g, int64 first, int64 count) {
-    for (int64 at = first * LANES; at < (first + count) * LANES; at += 16) __builtin_prefetch(g->next_results + at, 0, 2);
+    for (int64 at = first * LANES; at < (first + count) * LANES; at += 16)
+        __builtin_prefetch(g->next_results + at, 0, 2);
     const int64 step = LANES * g->pixels_per_place;
     for (int64 at = first * step; at < (first + count) * step; at += 16) __builtin_prefetch(g->next_images + at, 0, 2);
 }
@@ -41,7 +42,8 @@ static void send_back(const Group *g) {
     for (int64 at = 0; at < own.place_count; at += PLACES_AT_ONCE) {
         Vector slopes[PLACES_AT_ONCE], *windows[PLACES_AT_ONCE];
         fetch(&own, at, PLACES_AT_ONCE);
-        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
+        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++)
+            slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
         for (int64 t = 0; t < own.tap_count; t++) {
             const Vector weight = own.filters[t];
             const int64 tap = own.taps[t];
@@ -56,7 +58,8 @@ static void find_filters(const Group *g) {
     for (int64 at = 0; at < own.place_count; at += PLACES_AT_ONCE) {
         Vector slopes[PLACES_AT_ONCE], *windows[PLACES_AT_ONCE];
         fetch(&own, at, PLACES_AT_ONCE);
-        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++) slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
+        UNROLLED for (int i = 0; i < PLACES_AT_ONCE; i++)
+            slopes[i] = own.results[at + i], windows[i] = own.padded + own.places[at + i];
         for (int64 t = 0; t < own.tap_count; t++) {
             Vector sum = slopes[0] * windows[0][own.taps[t]];
             UNROLLED for (int i = 1; i < PLACES_AT_ONCE; i++) sum += slopes[i] * windows[i][own.taps[t]];
@@ -76,9 +79,12 @@ MG_TASK(mg_depthwise) {
     Vector *results = filters + tap_count, *inside = padded + d->pad_top * d->padded_width + d->pad_left;
     int64 *places = (int64 *)(results + place_count + PLACES_AT_ONCE), *taps = places + place_count + PLACES_AT_ONCE;
     for (int64 y = 0, at = 0; y < d->out_height; y++)
-        for (int64 x = 0; x < d->out_width; x++) places[at++] = y * d->stride_down * d->padded_width + x * d->stride_across;
-    for (int64 t = 0; t < tap_count; t++) taps[t] = t / d->wide * d->gap_down * d->padded_width + t % d->wide * d->gap_across;
-    for (int64 at = place_count; at < place_count + PLACES_AT_ONCE; at++) places[at] = padded_plane, results[at] = (Vector){0};
+        for (int64 x = 0; x < d->out_width; x++)
+            places[at++] = y * d->stride_down * d->padded_width + x * d->stride_across;
+    for (int64 t = 0; t < tap_count; t++)
+        taps[t] = t / d->wide * d->gap_down * d->padded_width + t % d->wide * d->gap_across;
+    for (int64 at = place_count; at < place_count + PLACES_AT_ONCE; at++)
+        places[at] = padded_plane, results[at] = (Vector){0};
     memset(padded + padded_plane, 0, sizeof(Vector) * (taps[tap_count - 1] + 1));
     Group g = {places, taps, place_count, tap_count, plane / place_count, padded, filters, results};
 
@@ -88,15 +94,18 @@ MG_TASK(mg_depthwise) {
         const int64 first = at / groups * d->channels + channel;
         float *x = (float *)p[d->gives == BY_IMAGES ? 2 : 0] + first * plane;
         float *y = (float *)p[d->gives == FORWARD ? 2 : 1] + first * place_count;
-        g.next_images = x + (d->gives != BY_IMAGES) * count * plane, g.next_results = y + (d->gives != FORWARD) * count * place_count;
+        g.next_images = x + (d->gives != BY_IMAGES) * count * plane;
+        g.next_results = y + (d->gives != FORWARD) * count * place_count;
         if (at == begin || d->gives == BY_IMAGES) memset(padded, 0, sizeof(Vector) * padded_plane);
         if (d->gives != BY_IMAGES) {
             transpose((float *)pixels, LANES, x, plane, count, plane, 1);
             for (int64 i = 0; i < d->height; i++)
-                for (int64 j = 0; j < d->width; j++) inside[i * d->padded_width + j] = load_once((float *)&pixels[i * d->width + j]);
+                for (int64 j = 0; j < d->width; j++)
+                    inside[i * d->padded_width + j] = load_once((float *)&pixels[i * d->width + j]);
         }
         if (d->gives != BY_FILTERS)
-            transpose((float *)filters, LANES, (float *)p[d->gives == FORWARD] + channel * tap_count, tap_count, count, tap_count, 1);
+            transpose((float *)filters, LANES, (float *)p[d->gives == FORWARD] + channel * tap_count, tap_count, count,
+                      tap_count, 1);
         if (d->gives != FORWARD) transpose((float *)results, LANES, y, place_count, count, place_count, 1);
 
         if (d->gives == FORWARD) {
@@ -105,7 +114,8 @@ MG_TASK(mg_depthwise) {
         } else if (d->gives == BY_IMAGES) {
             send_back(&g);
             for (int64 i = 0; i < d->height; i++)
-                for (int64 j = 0; j < d->width; j++) pixels[i * d->width + j] = load_once((float *)&inside[i * d->padded_width + j]);
+                for (int64 j = 0; j < d->width; j++)
+                    pixels[i * d->width + j] = load_once((float *)&inside[i * d->padded_width + j]);
             transpose(x, plane, (float *)pixels, LANES, plane, count, 0);
         } else {
             find_filters(&g);

@@ -13,26 +13,29 @@ MG_INLINE int64 even_part(int64 total, int64 most, int64 unit) {
 }
 
 // In a transposed a, a tile uses a few floats from each of many cache lines. A narrow tile has too little else to do,
-// so this puts them side by side.
+// so this puts them side by side. The 3 spare steps keep the tiles from meeting in one set of the cache.
 static void pack_band(float *band, const Strip *s) {
     const int64 whole = s->rows / TILE_ROWS * TILE_ROWS;
     for (int64 k = 0; k < s->depth; k++) {
         const float *line = s->a + k * s->a_across;
         for (int64 i = 0; i < s->rows + 15; i += 16) __builtin_prefetch(line + 8 * s->a_across + i);
-        for (int64 i = 0; i < whole; i += TILE_ROWS) memcpy(band + i * (s->depth + 3) + k * TILE_ROWS, line + i, 4 * TILE_ROWS);
+        for (int64 i = 0; i < whole; i += TILE_ROWS)
+            memcpy(band + i * (s->depth + 3) + k * TILE_ROWS, line + i, 4 * TILE_ROWS);
         copy_floats(band + whole * (s->depth + 3) + k * TILE_ROWS, line + whole, s->rows - whole);
     }
 }
 
 static void multiply_band(const float *band, Strip s) {
     s.a = band, s.a_across = TILE_ROWS;
-    for (int64 left = s.rows; left > 0; left -= TILE_ROWS, s.a += TILE_ROWS * (s.depth + 3), s.c += TILE_ROWS * s.c_down) {
+    for (int64 left = s.rows; left > 0; left -= TILE_ROWS) {
         s.rows = mg_fewer(TILE_ROWS, left);
         multiply_strip(&s);
+        s.a += TILE_ROWS * (s.depth + 3), s.c += TILE_ROWS * s.c_down;
     }
 }
 
-static void by_tiles(const Product *m, const float *a, const float *b, float *c, int64 rows, int64 columns, float *block) {
+static void by_tiles(const Product *m, const float *a, const float *b, float *c, int64 rows, int64 columns,
+                     float *block) {
     const int64 deep = even_part(m->depth, BLOCK_DEPTH, LANES);
     const int64 wide = even_part(columns, BLOCK_FLOATS / deep / TILE_COLUMNS * TILE_COLUMNS, TILE_COLUMNS);
     const int is_packed = m->method == BY_PACKED_TILES;
@@ -42,7 +45,8 @@ static void by_tiles(const Product *m, const float *a, const float *b, float *c,
         for (int64 k = 0; k < m->depth; k += deep) {
             Strip s = {.c_down = m->columns, .depth = mg_fewer(deep, m->depth - k), .adds = m->adds || k};
             if (!is_packed)
-                pack_panels(block, b + k * down(&m->b) + left * across(&m->b), down(&m->b), across(&m->b), s.depth, right - left);
+                pack_panels(block, b + k * down(&m->b) + left * across(&m->b), down(&m->b), across(&m->b), s.depth,
+                            right - left);
             for (int64 top = 0; top < rows; top += s.rows) {
                 s.rows = rows - top < BAND_ROWS + TILE_ROWS ? rows - top : BAND_ROWS;
                 s.a = a + top * down(&m->a) + k * across(&m->a), s.a_down = down(&m->a), s.a_across = across(&m->a);
@@ -88,7 +92,8 @@ static void dot_lines(float *restrict sums, const float *a, const float *b, int6
     for (int64 j = 0; j < count; j++) sums[j] += sum_of_lanes(dots[j]);
 }
 
-static void by_rows(const Product *m, const float *a, const float *b, float *c, int64 rows, int64 columns, float *sums) {
+static void by_rows(const Product *m, const float *a, const float *b, float *c, int64 rows, int64 columns,
+                    float *sums) {
     const int64 line = m->b.leading, deep = m->b.transposed ? STRETCH : BLOCK_DEPTH;
     for (int64 left = 0; left < columns; left += STRETCH) {
         const int64 wide = mg_fewer(STRETCH, columns - left);
@@ -102,7 +107,8 @@ static void by_rows(const Product *m, const float *a, const float *b, float *c, 
             for (int64 at = 0, lines = m->b.transposed ? wide : depth; at < lines; at += LINES_AT_ONCE) {
                 const int64 count = mg_fewer(LINES_AT_ONCE, lines - at);
                 for (int64 i = 0; i < rows; i++) {
-                    if (m->b.transposed) dot_lines(sums + i * wide + at, own + i * depth, from + at * line, line, count, depth);
+                    if (m->b.transposed)
+                        dot_lines(sums + i * wide + at, own + i * depth, from + at * line, line, count, depth);
                     else add_lines(sums + i * wide, own + i * depth + at, from + at * line, line, count, wide);
                 }
             }
@@ -115,7 +121,8 @@ static void by_rows(const Product *m, const float *a, const float *b, float *c, 
     }
 }
 
-static void by_method(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns, char *scratch) {
+static void by_method(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns,
+                      char *scratch) {
     (m->method == BY_ROWS ? by_rows : by_tiles)(m, a, b, c, rows, columns, (float *)scratch);
 }
 

@@ -11,7 +11,8 @@ typedef struct {
 MG_INLINE int64 down(const Operand *x) { return x->transposed ? 1 : x->leading; }
 MG_INLINE int64 across(const Operand *x) { return x->transposed ? x->leading : 1; }
 
-typedef void Multiply(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns, char *scratch);
+typedef void Multiply(const Product *m, const void *a, const void *b, void *c, int64 rows, int64 columns,
+                      char *scratch);
 
 // A task is some matrices of the batch, or a rectangle of one.
 MG_INLINE void run_product_task(Multiply *multiply, char *const *p, const Product *m, int64 task, char *scratch) {

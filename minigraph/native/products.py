@@ -14,11 +14,9 @@ from minigraph.native import structs
 from minigraph.native.launch import PRODUCT_PER_THREAD, Launch, Machine, launch_of
 from minigraph.ops.matmul import AddProduct
 
-BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c, like the next three
-FEW_ROWS = 4
+BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c
+FEW_ROWS, BLOCK_COLUMNS, SCRATCH_BYTES = 4, 256, 2**19  # likewise
 PANEL = 64  # columns: a whole number of panels on any processor
-SCRATCH_BYTES = 2**19
-BLOCK_COLUMNS = 256
 PACKING = 12  # multiply-adds that take as long as packing one element
 LONG_TASK = 20 * PRODUCT_PER_THREAD
 TINY_PRODUCT = 64**3  # multiply-adds below which a call of BLAS costs as much as its work
@@ -135,7 +133,8 @@ def divide(method: int, count: int, rows: int, columns: int, depth: int, machine
 
     # With further tasks a thread can help one that is held up, which is worth a little more packing.
     fewest = ceil_divide(threads, count)
-    finer = [best(fewest * n) for n in (8, 4, 2) if threads > 1 and work >= n * threads * LONG_TASK]
-    piece = next((x for x in finer if total(x) <= 1.04 * total(best(fewest))), best(fewest))
+    finer = (best(fewest * n) for n in (8, 4, 2) if threads > 1 and work >= n * threads * LONG_TASK)
+    coarse = best(fewest)
+    piece = next((x for x in finer if total(x) <= 1.04 * total(coarse)), coarse)
     per_task = (max(1, count // (4 * threads)) if threads > 1 else count, *piece)
     return math.prod(map(ceil_divide, (count, rows, columns), per_task)), per_task

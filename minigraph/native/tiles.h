@@ -30,7 +30,8 @@ MG_INLINE Vector add_product(Vector sum, float a, Vector b) {
 #endif
 }
 
-MG_INLINE void add_step(Tile sums, const float *const *a, int64 across, const float *from, const int height, const int vectors) {
+MG_INLINE void add_step(Tile sums, const float *const *a, int64 across, const float *from, const int height,
+                        const int vectors) {
     Vector b[TILE_VECTORS];
     UNROLLED for (int v = 0; v < vectors; v++) b[v] = load_once(from + v * LANES);
     UNROLLED for (int i = 0; i < height; i++)
@@ -53,7 +54,8 @@ MG_INLINE void multiply_tiles(const Strip *s, int64 first, int64 end, int64 a_do
         }
         int64 k = 0;
         for (; is_whole && k + 4 <= s->depth; k += 4)
-            UNROLLED for (int u = 0; u < 4; u++) add_step(sums, a, (k + u) * a_across, s->b + row_of_b(s, k + u), height, vectors);
+            UNROLLED for (int u = 0; u < 4; u++)
+                add_step(sums, a, (k + u) * a_across, s->b + row_of_b(s, k + u), height, vectors);
         for (; k < s->depth; k++) add_step(sums, a, k * a_across, s->b + row_of_b(s, k), height, vectors);
         const int last = is_whole ? LANES : s->columns - (vectors - 1) * LANES;  // lanes in the last vector
         UNROLLED for (int i = 0; i < height; i++) {
@@ -111,14 +113,16 @@ static void multiply(Strip whole) {
 static void pack_panels(float *panels, const float *b, int64 down, int64 across, int64 depth, int64 columns) {
     if (across != 1) {
         for (int64 j = 0; j < columns; j += TILE_COLUMNS)
-            transpose(panels + j * depth, TILE_COLUMNS, b + j * across, across, mg_fewer(TILE_COLUMNS, columns - j), depth, 1);
+            transpose(panels + j * depth, TILE_COLUMNS, b + j * across, across, mg_fewer(TILE_COLUMNS, columns - j),
+                      depth, 1);
         return;
     }
     const int64 whole = columns / TILE_COLUMNS * TILE_COLUMNS;
     for (int64 top = 0; top < depth; top += 8) {  // a few long rows at a time, which the processor fetches ahead
         const int64 end = mg_fewer(top + 8, depth);
         for (int64 j = 0; j < whole; j += TILE_COLUMNS)
-            for (int64 k = top; k < end; k++) memcpy(panels + j * depth + k * TILE_COLUMNS, b + k * down + j, 4 * TILE_COLUMNS);
+            for (int64 k = top; k < end; k++)
+                memcpy(panels + j * depth + k * TILE_COLUMNS, b + k * down + j, 4 * TILE_COLUMNS);
         for (int64 j = whole; j < columns; j += LANES)
             for (int64 k = top; k < end; k++)
                 VECTOR_AT(panels + whole * depth + k * TILE_COLUMNS + j - whole) =

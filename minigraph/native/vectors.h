@@ -113,7 +113,8 @@ static __attribute__((noinline, unused)) void transpose(float *to, int64 to_line
             float *target = to + j * to_line + i;
             const float *source = from + i * from_line + j;
             const int tall = mg_fewer(LANES, height - i), wide = mg_fewer(LANES, width - j);
-            if (tall == LANES && wide == LANES) transpose_square(target, to_line, source, from_line, LANES, LANES, LANES);
+            if (tall == LANES && wide == LANES)
+                transpose_square(target, to_line, source, from_line, LANES, LANES, LANES);
             else transpose_square(target, to_line, source, from_line, tall, wide, pads ? LANES : tall);
         }
     }

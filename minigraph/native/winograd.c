@@ -48,7 +48,8 @@ MG_INLINE void evaluate_back(const int count, Vector *x, int64 gap, const Vector
 MG_INLINE void interpolate_back(Vector *y, int64 step, const Vector *x, int64 gap) {
     const float aa = A * A, bb = B * B, at_a = 1 / (2 * aa * (aa - bb)), at_b = 1 / (2 * bb * (bb - aa));
     const Vector x0 = x[0], x1 = x[gap], x2 = x[2 * gap], x3 = x[3 * gap], x4 = x[4 * gap], x5 = x[5 * gap];
-    const Vector even_a = at_a * (x4 - bb * x2), odd_a = x3 - bb * x1, even_b = at_b * (x4 - aa * x2), odd_b = x3 - aa * x1;
+    const Vector even_a = at_a * (x4 - bb * x2), odd_a = x3 - bb * x1, even_b = at_b * (x4 - aa * x2),
+                 odd_b = x3 - aa * x1;
     y[0] = x0 + 1 / (aa * bb) * (x4 - (aa + bb) * x2);
     y[step] = even_a + at_a * A * odd_a, y[2 * step] = even_a - at_a * A * odd_a;
     y[3 * step] = even_b + at_b * B * odd_b, y[4 * step] = even_b - at_b * B * odd_b;
@@ -56,7 +57,8 @@ MG_INLINE void interpolate_back(Vector *y, int64 step, const Vector *x, int64 ga
 }
 
 // One tile, along its lines and then down its columns. The lines lie `down` vectors apart, and their pixels `across`.
-MG_INLINE void transform(const int window, const int back, Vector *pixels, int64 down, int64 across, Vector *spectra, int64 plane) {
+MG_INLINE void transform(const int window, const int back, Vector *pixels, int64 down, int64 across, Vector *spectra,
+                         int64 plane) {
     Vector half[SIDE][SIDE];
     for (int i = 0; i < (back ? SIDE : window); i++) {
         if (back) evaluate_back(window, &half[0][i], SIDE, spectra + i * SIDE * plane, plane);
@@ -71,8 +73,8 @@ MG_INLINE void transform(const int window, const int back, Vector *pixels, int64
 }
 
 // For some strips of one image, and one vector of channels.
-MG_INLINE void transform_strips(const Planes *t, const int back, float *planes, int64 channels, int64 first, int64 strips,
-                                Vector *spectra, int64 line, int64 plane, Vector *flat) {
+MG_INLINE void transform_strips(const Planes *t, const int back, float *planes, int64 channels, int64 first,
+                                int64 strips, Vector *spectra, int64 line, int64 plane, Vector *flat) {
     if (t->role >= FILTERS) {
         const int way = t->role == FILTERS ? 1 : -1;
         if (!back) transpose((float *)flat, LANES, planes, t->channel_stride, channels, 9, 1);
@@ -80,7 +82,8 @@ MG_INLINE void transform_strips(const Planes *t, const int back, float *planes, 
         if (back) transpose(planes, t->channel_stride, (float *)flat, LANES, 9, channels, 0);
         return;
     }
-    const int64 overlap = t->role == IMAGES ? SIDE - TILE : 0, tall = strips * TILE + overlap, wide = t->across * TILE + overlap;
+    const int64 overlap = t->role == IMAGES ? SIDE - TILE : 0, tall = strips * TILE + overlap,
+                wide = t->across * TILE + overlap;
     const int64 start = first * TILE - t->pad_top, top = start > 0 ? start : 0, end = mg_fewer(start + tall, t->height);
     const int64 count = (end - top) * t->width;
     const int is_padded = tall != end - top || wide != t->width;
@@ -113,8 +116,8 @@ MG_INLINE void transform_block(const Planes *t, const int back, float *array, co
             for (int64 c = group; c < mg_fewer(group + at_once, b->channels); c += LANES) {
                 transform_strips(t, back, array + image * t->image_stride + (b->channel + c) * t->channel_stride,
                                  mg_fewer(LANES, b->channels - c), first, strips,
-                                 (Vector *)(b->spectra + done * t->across * b->line + c), b->line / LANES, b->plane / LANES,
-                                 (Vector *)scratch);
+                                 (Vector *)(b->spectra + done * t->across * b->line + c), b->line / LANES,
+                                 b->plane / LANES, (Vector *)scratch);
             }
         }
     }
@@ -136,15 +139,18 @@ static Block block_of(const Planes *t, int64 strip, int64 strips, int64 channel,
 MG_TASK(mg_winograd) {
     const Winograd *w = (const Winograd *)n;
     const int64 tall = ceil_divide(w->rows, w->rows_per_task), wide = ceil_divide(w->columns, w->columns_per_task);
-    const int64 row = task / wide % tall * w->rows_per_task, column = task % wide * w->columns_per_task, part = task / wide / tall;
-    const int64 rows = mg_fewer(w->rows_per_task, w->rows - row), columns = mg_fewer(w->columns_per_task, w->columns - column);
+    const int64 row = task / wide % tall * w->rows_per_task, column = task % wide * w->columns_per_task,
+                part = task / wide / tall;
+    const int64 rows = mg_fewer(w->rows_per_task, w->rows - row),
+                columns = mg_fewer(w->columns_per_task, w->columns - column);
     const int64 start = part * w->depth_per_part, end = mg_fewer(start + w->depth_per_part, w->depth);
     const int turned = w->c.role == FILTERS;
     const Block c = block_of(&w->c, row, rows, column, columns, &scratch);
     for (int64 k = start; k < end; k += w->depth_at_once) {
         char *rest = scratch;
         const int64 depth = mg_fewer(w->depth_at_once, end - k);
-        const Block a = turned ? block_of(&w->a, k, depth, row, rows, &rest) : block_of(&w->a, row, rows, k, depth, &rest);
+        const Block a =
+            turned ? block_of(&w->a, k, depth, row, rows, &rest) : block_of(&w->a, row, rows, k, depth, &rest);
         const Block b = block_of(&w->b, k, depth, column, columns, &rest);
         to_spectra(&w->a, p[0], &a, rest);
         to_spectra(&w->b, p[1], &b, rest);
