@@ -14,8 +14,8 @@ OF_KERNELS = ("tests/gpu/", "tests/ops/test_losses.py")
 UNOPTIMIZED = (
     *("tests/ops/control/", "tests/ops/test_protocol.py", "tests/ops/test_user_ops.py", "tests/transforms/"),
     *("tests/graph/", "tests/runtime/", "tests/training/", "tests/hetu/", "tests/viz/", "tests/test_benchmarks.py"),
-    *("tests/ops/test_losses.py::test_masks", "tests/ops/test_losses.py::test_o", "tests/ops/test_cases.py::test_bad"),
-    *("tests/test_docs.py", "tests/ops/test_cases.py::test_nothing", "tests/compiler/test_compiler.py::test_huge"),
+    *("tests/ops/test_losses.py::test_masks", "tests/ops/test_losses.py::test_o", "tests/ops/test_refusals.py"),
+    *("tests/test_docs.py", "tests/ops/test_left_out.py::test_nothing", "tests/compiler/test_compiler.py::test_huge"),
 )
 
 
