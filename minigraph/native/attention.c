@@ -150,20 +150,23 @@ MG_TASK(mg_attend) {
 }
 
 // From the gradient by the weights to that by the products of queries and keys, which is exactly 0 where hidden.
+// Where one weight is near 1, its slope would cancel with the mean. So slopes are measured from that one, the `top`.
 static void through_softmax(const Head *h, float *restrict slopes, const float *restrict masks) {
     const float *restrict weights = h->scores, scale = h->scale;
     double total[QUERIES] = {0};
-    float mean[QUERIES];
+    float top[QUERIES] = {0}, mean[QUERIES];
+    for (int64 at = 0; at < h->seen * QUERIES; at += QUERIES)
+        EACH_QUERY top[j] = weights[at + j] > 0.75f ? slopes[at + j] : top[j];
     for (int64 start = 0; start < h->seen; start += KEYS_AT_ONCE) {
         float part[QUERIES] = {0};
         for (int64 at = start * QUERIES; at < mg_fewer(start + KEYS_AT_ONCE, h->seen) * QUERIES; at += QUERIES)
-            EACH_QUERY part[j] += weights[at + j] * slopes[at + j];
+            EACH_QUERY part[j] += weights[at + j] * (slopes[at + j] - top[j]);
         EACH_QUERY total[j] += part[j];
     }
     EACH_QUERY mean[j] = total[j];
     for (int64 key = 0, at = 0; key < h->seen; key++, at += QUERIES) {
         const int from = first_to_see(h, key);
-        EACH_QUERY slopes[at + j] = j >= from ? weights[at + j] * (slopes[at + j] - mean[j]) * scale : 0;
+        EACH_QUERY slopes[at + j] = j >= from ? weights[at + j] * (slopes[at + j] - top[j] - mean[j]) * scale : 0;
         if (h->mask) EACH_QUERY slopes[at + j] = masks[at + j] == -INFINITY ? 0 : slopes[at + j];
     }
 }

@@ -86,7 +86,7 @@ def convolve_in_groups(g, r):
     each, window = r.randint(1, 2), (r.randint(1, 3), r.randint(1, 3))
     options = {"stride": r.choice([1, 1, 2]), "padding": r.randint(0, 2), "dilation": r.randint(1, 2), "groups": groups}
     name, sizes = r.choice([("conv2d", (each * groups, channels // groups)), ("conv_transpose2d", (channels, each))])
-    require(min(x.sizes[2] + x.sizes[3]) > 0)
+    require(min(x.sizes[0] + x.sizes[2] + x.sizes[3]) > 0)  # given no images, PyTorch lets an empty result pass
     w = g.leaf([*map(g.fixed, sizes + window)])
     g.apply(lambda x, w: getattr(mg, name)(x, w, **options), lambda x, w: getattr(F, name)(x, w, **options), x, w)
 

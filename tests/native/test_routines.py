@@ -112,6 +112,16 @@ def test_masked_attention_in_blocks_hides_what_the_formula_hides(shape, random):
     assert "AttendBack" in ops_in(executor, {})
 
 
+def test_saturated_attention_keeps_its_small_gradient(any_vectors):
+    """The first key leads by 25, so each other one has a weight of e⁻²⁵, which 1 − the first's would lose."""
+    k, v = np.zeros((2, 1, 1, 30, 1), np.float32)
+    k[0, 0, 0], v[0, 0, 0] = 25, 1
+    q = mg.Variable("q", np.ones((1, 1, 30, 1)))
+    executor = mg.Executor(mg.gradients(mg.attention(q, k, v), [q]), backend="compiled")
+    assert_allclose(executor.run()[0], 25 * 29 * np.exp(-25), rtol=1e-5)
+    assert "AttendBack" in ops_in(executor, {})
+
+
 def test_attentions_memory_is_linear_in_the_length():
     q = mg.placeholder("q", (1, 2, None, 16))
     executor = mg.Executor(mg.gradients(mg.attention(q, q, q, causal=True), [q]), backend="compiled")
