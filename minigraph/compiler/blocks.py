@@ -30,17 +30,16 @@ from minigraph.ops.regions import Assemble, Region, Slice
 from minigraph.ops.size import Iota, count_along
 from minigraph.ops.views import Reshaping, View
 
-BLOCK_BYTES = 48 * 2**20  # smaller blocks would read the weights too often
 MIN_BLOCK_ROWS = 128
 MAX_MOVED = 6  # cheap ops in a row that feed the region, and move into its blocks
 
 
-def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
+def split_into_blocks(outputs: Sequence[Node], block_bytes: int) -> list[Node]:
     outputs = list(outputs)
     tried: set[Node] = set()
     while True:
         order = topological_order(outputs, operands)
-        product = next((x for x in order if _is_huge(x) and users_node(x) not in tried), None)
+        product = next((x for x in order if _is_huge(x, block_bytes) and users_node(x) not in tried), None)
         if product is None:
             return outputs
         tried.add(users_node(product))
@@ -48,19 +47,21 @@ def split_into_blocks(outputs: Sequence[Node]) -> list[Node]:
         split = outputs
         for _ in range(2):
             region = _RowWork(product, topological_order(split, operands), split)
-            split = rewrite(split, lambda node: None, region.in_blocks(), edges=operands)
+            split = rewrite(
+                split, lambda node: None, region.in_blocks(_block_rows(product, block_bytes)), edges=operands
+            )
             if not region.keeps_product:
                 outputs = split
                 break
 
 
-def _is_huge(node: Node) -> bool:
+def _is_huge(node: Node, block_bytes: int) -> bool:
     is_product = type(node) is Matmul and node.ndim == 2
-    return is_product and node.known_shape[0] > 2 * _block_rows(node)
+    return is_product and node.known_shape[0] > 2 * _block_rows(node, block_bytes)
 
 
-def _block_rows(product: Node) -> int:
-    return at_least(MIN_BLOCK_ROWS, BLOCK_BYTES // (product.known_shape[1] * product.dtype.itemsize) // 16 * 16)
+def _block_rows(product: Node, block_bytes: int) -> int:
+    return at_least(MIN_BLOCK_ROWS, block_bytes // (product.known_shape[1] * product.dtype.itemsize) // 16 * 16)
 
 
 class _RowWork:
@@ -107,9 +108,9 @@ class _RowWork:
             return False
         return isinstance(node, (Elementwise, BroadcastTo, Reduce, Reshaping))
 
-    def in_blocks(self) -> dict[Node, Node]:
+    def in_blocks(self, size: int) -> dict[Node, Node]:
         """A replacement for each node that leaves the region. The last rows go first, and start off the sums."""
-        size, leaving = _block_rows(self.product), [*self.sums, *self.joined]
+        leaving = [*self.sums, *self.joined]
         count = (self.rows - 1) // size
         cut, rest = count * size, self.rows - count * size
         with building(standing_for(self.product)):

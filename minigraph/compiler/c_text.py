@@ -1,15 +1,15 @@
 """The pieces of source text that are the same in C and in CUDA C."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from minigraph.compiler.kernel import Access, Kernel, Value
-from minigraph.compiler.plan import Buffer
+from minigraph.compiler.kernel import Access, Kernel, Output, Value
 from minigraph.graph.dtypes import BOOL, FLOAT64, INT64, Dtype, is_float, is_narrow
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.sizes import Varying
@@ -90,17 +90,15 @@ class KernelWriter:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.lines: list[str] = []
         self.depth = 1
-        self.sizes: list[int] = []
-        self._size_names: dict[object, str] = {}
-        self.pointers: list[tuple[Buffer, int]] = list(
-            dict.fromkeys((access.buffer, access.offset) for access in kernel.accesses if access.buffer)
-        )
+        self.pointers = list(kernel.arrays)
+        self.restart()
 
     def restart(self) -> None:
         """Begin another function over the same pointers."""
-        self.lines, self.sizes, self._size_names = [], [], {}
+        self.lines: list[str] = []
+        self.sizes: dict[str, int] = {}  # the arguments, by name
+        self._size_names: dict[int, str] = {}
 
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
@@ -118,16 +116,24 @@ class KernelWriter:
         if not isinstance(size, Varying):
             return str(size) if abs(size) < 2**31 else f"{size}LL"
         if size.slot not in self._size_names:
-            self._size_names[size.slot] = self.argument(size)
+            kernel = self.kernel
+            is_rows, is_width = size is math.prod(kernel.rows), size is math.prod(kernel.columns)
+            name = "width" if is_width else ("rows" if kernel.columns else "length") if is_rows else ""
+            self._size_names[size.slot] = self.argument(size, name)
         return self._size_names[size.slot]
 
-    def argument(self, number: int) -> str:
-        self.sizes.append(number)
-        return f"n{len(self.sizes) - 1}"
+    def argument(self, number: int, name: str = "") -> str:
+        name = name or f"n{len(self.sizes)}"
+        self.sizes[name] = number
+        return name
 
     def pointer(self, access: Access) -> str:
         assert access.buffer is not None
-        return f"p{self.pointers.index((access.buffer, access.offset))}"
+        return self.kernel.arrays[access.buffer, access.offset]
+
+    def total_name(self, total: Output, stage: str = "running") -> str:
+        assert total.access is not None
+        return f"{self.pointer(total.access).replace('_out', '')}_{stage}"
 
     def index(self, access: Access, rows: Sequence[str], columns: Sequence[str] = ()) -> str:
         """An access's index, given the names of 64-bit loop counters."""
@@ -146,7 +152,7 @@ class KernelWriter:
     def expression(self, value: Value, rows: Sequence[str], columns: Sequence[str] = ()) -> str:
         """The text that computes a formula or a load."""
         if value.access is None:
-            return rounded(value.text if value.size is None else self.size(value.size), value.dtype)
+            return rounded(value.code if value.size is None else self.size(value.size), value.dtype)
         index = self.index(value.access, rows, columns)
         if value.access.buffer is None:
             return index
@@ -155,4 +161,15 @@ class KernelWriter:
         return loaded(f"{self.pointer(value.access)}[{index}]", value.dtype)
 
     def declare(self, value: Value, text: str) -> None:
-        self.line(f"const {local_type(value.dtype)} {value.name} = {text};")
+        if not value.is_inline:
+            self.line(f"const {local_type(value.dtype)} {value.name} = {text};")
+
+
+def function_names(texts: Iterable[str]) -> dict[str, str]:
+    """A name for each different text, which has its title between two @ wherever its name belongs."""
+    return {text: f"{text.split('@')[1]}_{number}" for number, text in enumerate(dict.fromkeys(texts))}
+
+
+def with_name(text: str, name: str = "") -> str:
+    """Without a name, the title alone."""
+    return re.sub(r"@(\w+)@", lambda title: name or title[1], text)

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from minigraph.compiler.plan import Buffer, Stage
 from minigraph.graph.dtypes import Dtype
+from minigraph.graph.node import Node
 from minigraph.graph.shapes import Sizes
 
 
@@ -42,17 +43,21 @@ class Access:
 class Value:
     """One variable of the generated code."""
 
-    name: str
     dtype: Dtype
     kind: Literal["formula", "load", "reduce"]
     level: Level
     arguments: list[Value] = field(default_factory=list)
-    text: str = ""  # a formula's expression, or how a reduction combines
+    text: str = ""  # a formula's expression in x, y, z and w, or how a reduction combines
     access: Access | None = None
     index_stride: int = 0  # a load with an argument is a gather, and moves by this much for each unit of it
     size: int | None = None  # a formula may be just a size, which the kernel takes as an argument
     is_cheap: bool = True
     passes_before: int = 0  # how many passes must end before it is known
+    node: Node | None = None  # whose value it is
+    # names.py fills in the rest.
+    name: str = ""
+    code: str = ""  # the formula, on its arguments' names
+    is_inline: bool = False  # then it has no variable, and its name is its code
 
 
 class Output(NamedTuple):
@@ -65,7 +70,7 @@ class Output(NamedTuple):
     combine: str = ""
 
 
-@dataclass
+@dataclass(eq=False)
 class Phase:
     """Straight-line code, for each row or for each element."""
 
@@ -84,6 +89,7 @@ class Kernel(Stage):
     columns_are_inner: bool = False  # whether neighbours in a row are neighbours in the kernel's arrays
     values: list[Value] = field(default_factory=list)  # each after its arguments
     outputs: list[Output] = field(default_factory=list)
+    arrays: dict[tuple[Buffer, int], str] = field(default_factory=dict)  # the name of each buffer at each offset
 
     @property
     def accesses(self) -> list[Access]:

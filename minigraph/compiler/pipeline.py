@@ -32,7 +32,7 @@ def make_plan(feeds: Sequence[Node], outputs: Sequence[Node], target: Target, wi
 
     def plan_body(parameters: Sequence[Node], results: Sequence[Node]) -> Plan:
         """The whole graph, and then the body of each loop or branch in it."""
-        results = run("blocks", split_into_blocks, results)
+        results = run("blocks", partial(split_into_blocks, block_bytes=target.block_bytes), results)
         results = run("views", resolve_views, results)
         results = run("merge", merge_equal, results)
         own, results = dict(graphs), add_copies(results, target)

@@ -14,6 +14,7 @@ from minigraph.graph.interpreter import compute
 from minigraph.graph.limits import byte_count, check_fits
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.shapes import Sizes
+from minigraph.graph.sizes import is_multiple
 
 
 class Target(NamedTuple):
@@ -22,6 +23,7 @@ class Target(NamedTuple):
     matmul_batch_axes: int  # how many separate batch strides its matrix product takes
     own_form: Callable[[Node], Node | None] = lambda node: None  # as `expand` takes it
     form_in_loops: Callable[[Node], Node | None] = lambda node: None  # of a product whose right factor never changes
+    block_bytes: int = 48 * 2**20  # of a huge product's blocks of rows; smaller ones would read the weights too often
 
 
 class Routine(PureOp):
@@ -45,7 +47,7 @@ class Buffer:
 
     def starts_on(self, elements: int) -> bool:
         """Whether it is as aligned as that many elements, given that buffers which lie in no other are."""
-        return all(offset % elements == 0 and outer.starts_on(elements) for outer, offset in self.within)
+        return all(is_multiple(offset, elements) and outer.starts_on(elements) for outer, offset in self.within)
 
     @property
     def dtype(self) -> Dtype:

@@ -17,6 +17,7 @@ from minigraph.graph.traversal import operands, rewrite
 from minigraph.ops.arithmetic import Add, Divide, Multiply, MultiplyOrZero, Negative, Square, Subtract
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.checks import Check
+from minigraph.ops.composite import named
 from minigraph.ops.elementwise import Cast, Elementwise, Identity, StopGradient
 from minigraph.ops.logic import Where
 from minigraph.ops.matmul import Matmul
@@ -38,7 +39,7 @@ def simplify(outputs: Sequence[Node]) -> list[Node]:
             for attempt in (_fold_constants, _drop_idle_op, _broadcast_last, _cast_beside_arithmetic, _choose_once):
                 better = attempt(node)
                 if better is not None:
-                    return better
+                    return named(node._role, better) if node._role else better
         return _first_equal(node, seen)
 
     return rewrite_everywhere(outputs, rule, operands)

@@ -1,13 +1,13 @@
 """Turning scheduled groups of nodes into the stages of a plan."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from minigraph.compiler.c_text import number_text
 from minigraph.compiler.fusion import Group, Schedule, Space, is_total, loop_sizes, trimmed
 from minigraph.compiler.kernel import Access, Kernel, Level, Output, Value
 from minigraph.compiler.layouts import Strided, base_of, collapse, layout_of, stretched
+from minigraph.compiler.names import name_values
 from minigraph.compiler.nesting import PlanBody, nested_stage
 from minigraph.compiler.plan import Buffer, Call, Plan, PlannedCheck, Stage, Tensor
 from minigraph.graph.dtypes import Dtype
@@ -100,7 +100,6 @@ class _KernelBuilder:
         return rows, tuple(items[axis] for axis in self.space.axes)
 
     def add(self, value: Value) -> Value:
-        value.name = f"v{len(self.kernel.values)}"
         value.passes_before = max((argument.passes_before for argument in value.arguments), default=0) + (
             value.kind == "reduce"
         )
@@ -110,22 +109,20 @@ class _KernelBuilder:
         return value
 
     def formula(self, text: str, dtype: Dtype, arguments: Sequence[Value] = (), is_cheap: bool = True) -> Value:
-        names = dict(zip("xyzw", (argument.name for argument in arguments)))
-        text = re.sub(r"\b[xyzw]\b", lambda letter: names.get(letter[0], letter[0]), text)
-        return self.add(Value("", dtype, "formula", Level.UNIFORM, list(arguments), text, is_cheap=is_cheap))
+        return self.add(Value(dtype, "formula", Level.UNIFORM, list(arguments), text, is_cheap=is_cheap))
 
     def load(self, tensor: Tensor, index: Value | None = None, axis: int = 0) -> Value:
         self.kernel.reads.append(tensor)
         sizes = tensor.sizes if index is None else replaced(tensor.sizes, axis, 1)
         access = self.access(tensor.buffer, sizes, tensor.strides, tensor.offset)
-        value = Value("", tensor.buffer.dtype, "load", access.level, access=access)
+        value = Value(tensor.buffer.dtype, "load", access.level, access=access)
         if index is not None:
             value.arguments, value.index_stride = [index], tensor.strides[axis]
         return self.add(value)
 
     def counter(self, iota: Iota) -> Value:
         access = self.access(None, iota.known_shape, c_strides(iota.known_shape))
-        return self.add(Value("", iota.dtype, "load", access.level, access=access))
+        return self.add(Value(iota.dtype, "load", access.level, access=access))
 
     def level_of(self, sizes: Sizes) -> Level:
         return Level.ELEMENT if self.space.axes and trimmed(sizes) == self.space.sizes else Level.ROW
@@ -144,6 +141,7 @@ class _KernelBuilder:
             access.row_strides, access.column_strides = by_row or (0,), by_column
         kernel.rows = kernel.rows or (1,)
         kernel.columns_are_inner = bool(columns) and math.prod(self.space.sizes[self.space.axes[-1] + 1 :]) == 1
+        name_values(kernel)
         return kernel
 
 
@@ -157,11 +155,12 @@ def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buff
                 values[node] = build.formula(number_text(literal(node), node.dtype), node.dtype)
             else:  # repeated nodes form short chains, so this recursion is shallow
                 values[node] = value_of(node) if node in schedule.repeated else build.load(buffers.tensor(node))
+            _note(values[node], node)
         return values[node]
 
     def value_of(node: Node) -> Value:
         if isinstance(node, VaryingNumber):
-            return build.add(Value("", node.dtype, "formula", Level.UNIFORM, size=node.number))
+            return build.add(Value(node.dtype, "formula", Level.UNIFORM, size=node.number))
         if isinstance(node, Iota):
             return build.counter(node)
         if isinstance(node, Gather):
@@ -172,7 +171,7 @@ def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buff
         ):
             return arguments[0]
         if isinstance(node, Reduce):
-            return build.add(Value("", node.dtype, "reduce", Level.ROW, arguments, node.combine))
+            return build.add(Value(node.dtype, "reduce", Level.ROW, arguments, node.combine))
         assert isinstance(node, Elementwise)
         return build.formula(node.kernel, node.dtype, arguments, node.is_cheap)
 
@@ -188,11 +187,18 @@ def _fused_kernel(group: Group, space: Space, schedule: Schedule, buffers: _Buff
             )
         else:
             values[node] = value_of(node)
+            _note(values[node], node)
             if isinstance(node, Check):
                 build.kernel.outputs.append(Output("check", values[node], level))
             if node in schedule.stored:
                 build.store(values[node], buffers.tensor(node))
     return build.finish()
+
+
+def _note(value: Value, node: Node) -> None:
+    """A broadcast shares its value with the node beneath it, which is the one to name it."""
+    if value.node is None:
+        value.node = node
 
 
 def _assembly(node: Assemble, buffers: _Buffers) -> list[Kernel]:

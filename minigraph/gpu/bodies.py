@@ -1,14 +1,29 @@
-"""Loops and branches on a GPU. The host launches the body for each step, as native/launcher.c does on the CPU."""
+"""Loops and branches on a GPU. The body is launched for each step, as native/launcher.c does on the CPU."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from typing import Any
 
-from minigraph.compiler.plan import Body, Nested, Tensor
+from minigraph.compiler.plan import Body, Nested, Stage, Tensor
 from minigraph.gpu.places import Places
 from minigraph.ops.control.loop import Loop
 
 
-def run_body(stage: Nested, body: Body, places: Places, run_step: Callable[[], None]) -> None:
+def is_counted(stage: Stage, in_python: Container[Stage]) -> bool:
+    """Whether all of its launches follow from the sizes, so that they can be part of a CUDA graph."""
+    if not isinstance(stage, Nested):
+        return stage not in in_python
+    body = stage.bodies[0]
+    return body.runs == "counted" and all(is_counted(inner, in_python) for inner in body.plan.stages)
+
+
+def launch_count(stage: Stage) -> int:
+    if not isinstance(stage, Nested):
+        return 1
+    return sum(body.length * sum(map(launch_count, body.plan.stages)) for body in stage.bodies)
+
+
+def run_body(stage: Nested, body: Body, places: Places, run_step: Callable[[], None], stream: Any) -> None:
     bound, length = places.bound, int(body.length)
     for relay in body.relays:
         bound[relay.now] = places.address(relay.first)
@@ -29,7 +44,7 @@ def run_body(stage: Nested, body: Body, places: Places, run_step: Callable[[], N
     for relay in body.relays:
         last, nbytes = places.address(relay.last), int(relay.now.nbytes)
         if bound[relay.now] != last and nbytes:
-            places.gpu.cuda.memcpy_dtod_async(last, bound[relay.now], nbytes, places.gpu.stream)
+            places.gpu.cuda.memcpy_dtod_async(last, bound[relay.now], nbytes, stream)
 
 
 def _steps(body: Body, places: Places) -> Iterator[int]:

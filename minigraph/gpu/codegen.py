@@ -1,52 +1,99 @@
 """From a plan to its launches and the source of its one module. This needs no GPU."""
 
+import itertools
+from collections import defaultdict
+
+from minigraph.compiler.c_text import function_names, with_name
 from minigraph.compiler.kernel import Kernel
-from minigraph.compiler.plan import Call, Plan, Stage, Target
+from minigraph.compiler.plan import Buffer, Call, Nested, Plan, Stage
+from minigraph.gpu.functions import Function, launch_of_members
 from minigraph.gpu.launch import Launch
-from minigraph.gpu.loops import launches_for
+from minigraph.gpu.loops import is_scalar, launches_for, member_for
 from minigraph.gpu.routines import routines_for
 from minigraph.gpu.toolchain import prelude, source_file
 from minigraph.graph.sizes import at_least
 from minigraph.ops.matmul import Matmul
 
-TARGET = Target(matmul_batch_axes=1)
-
 
 class CudaCode:
     def __init__(self, plan: Plan, shared_limit: int = 48 * 1024) -> None:
         """`shared_limit` is the most bytes of shared memory for one block. Every GPU has the default."""
-        self.launches: dict[Stage, list[Launch]] = {}
+        self.launches: dict[Stage, list[Launch]] = {}  # a stage has none if an earlier one's do its work too
         self.products: set[Stage] = set()  # for cuBLAS
         self.in_python: set[Stage] = set()  # users' ops
-        for stage in plan.every_stage():
-            found = launches_for(stage, shared_limit) if isinstance(stage, Kernel) else routines_for(_call(stage))
-            self.launches[stage] = found or []
-            if found is None:
-                (self.products if isinstance(_call(stage).op, Matmul) else self.in_python).add(stage)
+        for each in plan.every_plan():
+            for updates in _updates_together(each.stages):
+                self._add_updates(updates)
+            for stage, following in itertools.zip_longest(each.stages, each.stages[1:]):
+                if stage not in self.launches and not isinstance(stage, Nested):
+                    self._add(stage, following, shared_limit)
 
-        every = [launch for launches in self.launches.values() for launch in launches]
-        self.workspace_bytes = at_least(*(launch.workspace_bytes for launch in every))
-        self.source, self.names = module_for(every)
+        self.every = [launch for stage in plan.every_stage() for launch in self.launches[stage]]
+        self.workspace_bytes = at_least(*(launch.workspace_bytes for launch in self.every))
+        self.source, self.names = module_for(self.every)
+
+    def _add(self, stage: Stage, following: Stage | None, shared_limit: int) -> None:
+        if isinstance(stage, Kernel):
+            sequel = following if isinstance(following, Kernel) and _is_sequel(following, stage) else None
+            self.launches[stage] = launches_for(stage, shared_limit, sequel)
+            if sequel is not None:
+                self.launches[sequel] = []
+            return
+        assert isinstance(stage, Call)
+        found = routines_for(stage)
+        self.launches[stage] = found or []
+        if found is None:
+            (self.products if isinstance(stage.op, Matmul) else self.in_python).add(stage)
+
+    def _add_updates(self, updates: list[Kernel]) -> None:
+        """One launch for all that have the same text."""
+        alike: dict[str, list[tuple[Kernel, tuple[Function, int]]]] = defaultdict(list)
+        for kernel in updates:
+            member = member_for(kernel)
+            alike[member[0].text].append((kernel, member))
+            self.launches[kernel] = []
+        for group in alike.values():
+            self.launches[group[0][0]] = [launch_of_members([member for _, member in group])]
 
     def name_of(self, launch: Launch) -> str:
         return self.names.get(launch.function, launch.function)
 
     def source_of(self, stage: Stage) -> str:
-        return "".join(x.function.replace("NAME", "kernel", 1) for x in self.launches[stage] if x.is_generated)
+        return "\n".join(with_name(x.function) for x in self.launches[stage] if x.is_generated)
+
+
+def _is_sequel(kernel: Kernel, first: Kernel) -> bool:
+    """Whether it needs only the first's totals, as the division that turns a sum into a mean does."""
+    stored = {x.access.buffer for x in first.outputs if x.kind == "store" and x.access}
+    is_apart = stored.isdisjoint(x.buffer for x in kernel.reads + kernel.writes)
+    return bool(first.totals) and is_scalar(kernel) and not kernel.commits and is_apart
+
+
+def _updates_together(stages: list[Stage]) -> list[list[Kernel]]:
+    """Runs of maps that write only variables, and in which none touches what another writes."""
+    runs: list[list[Kernel]] = [[]]
+    read: set[Buffer] = set()
+    written: set[Buffer] = set()
+    for stage in stages:
+        reads, writes = {x.buffer for x in stage.reads}, {x.buffer for x in stage.writes}
+        is_map = isinstance(stage, Kernel) and not stage.columns and all(x.kind == "store" for x in stage.outputs)
+        is_update = is_map and all(x.kind == "variable" for x in writes)
+        if not is_update or not written.isdisjoint(reads | writes) or not read.isdisjoint(writes):
+            runs.append([])
+            read, written = set(), set()
+        if is_update and isinstance(stage, Kernel):
+            runs[-1].append(stage)
+            read |= reads
+            written |= writes
+    return [run for run in runs if len(run) > 1]
 
 
 def module_for(launches: list[Launch]) -> tuple[str, dict[str, str]]:
     """The source of a module that serves these launches, and the name that each generated kernel has in it."""
-    texts = dict.fromkeys(launch.function for launch in launches if launch.is_generated)
-    names = {text: f"kernel{number}" for number, text in enumerate(texts)}
-    parts = [prelude(), *(text.replace("NAME", name, 1) for text, name in names.items())]
+    names = function_names(launch.function for launch in launches if launch.is_generated)
+    parts = [prelude(), *(with_name(text, name) for text, name in names.items())]
     if any(not launch.is_generated for launch in launches):
         parts.append(source_file("routines.cu"))
     if any("_half" in launch.function or "_float16" in launch.function for launch in launches):
         parts.insert(0, "#define MG_USES_HALF")
-    return "\n".join(parts), names
-
-
-def _call(stage: Stage) -> Call:
-    assert isinstance(stage, Call)
-    return stage
+    return "\n".join(parts), {text: f"{name}_kernel" for text, name in names.items()}

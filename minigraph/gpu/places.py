@@ -8,7 +8,7 @@ from minigraph.compiler.plan import Buffer, Plan, Tensor
 from minigraph.gpu import array
 from minigraph.gpu.array import DeviceArray
 from minigraph.gpu.device import Gpu, Memory, Pinned
-from minigraph.gpu.launch import Pointer
+from minigraph.gpu.launch import Launch, Pointer
 from minigraph.gpu.transfer import Inbox, mirror_of
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array
@@ -34,7 +34,7 @@ class Scratch:
 class Places:
     """Variables and constants stay put, and temporaries lie in the arena. Feeds and results move between runs."""
 
-    def __init__(self, scratch: Scratch, plan: Plan, workspace_bytes: int) -> None:
+    def __init__(self, scratch: Scratch, plan: Plan, workspace_bytes: int, with_members: list[Launch]) -> None:
         self.scratch, self.gpu, self.plan, self.workspace_bytes = scratch, scratch.gpu, plan, workspace_bytes
         self.arena_address = 0
         self.bound: dict[Buffer, int] = {}  # the address of each parameter and result of a body, in its current step
@@ -47,19 +47,32 @@ class Places:
         used = set(plan.buffers)
         self.unused_feeds = [number for number, buffer in enumerate(plan.feeds) if buffer not in used]
 
-        # The control block holds the error flag, and then the address of each feed and result.
+        # The control block holds the step's status, the address of each feed and result, and tables of members.
         moving = [*plan.feeds, *(tensor.buffer for tensor in plan.results)]
         self.entry_of = {buffer: entry for entry, buffer in enumerate(moving, 1)}
-        self.control = Memory(self.gpu, 8 * (1 + len(moving)))
-        self.pinned = Pinned(self.gpu, 8 * (2 + len(moving)))
+        self.with_members, self.first_member = with_members, 1 + len(moving)
+        self.members_key: object = None  # what the tables were filled for
+        self.table_of: dict[int, int] = {}
+        length = self.first_member
+        for launch in with_members:
+            self.table_of[id(launch)], length = length, length + sum(x.words for x in launch.members)
+        self.control, self.pinned = Memory(self.gpu, 8 * length), Pinned(self.gpu, 8 * (length + 1))
         words = self.pinned.bytes.view(np.int64)
         self.table, self.failed = words[:-1], words[-1:]  # what goes to the control block, and what comes back
 
-    def fill(self, feeds: list[Any]) -> list[DeviceArray]:
+    def fill(self, feeds: list[Any], sizes: object, results: list[DeviceArray] | None) -> list[DeviceArray]:
         """Send one run's feeds. Returns the arrays that its results will be written to."""
         self.arena_address = self.scratch.arena_address(int(self.plan.arena_bytes + self.workspace_bytes))
-        results = [array.empty(self.gpu, tuple(map(int, x.sizes)), x.buffer.dtype) for x in self.plan.results]
-        self.table[1:] = self.scratch.inbox.send(feeds, self.unused_feeds) + [result.gpudata for result in results]
+        if results is None:
+            results = [array.empty(self.gpu, tuple(map(int, x.sizes)), x.buffer.dtype) for x in self.plan.results]
+        addresses = self.scratch.inbox.send(feeds, self.unused_feeds) + [result.gpudata for result in results]
+        self.table[1 : self.first_member] = addresses
+        if self.members_key != (sizes, self.arena_address):
+            self.members_key = None  # in case we are interrupted
+            self.table[self.first_member :] = [
+                n for x in self.with_members for one in x.members for n in self.words(one)
+            ]
+            self.members_key = sizes, self.arena_address
         return results
 
     def take_variables(self) -> None:
@@ -71,11 +84,18 @@ class Places:
             if variable in self.written:
                 variable._current = {mirror}
 
+    def words(self, launch: Launch) -> list[int]:
+        """Its arguments, as `mg_arguments` reads them."""
+        if launch.members:
+            return [self.control.address + 8 * self.table_of[id(launch)], len(launch.members)]
+        return [int(n) for n in [*(n for pointer in launch.pointers for n in self.arguments(pointer)), *launch.sizes]]
+
     def arguments(self, pointer: Pointer) -> tuple[int, int]:
-        """The two arguments of `mg_pointer`."""
+        """An entry of the table, or 0, and an offset."""
         buffer, offset = pointer
         if not isinstance(buffer, Buffer):
-            return 0, self.control.address if buffer == "flag" else self.arena_address + self.plan.arena_bytes + offset
+            workspace = self.arena_address + self.plan.arena_bytes
+            return 0, self.control.address if buffer == "status" else workspace + offset
         offset = offset * buffer.dtype.itemsize
         if buffer in self.entry_of:
             return self.control.address + 8 * self.entry_of[buffer], offset

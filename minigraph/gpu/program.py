@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -13,12 +14,13 @@ from minigraph.compiler.pipeline import make_plan
 from minigraph.compiler.plan import Call, Nested, Plan, Stage
 from minigraph.compiler.profile import Profile, profile_of
 from minigraph.gpu.array import DeviceArray, as_feed
-from minigraph.gpu.bodies import run_body
-from minigraph.gpu.codegen import TARGET, CudaCode
+from minigraph.gpu.bodies import is_counted, launch_count, run_body
+from minigraph.gpu.codegen import CudaCode
 from minigraph.gpu.cublas import open_cublas
 from minigraph.gpu.device import open_gpu
 from minigraph.gpu.graphs import CudaGraph
 from minigraph.gpu.launch import Launch
+from minigraph.gpu.lowering import TARGET
 from minigraph.gpu.places import Places, Scratch
 from minigraph.gpu.teams import REDUCTION_BYTES
 from minigraph.gpu.timing import device_seconds
@@ -32,7 +34,12 @@ from minigraph.graph.signals import uninterrupted
 from minigraph.graph.sizes import at_least
 
 MAX_GRAPHS = 64  # sets of addresses that one program remembers
+MAX_QUEUED = 32_768  # stages of loops that run without the host, and so cannot be interrupted
 Times = dict[Stage, float] | None  # of each stage, if the run is timed
+
+
+class _FailedInLoop(Exception):
+    """A check has failed, perhaps in a loop that went on without the host, and so has lost what it checked."""
 
 
 class GpuBackend:
@@ -63,18 +70,29 @@ class GpuProgram:
         self._check_fits()
         self.code = code = CudaCode(plan, self.gpu.shared_limit)
         module = load_module(self.gpu, code.source)
-        self.functions = {x.function: self._function(module, x) for each in code.launches.values() for x in each}
+        self.functions = {x.function: self._function(module, x) for x in code.every}
         self.cublas = open_cublas(self.gpu) if code.products else None
-        self.places = Places(backend.scratch, plan, code.workspace_bytes)
+        self.places = Places(backend.scratch, plan, code.workspace_bytes, [x for x in code.every if x.members])
 
-        # cuBLAS cannot read the table of addresses, so a graph only holds for those that its products had.
-        touched = (x.buffer for stage in code.products for x in stage.reads + stage.writes)
+        # A loop whose steps can be counted beforehand is queued whole. The host steers the others, and branches.
+        nested = [x for each in plan.every_plan() for x in each.stages if isinstance(x, Nested)]
+        queued = [x for x in nested if is_counted(x, code.in_python)]
+        self.queued_count = sum(launch_count(x) for x in queued)
+        self.checks_unseen = any(each.checks for x in queued for each in x.bodies[0].plan.every_plan())
+        self.segments = {
+            steers_all: {id(each): each.segments(on_host) for each in plan.every_plan()}
+            for steers_all, on_host in [
+                (False, {*code.in_python, *nested} - {*queued}),
+                (True, {*code.in_python, *nested}),
+            ]
+        }
+        self.steers_all = False  # in this run
+
+        # cuBLAS and loops' bodies get plain addresses, so a graph only holds for those that it was captured with.
+        touched = (x.buffer for stage in [*code.products, *queued] for x in stage.reads + stage.writes)
         self.frozen_entries = sorted({self.places.entry_of[x] for x in touched if x in self.places.entry_of})
         self.graphs: dict[tuple[Any, ...], list[CudaGraph] | None] = {}
         self.values: tuple[Any, ...] = ()  # of the sizes that are bound
-        # The host steers loops and branches, so they cut a plan as users' ops do.
-        on_host = {*code.in_python, *(x for each in plan.every_plan() for x in each.stages if isinstance(x, Nested))}
-        self.segments = {id(each): each.segments(on_host) for each in plan.every_plan()}
 
     def _check_fits(self) -> None:
         if self.largest > self.capacity:
@@ -86,18 +104,31 @@ class GpuProgram:
 
     def _function(self, module: Any, launch: Launch) -> Any:
         function = module.get_function(self.code.name_of(launch))
-        if launch.shared_bytes:
+        if "extern __shared__" in launch.function:
             # More than 48 KiB must be asked for. Ask for all, as programs for other widths may share the function.
             allowance = self.gpu.cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
             function.set_attribute(allowance, self.gpu.shared_limit - REDUCTION_BYTES)
-        return function.prepare("q" * (2 * len(launch.pointers) + len(launch.sizes)))
+        return function.prepare("q" * launch.words)
 
-    def run(self, feeds: list[Any], seconds: Times = None) -> list[DeviceArray]:
+    def run(self, feeds: list[Any], seconds: Times = None, into: list[DeviceArray] | None = None) -> list[DeviceArray]:
+        """`into` are arrays for the results."""
+        # A step that fails changes nothing, so it can be run again to see where. But a user's op must run only once.
+        must_watch = self.checks_unseen and bool(self.code.in_python)
+        self.steers_all = must_watch or seconds is not None or self.queued_count > MAX_QUEUED
+        with suppress(_FailedInLoop):
+            return self._run(feeds, seconds, into)
+        self.steers_all = True
+        return self._run(feeds, seconds, into)
+
+    def _segments(self, plan: Plan) -> list[tuple[list[Stage], Call | None]]:
+        return self.segments[self.steers_all][id(plan)]
+
+    def _run(self, feeds: list[Any], seconds: Times, into: list[DeviceArray] | None) -> list[DeviceArray]:
         with self.gpu as gpu:
             try:
-                results = self.places.fill(feeds)
+                results = self.places.fill(feeds, self.values, into)
                 graphs = self._graphs() if seconds is None else None
-                for number, (_, call) in enumerate(self.segments[id(self.plan)]):
+                for number, (_, call) in enumerate(self._segments(self.plan)):
                     with uninterrupted():  # or only some of the variables might be updated
                         self.places.take_variables()  # each time, as a user's op may have read one to the host
                         if graphs is None:
@@ -122,6 +153,7 @@ class GpuProgram:
         """A step is captured the second time that it is seen, when cuBLAS and the driver have loaded its code."""
         key = (
             self.values,
+            self.steers_all,
             self.places.arena_address,
             *(int(self.places.table[entry]) for entry in self.frozen_entries),
         )
@@ -130,7 +162,7 @@ class GpuProgram:
                 del self.graphs[next(iter(self.graphs))]
             self.graphs[key] = None
         elif self.graphs[key] is None:
-            numbers = range(len(self.segments[id(self.plan)]))
+            numbers = range(len(self._segments(self.plan)))
             self.graphs[key] = [CudaGraph(self.gpu, partial(self._enqueue, number, None)) for number in numbers]
         return self.graphs[key]
 
@@ -138,17 +170,22 @@ class GpuProgram:
         cuda, places = self.gpu.cuda, self.places
         if segment == 0:
             cuda.memcpy_htod_async(places.control.address, places.table, stream)  # also lowers the flag
-        self._launch_all(self.segments[id(self.plan)][segment][0], seconds, stream)
+        self._launch_all(self._segments(self.plan)[segment][0], seconds, stream)
         cuda.memcpy_dtoh_async(places.failed, places.control.address, stream)
 
     def _wait(self, plan: Plan) -> None:
         self.gpu.stream.synchronize()
         if self.places.failed[0]:
+            if self.checks_unseen and not self.steers_all:
+                raise _FailedInLoop
             plan.explain_failure(self.places.download)
 
     def _launch_all(self, stages: list[Stage], seconds: Times, stream: Any) -> None:
         for stage in stages:
-            if seconds is None:
+            if isinstance(stage, Nested):
+                (body,) = stage.bodies
+                run_body(stage, body, self.places, partial(self._launch_all, body.plan.stages, None, stream), stream)
+            elif seconds is None:
                 self._launch(stage, stream)
             else:
                 seconds[stage] += device_seconds(self.gpu, partial(self._launch, stage, stream))
@@ -157,26 +194,26 @@ class GpuProgram:
         if self.cublas is not None and stage in self.code.products:
             self.cublas.matmul(cast(Call, stage), [self.places.address(x) for x in stage.reads + stage.writes], stream)
         for launch in self.code.launches[stage]:
-            arguments = [*(n for pointer in launch.pointers for n in self.places.arguments(pointer)), *launch.sizes]
-            grid, block = (int(launch.blocks), 1), (launch.threads, 1, 1)
-            self.functions[launch.function].prepared_async_call(
-                grid, block, stream, *map(int, arguments), shared_size=launch.shared_bytes
-            )
+            if launch.blocks:
+                grid, block, shared = (int(launch.blocks), 1), (launch.threads, 1, 1), int(launch.shared_bytes)
+                function = self.functions[launch.function]
+                function.prepared_async_call(grid, block, stream, *self.places.words(launch), shared_size=shared)
 
     def _run_on_host(self, call: Call | None, seconds: Times) -> None:
         if isinstance(call, Nested):
             for body in call.bodies:
-                run_body(call, body, self.places, partial(self._run_step, body.plan, seconds))
+                run_body(call, body, self.places, partial(self._run_step, body.plan, seconds), self.gpu.stream)
         elif call is not None:
             self._run_in_python(call, seconds)
 
     def _run_step(self, plan: Plan, seconds: Times) -> None:
         """A body without checks or calls is only queued, so the host runs ahead of the device."""
-        for stages, call in self.segments[id(plan)]:
+        has_checks = any(each.checks for each in plan.every_plan())
+        for stages, call in self._segments(plan):
             self._launch_all(stages, seconds, self.gpu.stream)
-            if plan.checks:
+            if has_checks:
                 self.gpu.cuda.memcpy_dtoh_async(self.places.failed, self.places.control.address, self.gpu.stream)
-            if plan.checks or call in self.code.in_python:
+            if has_checks or call in self.code.in_python:
                 self._wait(plan)
             self._run_on_host(call, seconds)
 

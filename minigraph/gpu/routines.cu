@@ -1,9 +1,9 @@
 // The kernels that are not generated: sorts, scatters and scans. routines.py fills in their arguments.
 //
 // Atomic additions would give different bits from run to run. So a scatter first sorts the positions of its
-// sources by destination, and then one thread adds up each destination's sources in order.
+// sources by destination, and then adds up each destination's sources as a tree of a fixed shape.
 
-#define POINTER(type, i) mg_pointer<type>(a.at[2 * (i)], a.at[2 * (i) + 1])
+#define POINTER(type, i) ((type *)a.pointer(2 * (i)))
 
 // Where in order[low, high) a key belongs: before the keys that equal it, or after them.
 MG_INLINE int64 mg_place_of(const int64 *keys, const int64 *order, int64 low, int64 high, int64 key, bool after) {
@@ -58,46 +58,56 @@ MG_KERNEL(mg_copy, 256, 5) {
     MG_EACH(i, a.at[4]) POINTER(int, 1)[i] = POINTER(int, 0)[i];
 }
 
-// Pointers: the error flag, the values, their rows, the table, and the sorted positions. If the values are weighted,
-// which of them to take and their weights follow. Then count and width.
+// One round of a scatter. In the first, `span` is 1, and the items are the values in sorted order. One thread adds up
+// each row's items within a group of 32. If the row began in an earlier group, the sum is carried: it becomes an item
+// of the next round, whose span is 32 times as long. Otherwise it goes into the table.
+// Pointers: the status, the values, their rows, the table, the sorted positions and the carried sums. If the values
+// are weighted, which of them to take and their weights follow.
 template <class T, int COUNT, class Combine> MG_INLINE void mg_scatter(const mg_arguments<COUNT> &a, Combine combine) {
     const T *values = POINTER(T, 1);
-    const int64 *rows = POINTER(int64, 2), *order = POINTER(int64, 4), count = a.at[COUNT - 2], width = a.at[COUNT - 1];
-    if (*POINTER(int, 0)) return;
-    MG_EACH(i, count * width) {
-        const int64 first = i / width, column = i % width, row = rows[order[first]];
-        if (row < 0 || (first > 0 && rows[order[first - 1]] == row)) continue;
+    const int64 *rows = POINTER(int64, 2), *order = POINTER(int64, 4);
+    const int64 count = a.at[COUNT - 3], width = a.at[COUNT - 2], span = a.at[COUNT - 1], group = 32 * span;
+    T *const carried = POINTER(T, 5);
+    if (POINTER(mg_status, 0)->failed) return;
+    MG_EACH(i, (count + span - 1) / span * width) {
+        const int64 first = i / width * span, column = i % width, row = rows[order[first]];
+        const auto in_row = [&](int64 j) { return j >= 0 && j < count && rows[order[j]] == row; };
+        const auto is_item = [&](int64 j) { return in_row(j) && (span == 1 || in_row(j - 1)); };
+        const auto item = [&](int64 j) -> T {
+            if (span > 1) return carried[j / 32 * width + column];
+            if constexpr (COUNT == 15) return values[order[j] * width + column];
+            else return POINTER(T, 7)[order[j]] * values[POINTER(int64, 6)[order[j]] * width + column];
+        };
+        if (row < 0 || !is_item(first) || (first % group && is_item(first - span))) continue;
         T *const target = POINTER(T, 3) + row * width + column;
-        T so_far = *target;
-        for (int64 j = first; j < count && rows[order[j]] == row; j++) {
-            if constexpr (COUNT == 12) so_far = combine(so_far, values[order[j] * width + column]);
-            else so_far += POINTER(T, 6)[order[j]] * values[POINTER(int64, 5)[order[j]] * width + column];
-        }
-        *target = so_far;
+        const bool is_carried = first % group == 0 && in_row(first - 1);
+        T so_far = is_carried ? item(first) : combine(*target, item(first));
+        for (int64 j = first + span; j % group && in_row(j); j += span) so_far = combine(so_far, item(j));
+        *(is_carried ? carried + first / 32 * width + column : target) = so_far;
     }
 }
 
-MG_KERNEL(mg_scatter_sum_float32, 256, 12) { mg_scatter<float>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_sum_float64, 256, 12) { mg_scatter<double>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_sum_int64, 256, 12) { mg_scatter<int64>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_max_float32, 256, 12) { mg_scatter<float>(a, mg_by_max()); }
-MG_KERNEL(mg_scatter_max_float64, 256, 12) { mg_scatter<double>(a, mg_by_max()); }
-MG_KERNEL(mg_scatter_max_int64, 256, 12) { mg_scatter<int64>(a, mg_by_max()); }
-MG_KERNEL(mg_scatter_weigh_float32, 256, 16) { mg_scatter<float>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_weigh_float64, 256, 16) { mg_scatter<double>(a, mg_by_sum()); }
-MG_KERNEL(mg_scatter_sum_bfloat16, 256, 12) {
+MG_KERNEL(mg_scatter_sum_float32, 256, 15) { mg_scatter<float>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_float64, 256, 15) { mg_scatter<double>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_int64, 256, 15) { mg_scatter<int64>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_max_float32, 256, 15) { mg_scatter<float>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_max_float64, 256, 15) { mg_scatter<double>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_max_int64, 256, 15) { mg_scatter<int64>(a, mg_by_max()); }
+MG_KERNEL(mg_scatter_weigh_float32, 256, 19) { mg_scatter<float>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_weigh_float64, 256, 19) { mg_scatter<double>(a, mg_by_sum()); }
+MG_KERNEL(mg_scatter_sum_bfloat16, 256, 15) {
     mg_scatter<mg_bfloat>(a, [](mg_bfloat x, mg_bfloat y) { return mg_to_bfloat(mg_from_bfloat(x) + mg_from_bfloat(y)); });
 }
 #ifdef MG_USES_HALF
-MG_KERNEL(mg_scatter_sum_float16, 256, 12) {
+MG_KERNEL(mg_scatter_sum_float16, 256, 15) {
     mg_scatter<mg_half>(a, [](mg_half x, mg_half y) { return mg_to_half(mg_from_half(x) + mg_from_half(y)); });
 }
 #endif
 
-// As above, for distinct rows that are overwritten. The width counts units of T.
+// For distinct rows that are overwritten. The width counts units of T.
 template <class T> MG_INLINE void mg_scatter_set(const mg_arguments<10> &a) {
     const int64 *rows = POINTER(int64, 2), count = a.at[8], width = a.at[9];
-    if (*POINTER(int, 0)) return;
+    if (POINTER(mg_status, 0)->failed) return;
     MG_EACH(i, count * width) {
         if (rows[i / width] >= 0) POINTER(T, 3)[rows[i / width] * width + i % width] = POINTER(T, 1)[i];
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from minigraph.compiler.plan import Call
 from minigraph.gpu.launch import BLOCK, Launch, Pointer, blocks_for
 from minigraph.graph.shapes import normal_axis
-from minigraph.graph.sizes import at_least
+from minigraph.graph.sizes import at_least, ceil_divide
 from minigraph.ops.gather import FirstEqual, ScatterAdd
 from minigraph.ops.reductions import Cumsum
 from minigraph.ops.sorting import SmallestFirst
@@ -15,6 +15,7 @@ from minigraph.ops.state import UpdateRows
 from minigraph.ops.updates import ScatterMax
 
 FIRST_RUN = 256  # positions that are sorted by counting, before runs are merged
+GROUP = 32  # items that one thread of a scatter adds up, as in routines.cu
 
 
 def routines_for(call: Call) -> list[Launch] | None:
@@ -64,7 +65,7 @@ def _scatter(call: Call, pointers: list[Pointer]) -> list[Launch]:
     count, width = math.prod(call.reads[1].sizes), math.prod(table.sizes[1:])
     dtype, blocks = table.buffer.dtype, blocks_for(count * width)
     if isinstance(call.op, UpdateRows) and not call.op.adds:
-        return [Launch(f"mg_scatter_set_{dtype.itemsize}", [("flag", 0), *pointers], [count, width], blocks)]
+        return [Launch(f"mg_scatter_set_{dtype.itemsize}", [("status", 0), *pointers], [count, width], blocks)]
     launches, order = _sort(pointers[1], count, count)
     values, rows, *others, result = pointers
     words = table.nbytes // 4
@@ -72,8 +73,15 @@ def _scatter(call: Call, pointers: list[Pointer]) -> list[Launch]:
         launches.append(Launch("mg_copy", [others.pop(), result], [words], blocks_for(words)))
     elif not isinstance(call.op, UpdateRows):
         launches.append(Launch("mg_clear", [result], [words], blocks_for(words)))
-    arguments: list[Pointer] = [("flag", 0), values, rows, result, order, *others]
-    return [*launches, Launch(f"mg_scatter_{call.op.combine}_{dtype}", arguments, [count, width], blocks)]
+    name, sorted_bytes = f"mg_scatter_{call.op.combine}_{dtype}", 16 * count
+    arguments: list[Pointer] = [("status", 0), values, rows, result, order, ("workspace", sorted_bytes), *others]
+    room = sorted_bytes + ceil_divide(count, GROUP) * width * dtype.itemsize
+    span = 1
+    while span == 1 or span < count:
+        blocks = blocks_for(ceil_divide(count, span) * width)
+        launches.append(Launch(name, arguments, [count, width, span], blocks, BLOCK, room))
+        span *= GROUP
+    return launches
 
 
 ROUTINES: dict[type, Callable[[Call, list[Pointer]], list[Launch]]] = {

@@ -1,38 +1,130 @@
-"""How a kernel's work is shared among threads."""
+"""How a kernel's work is shared among threads.
+
+Where the best way depends on a size that varies, the module gets a kernel for each, and a run launches only one.
+"""
 
 import math
 from typing import NamedTuple
 
-from minigraph.compiler.kernel import Access, Kernel, Level, Value
+from minigraph.compiler.kernel import Kernel, Level, Value
 from minigraph.gpu.launch import BLOCK
+from minigraph.gpu.packs import Packs, choose_packs
 from minigraph.graph.dtypes import FLOAT64
-from minigraph.graph.sizes import ceil_divide, computed
+from minigraph.graph.sizes import Varying, ceil_divide, computed
 
+PROCESSORS = 132  # of an H100. It is not asked of the GPU, so that sums come out the same on every card.
 WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
 REDUCTION_BYTES = 1024  # of shared memory that is left for reductions
 PACKED_FROM = 16_384  # elements; a smaller map gains more from many threads than from wide loads
+LONG_ROW = 8  # turns of a thread beyond which a row is worth splitting, if there are few
+MOST_FLOAT_TERMS = 1024  # that one thread adds up in float
+MOST_PARTS = 8192
 
 
 class Team(NamedTuple):
     """The threads that share one row."""
 
     size: int = 1
-    pack: int = 1  # neighbouring elements that a thread takes at once
+    packs: Packs = Packs()
     turns: int = 0  # if the row stays in registers, how many packs each thread holds; otherwise 0
-    is_spread: bool = False  # whether neighbouring threads have neighbouring rows, and not columns
-    shared_slots: int = 0  # if the row stays in shared memory, its width rounded up to whole turns; otherwise 0
-    is_heavy: bool = False  # whether a thread needs many registers
+    side_by_side: int = 0  # if neighbouring threads have neighbouring rows, and not columns: how many do
+    shared_slots: int | None = None  # if the row stays in shared memory, its width rounded up to whole turns
+    parts: int | None = None  # if several teams share each row, how many
+    is_used: int = 1  # or 0, by the sizes of a run
 
     @property
     def block(self) -> int:
-        return 32 * self.size if self.is_spread else max(BLOCK, self.size)
+        return self.side_by_side * self.size or max(BLOCK, self.size)
+
+    @property
+    def rows_per_block(self) -> int:
+        return self.block // self.size
+
+    @property
+    def step(self) -> int:
+        """The columns of one turn."""
+        return self.size * self.packs.size
 
     def keeps(self, value: Value) -> bool:
         """Whether a value stays on the chip for later passes. If not, they compute or load it again."""
-        return is_worth_keeping(value) if self.turns else self.shared_slots > 0 and _is_read_once(value)
+        return _is_worth_keeping(value) if self.turns else self.shared_slots is not None and _is_read_once(value)
+
+    def is_heavy(self, kernel: Kernel) -> bool:
+        """Whether a thread needs many registers."""
+        holds_much = self.turns * self.packs.size > 8 or self.shared_slots is not None
+        return holds_much or _has_doubles(kernel) or self.block == 512
 
 
-def is_worth_keeping(value: Value) -> bool:
+def teams_for(kernel: Kernel, shared_limit: int) -> list[Team]:
+    """`shared_limit` is the most bytes of shared memory that the GPU gives to one block."""
+    rows, width = math.prod(kernel.rows), math.prod(kernel.columns)
+    if not kernel.columns:
+        return [Team(packs=choose_packs(kernel) if isinstance(rows, Varying) or rows >= PACKED_FROM else Packs())]
+    teams, left = [], 1
+    short, whole, split = _along(kernel, shared_limit) if kernel.columns_are_inner else _across(kernel)
+    for team, widest in short:
+        teams.append(team._replace(is_used=left * computed(_is_at_most, width, widest)))
+        left = left - teams[-1].is_used
+    parts = computed(_parts, rows, width, whole, split)
+    is_whole = 0 if any(team.shared_slots is not None for team in teams) else computed(_is_at_most, parts, 1)
+    teams += [whole._replace(is_used=left * is_whole), split._replace(parts=parts, is_used=left * (1 - is_whole))]
+    return [team for team in teams if isinstance(team.is_used, Varying) or team.is_used]
+
+
+Choices = tuple[list[tuple[Team, int]], Team, Team]  # teams for rows up to some width; for any row; for part of a row
+
+
+def _along(kernel: Kernel, shared_limit: int) -> Choices:
+    """For rows whose elements are neighbours in memory."""
+    packs, width, held = choose_packs(kernel), math.prod(kernel.columns), _words_held(kernel)
+    lead = packs.size - 1 if packs.is_ragged else 0  # the most by which the first pack starts before the row
+    varies = isinstance(width, Varying)
+    size = 32 if varies else _power_of_two(width + lead, 4 * packs.size, 512)
+    turns = 4 if varies else _power_of_two(width + lead, size * packs.size, 2 * WORDS_PER_THREAD)
+    short = []
+    room = WORDS_PER_THREAD // (1 if packs.size > 1 and not packs.is_ragged else 2)  # the others need more addresses
+    if 0 < turns * packs.size * held <= room:
+        short.append((Team(size, packs, turns), turns * size * packs.size - lead))
+    elif varies:
+        short.append((Team(size, packs), LONG_ROW * size * packs.size))
+
+    kept = [value for phase in kernel.phases(_is_read_once) for value in phase.remembered]
+    itemsize = sum(value.dtype.itemsize for value in kept if value.level == Level.ELEMENT)
+    if itemsize and (varies or size == 512):
+        team = Team(512 if varies or _has_doubles(kernel) else 1024, packs)  # few blocks fit, so each has many threads
+        widest = (shared_limit - REDUCTION_BYTES) // itemsize // team.step * team.step - lead
+        if varies or width <= widest:
+            short.append((team._replace(shared_slots=ceil_divide(width + lead, team.step) * team.step), widest))
+    return short, Team(BLOCK if varies else size, packs), Team(BLOCK, packs)
+
+
+def _across(kernel: Kernel) -> Choices:
+    """For columns of a matrix, and the like."""
+    rows, width, held = math.prod(kernel.rows), math.prod(kernel.columns), _words_held(kernel)
+    lanes = 32 if isinstance(rows, Varying) else _power_of_two(rows, 1, 32)
+    most = 16 if held or _has_doubles(kernel) else 32  # in a block of 32 × 32, a thread has only 64 registers
+    is_many = not isinstance(rows, Varying) and rows >= 2**16
+    size = 1 if is_many else most if isinstance(width, Varying) else _power_of_two(width, 16, most)
+    whole = Team(size, side_by_side=max(lanes, 32 // size) if size > 1 else 0)
+    turns = 0 if isinstance(width, Varying) else _power_of_two(width, size, 32)
+    short = [(whole._replace(turns=turns), turns * size)] if turns <= 16 and 0 < turns * held <= 32 else []
+    return short, whole, Team(BLOCK // lanes, side_by_side=lanes)
+
+
+def _parts(rows: int, width: int, whole: Team, split: Team) -> int:
+    """Into how many a row is split: enough to fill the GPU, and so many that no thread's sum grows long."""
+    leaves_idle = ceil_divide(rows, whole.rows_per_block) < PROCESSORS and width > LONG_ROW * whole.step
+    if not leaves_idle and width <= MOST_FLOAT_TERMS * whole.step:
+        return 1
+    filling = min(ceil_divide(8 * PROCESSORS, ceil_divide(rows, split.rows_per_block)), width // (4 * split.step))
+    return min(MOST_PARTS, max(2, filling, ceil_divide(width, MOST_FLOAT_TERMS * split.step)))
+
+
+def _is_at_most(a: int, b: int) -> int:
+    return int(a <= b)
+
+
+def _is_worth_keeping(value: Value) -> bool:
     """Loads are kept too, so that a row is read once."""
     return not value.is_cheap or (value.access is not None and value.access.buffer is not None)
 
@@ -42,61 +134,13 @@ def _is_read_once(value: Value) -> bool:
     return value.access is not None and value.access.buffer is not None and any(value.access.row_strides)
 
 
-def can_pack(access: Access, pack: int) -> bool:
-    """Whether each pack of the innermost loop is contiguous and aligned. Whole buffers start on 16 bytes."""
-    *outer, inner = (*access.row_strides, *access.column_strides)
-    if pack == 1 or access.buffer is None or inner != 1:
-        return False
-    return all(n % pack == 0 for n in (*outer, access.offset)) and access.buffer.starts_on(pack)
-
-
-def choose_team(kernel: Kernel, shared_limit: int) -> Team:
-    """`shared_limit` is the most bytes of shared memory that the GPU gives to one block."""
-    team = _layout(kernel, shared_limit)
-    holds_much = team.turns * team.pack > 16 or team.shared_slots > 0
-    return team._replace(is_heavy=holds_much or _has_doubles(kernel) or (team.is_spread and team.size == 16))
-
-
-def _layout(kernel: Kernel, shared_limit: int) -> Team:
-    rows, width = math.prod(kernel.rows), math.prod(kernel.columns)
-    if not kernel.columns:
-        return Team(pack=_pack(kernel, kernel.rows[-1]) if rows >= PACKED_FROM else 1)
-    held = _words_held(kernel)
-    if not kernel.columns_are_inner:
-        most = 16 if held or _has_doubles(kernel) else 32  # in a block of 32 × 32, a thread has only 64 registers
-        size = _power_of_two(width, 16, most) if rows < 2**16 else 1
-        turns = _power_of_two(width, size, 32)
-        return Team(size, 1, turns if turns <= 16 and 0 < turns * held <= 32 else 0, is_spread=size > 1)
-    pack = _pack(kernel, kernel.columns[-1])
-    size = _power_of_two(width, 4 * pack, 512)
-    turns = _power_of_two(width, pack * size, 2 * WORDS_PER_THREAD)
-    if 0 < turns * pack * held <= WORDS_PER_THREAD // (1 if pack > 1 else 2):  # single loads need more addresses
-        return Team(size, pack, turns)
-    widest = 512 if _has_doubles(kernel) else 1024  # few blocks fit at once, so each needs many threads
-    slots = ceil_divide(width, widest * pack) * widest * pack
-    kept = [value for phase in kernel.phases(_is_read_once) for value in phase.remembered]
-    needed = slots * sum(value.dtype.itemsize for value in kept if value.level == Level.ELEMENT)
-    if size == 512 and 0 < needed <= shared_limit - REDUCTION_BYTES:
-        return Team(widest, pack, shared_slots=int(slots))
-    return Team(size, pack)
-
-
 def _has_doubles(kernel: Kernel) -> bool:
     return any(value.dtype == FLOAT64 for value in kernel.values)
 
 
-def _pack(kernel: Kernel, length: int) -> int:
-    """As many elements as make 128 bits of the narrowest float, if the loop's length allows it."""
-    sizes = [x.buffer.dtype.itemsize for x in kernel.accesses if x.buffer is not None and can_pack(x, 2)]
-    pack = 16 // max(2, min((size for size in sizes if size > 1), default=4))
-    while pack > 1 and (length % pack or not any(can_pack(access, pack) for access in kernel.accesses)):
-        pack //= 2
-    return pack
-
-
 def _words_held(kernel: Kernel) -> int:
     """The most 32-bit words for each element that would have to live from one pass to the next."""
-    passes = [phase for phase in kernel.phases(is_worth_keeping) if phase.level == Level.ELEMENT]
+    passes = [phase for phase in kernel.phases(_is_worth_keeping) if phase.level == Level.ELEMENT]
     most = 0
     for split in range(1, len(passes)):
         later = {value for phase in passes[split:] for value in phase.recalled}
@@ -106,9 +150,5 @@ def _words_held(kernel: Kernel) -> int:
 
 
 def _power_of_two(width: int, share: int, most: int) -> int:
-    """The least that gives `width` when each takes a `share`, up to `most`. Widths with one answer share a plan."""
-    return int(computed(min, most, computed(_round_up, ceil_divide(width, share))))
-
-
-def _round_up(count: int) -> int:
-    return 1 << (max(1, count) - 1).bit_length()
+    """The least that gives `width` when each takes a `share`, up to `most`."""
+    return min(most, 1 << (max(1, ceil_divide(width, share)) - 1).bit_length())

@@ -30,6 +30,7 @@ class Node(Operators, Copyable):
     _given_forward_node: Node | None = None
     _traced_in: Trace | None = None  # the innermost body, as of a loop, whose parameters it depends on
     _is_from_shapes = False  # a number that shapes and constants alone decide
+    _role = ""  # its name in generated code
     # `gradients` notes where a sweep begins and ends: what this is the seed for, or the gradient by.
     _seed_for: tuple[Node, ...] = ()
     _gradient_by: Node | None = None
@@ -98,7 +99,7 @@ def describe(node: Node) -> str:
 
 
 @cache
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
@@ -126,7 +127,7 @@ class Op(Node, metaclass=_InferAfterInit):
 
     def __init__(self, op_type: type | str, inputs: Iterable[Node], ctx: Device | None = None) -> None:
         self.op_type = op_type if isinstance(op_type, str) else op_type.__name__
-        super().__init__(_snake_case(self.op_type), None, FLOAT32, ctx)
+        super().__init__(snake_case(self.op_type), None, FLOAT32, ctx)
         self.inputs = list(inputs)
         for node in self.inputs:
             if not isinstance(node, Node):

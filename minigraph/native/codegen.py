@@ -1,5 +1,6 @@
 """From a plan to its launches and the source of its kernels. This needs no compiler."""
 
+from minigraph.compiler.c_text import function_names, with_name
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.plan import Call, Plan, Stage
 from minigraph.native.launch import Launch, Machine
@@ -15,10 +16,9 @@ class CCode:
             self.launches[stage] = launches_for(stage) if isinstance(stage, Kernel) else routines_for(stage, machine)
         self.in_python = {stage for stage, launches in self.launches.items() if not launches}
         self.every = [launch for launches in self.launches.values() for launch in launches]
-        texts = dict.fromkeys(launch.function for launch in self.every if launch.is_generated)
-        self.names = {text: f"kernel{number}" for number, text in enumerate(texts)}  # equal kernels share one
-        self.kernels = {name: f"MG_TASK({name}) {{\n{text}\n}}\n\n" for text, name in self.names.items()}
+        self.names = function_names(launch.function for launch in self.every if launch.is_generated)
+        self.kernels = {name: with_name(text, name) + "\n" for text, name in self.names.items()}
         self.source = "".join(self.kernels.values())
 
     def source_of(self, stage: Stage) -> str:
-        return "".join(f"MG_TASK(kernel) {{\n{x.function}\n}}\n" for x in self.launches[stage] if x.is_generated)
+        return "".join(with_name(x.function) for x in self.launches[stage] if x.is_generated)

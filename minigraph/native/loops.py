@@ -20,6 +20,7 @@ from minigraph.compiler.c_text import (
     typical,
 )
 from minigraph.compiler.kernel import Access, Kernel, Level, Output, Phase, Value
+from minigraph.compiler.names import header
 from minigraph.graph.dtypes import Dtype, is_float
 from minigraph.graph.sizes import ceil_divide
 from minigraph.native.launch import FLAG_BYTES, MAX_TASKS, Launch
@@ -53,18 +54,22 @@ class _Loops(KernelWriter):
         pointers = [*self.pointers, (None, 0)]
         scratch = stash_bytes * len(self.in_scratch)
         workspace = 8 * MAX_TASKS * len(kernel.totals)
-        launches = [Launch(self._source(), pointers, self.sizes, tasks, scratch, True, workspace)]
+        launches = [
+            Launch(self._source(*header(kernel)), pointers, [*self.sizes.values()], tasks, scratch, True, workspace)
+        ]
         if kernel.totals:
             self.restart()
             self._write_totals(tasks)
-            launches.append(Launch(self._source(), pointers, self.sizes, is_generated=True))
+            source = self._source("totals", "// Joins the tasks' parts of each total, in their order.\n")
+            launches.append(Launch(source, pointers, [*self.sizes.values()], is_generated=True))
         return launches
 
-    def _source(self) -> str:
-        head = [f"    const int64 n{i} = n[{i}];" for i in range(len(self.sizes))]
-        for i, (buffer, _) in enumerate(self.pointers):
-            head.append(f"    {stored_type(buffer.dtype)} *const p{i} = ({stored_type(buffer.dtype)} *)p[{i}];")
-        return "\n".join(head + self.lines)
+    def _source(self, title: str, comment: str) -> str:
+        head = [f"{comment}MG_TASK(@{title}@) {{"]
+        head += [f"    const int64 {name} = n[{i}];" for i, name in enumerate(self.sizes)]
+        for i, ((buffer, _), name) in enumerate(self.kernel.arrays.items()):
+            head.append(f"    {stored_type(buffer.dtype)} *const {name} = ({stored_type(buffer.dtype)} *)p[{i}];")
+        return "\n".join([*head, *self.lines, "}\n"])
 
     def _partials(self, number: int, type_name: str) -> str:
         """The workspace holds the error flag, then one row for each total with each task's part of it."""
@@ -75,21 +80,19 @@ class _Loops(KernelWriter):
         for value in kernel.values:
             if value.level == Level.UNIFORM:
                 self.declare(value, self.expression(value, []))
-        for number, total in enumerate(kernel.totals):
-            dtype = total.value.dtype
-            self.line(
-                f"{accumulator_type(total.combine, dtype)} total{number} = {identity_text(total.combine, dtype)};"
-            )
+        for total in kernel.totals:
+            dtype, name = total.value.dtype, self.total_name(total)
+            self.line(f"{accumulator_type(total.combine, dtype)} {name} = {identity_text(total.combine, dtype)};")
         for number, value in enumerate(self.in_scratch):
-            start = f"scratch + {number} * {self.argument(stash_bytes)}"
-            self.line(f"{local_type(value.dtype)} *const {value.name}s = ({local_type(value.dtype)} *)({start});")
+            start = f"scratch + {number} * {self.argument(stash_bytes, 'kept_bytes')}"
+            self.line(f"{local_type(value.dtype)} *const {value.name}_kept = ({local_type(value.dtype)} *)({start});")
         if _has_checks(kernel.outputs):
             self.line("int valid = 1;")
 
-        step, rows = self.argument(per_task), self.size(kernel.rows[-1])
-        height = self.argument(self.tile) if self.along and type(self.width) is not int else str(self.tile)
+        step, rows = self.argument(per_task, "tiles_per_task"), self.size(kernel.rows[-1])
+        height = self.argument(self.tile, "height") if self.along and type(self.width) is not int else str(self.tile)
         self.line(f"const int64 tiles_in_line = ({rows} + {height} - 1) / {height};")
-        end = f"mg_fewer((task + 1) * {step}, {self.argument(tiles)})"
+        end = f"mg_fewer((task + 1) * {step}, {self.argument(tiles, 'tiles')})"
         with self.block(f"for (int64 tile = task * {step}; tile < {end}; tile++)"):
             self.unravel("tile / tiles_in_line", self.row_names, kernel.rows[:-1])
             self.line(f"const int64 first = {'tile % tiles_in_line' if self.row_names else 'tile'} * {height};")
@@ -100,7 +103,7 @@ class _Loops(KernelWriter):
                 self._prefetch_tile()
             for phase in self.phases:
                 for value in phase.reductions + (phase.remembered if phase.level == Level.ROW else []):
-                    self.line(f"{local_type(value.dtype)} {value.name}s[{self.tiling.most_rows}];")
+                    self.line(f"{local_type(value.dtype)} {value.name}_kept[{self.tiling.most_rows}];")
                 if self.tiling.has_short_lines:
                     with self._lanes(phase, kernel.rows[-1], "0"):
                         self.line("const int64 r = at + j;")
@@ -114,9 +117,8 @@ class _Loops(KernelWriter):
                     self._pass_across(phase)
 
         for number, total in enumerate(kernel.totals):
-            self.line(
-                f"{self._partials(number, accumulator_type(total.combine, total.value.dtype))}[task] = total{number};"
-            )
+            parts = self._partials(number, accumulator_type(total.combine, total.value.dtype))
+            self.line(f"{parts}[task] = {self.total_name(total)};")
         if _has_checks(kernel.outputs):
             self.line(f"if (!valid) __atomic_store_n((int *)p[{len(self.pointers)}], 1, __ATOMIC_RELAXED);")
 
@@ -155,7 +157,7 @@ class _Loops(KernelWriter):
                     phase, f"r * (({self.size(self.width)} + 15LL) / 16 * 16) + {outer} * {length} + at + j"
                 )
             for x in phase.reductions:
-                self.line(f"{x.name}s[r] = {rounded(x.name, x.dtype)};")
+                self.line(f"{x.name}_kept[r] = {rounded(x.name, x.dtype)};")
 
     @contextmanager
     def _lanes(self, phase: Phase, columns: int, start: str) -> Iterator[None]:
@@ -216,8 +218,7 @@ class _Loops(KernelWriter):
     def _sums(self, phase: Phase) -> list[tuple[str, str, Value]]:
         """The name, the way of combining and the term of each sum that a vector loop keeps in its lanes."""
         sums = [(x.name, x.text, x.arguments[0]) for x in phase.reductions if self.along]
-        totals = enumerate(self.kernel.totals)
-        return sums + [(f"total{i}", total.combine, total.value) for i, total in totals if total in phase.outputs]
+        return sums + [(self.total_name(x), x.combine, x.value) for x in phase.outputs if x.kind == "total"]
 
     def _pass_across(self, phase: Phase) -> None:
         short = typical(self.width) <= 256  # too few terms for float sums to drift
@@ -234,7 +235,7 @@ class _Loops(KernelWriter):
                 for x in phase.reductions:
                     self.line(f"{x.name}_so_far[r] = mg_{x.text}({x.name}_so_far[r], {x.arguments[0].name});")
         for x in phase.reductions:
-            self.line(f"for (int r = 0; r < count; r++) {x.name}s[r] = {rounded(f'{x.name}_so_far[r]', x.dtype)};")
+            self.line(f"for (int r = 0; r < count; r++) {x.name}_kept[r] = {rounded(f'{x.name}_so_far[r]', x.dtype)};")
 
     @contextmanager
     def _over_rows(self, phase: Phase) -> Iterator[None]:
@@ -267,7 +268,7 @@ class _Loops(KernelWriter):
     def _recall(self, phase: Phase, level: Level, place: str) -> None:
         for value in phase.recalled:
             if value.level == level:
-                self.declare(value, f"{value.name}s[{place}]")
+                self.declare(value, f"{value.name}_kept[{place}]")
 
     def _write_phase(self, phase: Phase, place_in_scratch: str) -> None:
         place = "r" if phase.level == Level.ROW else place_in_scratch
@@ -280,7 +281,7 @@ class _Loops(KernelWriter):
         for value in phase.computed:
             self.declare(value, self.expression(value, rows, columns))
         for value in phase.remembered:
-            self.line(f"{value.name}s[{place}] = {value.name};")
+            self.line(f"{value.name}_kept[{place}] = {value.name};")
         for kind, value, _, access, _ in phase.outputs:
             if kind == "check":
                 self.line(f"valid &= {value.name};")
@@ -289,7 +290,7 @@ class _Loops(KernelWriter):
                 self.line(f"{target} = {storable(value.name, value.dtype)};")
 
     def _write_totals(self, tasks: int) -> None:
-        count = self.argument(tasks)
+        count = self.argument(tasks, "tasks")
         for number, (_, value, _, access, combine) in enumerate(self.kernel.totals):
             assert access is not None
             kind, name = accumulator_type(combine, value.dtype), f"total{number}"

@@ -12,11 +12,12 @@ from minigraph.graph.errors import DtypeError, MinigraphError, OptionError, Shap
 from minigraph.graph.function import Parameter
 from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Constant, as_node
-from minigraph.graph.node import Node, Op, PureOp, describe
+from minigraph.graph.node import Node, Op, PureOp, describe, users_node
 from minigraph.graph.shapes import Shape, is_concrete
 from minigraph.graph.traversal import operands, rewrite, topological_order
 from minigraph.ops.broadcast import zeros_like
 from minigraph.ops.elementwise import Identity
+from minigraph.ops.views import View
 from minigraph.transforms.forward import sweep_forward
 from minigraph.transforms.reverse import sweep
 from minigraph.transforms.shortcuts import StableForm
@@ -83,6 +84,17 @@ class Composite(PureOp):
                     "Pass it as an input; for dropout or batch norm, write a plain function"
                 )
         return expansion
+
+
+def named(role: str, node: Node) -> Node:
+    """The node, which generated code will call `role`. The user's own nodes are left as they are."""
+    inner = node
+    while users_node(inner) is not inner:
+        inner._role = inner._role or role
+        if not isinstance(inner, View):
+            break
+        inner = inner.inputs[0]
+    return node
 
 
 def tentatively(build: Any, inputs: Sequence[Node]) -> Node | None:

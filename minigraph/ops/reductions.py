@@ -65,7 +65,9 @@ class Reduce(OverAxes):
         axes = normal_axes(self.axes, len(x.known_shape))
         if self.keepdims and axes == self.axes and x.dtype == self.dtype:
             return None
-        return self._drop_axes(type(self)(x.astype(self.dtype), axes, keepdims=True), x)
+        kept = type(self)(x.astype(self.dtype), axes, keepdims=True)
+        kept._role = self._role
+        return self._drop_axes(kept, x)
 
     def batch_rule(self, inputs: list[Node], batched: list[bool]) -> Node:
         return type(self)(inputs[0], [axis + 1 for axis in self.axes or ()], keepdims=True)

@@ -8,7 +8,7 @@ from minigraph.graph.errors import check_integer
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Axes, Shape, normal_axis
 from minigraph.ops.broadcast import broadcast_to
-from minigraph.ops.composite import Composite
+from minigraph.ops.composite import Composite, named
 from minigraph.ops.elementwise import Elementwise, promote, widen
 from minigraph.ops.logic import equal, where
 from minigraph.ops.reductions import MaxSkippingNan, OverAxes
@@ -36,7 +36,7 @@ class Exponentials(NamedTuple):
     @classmethod
     def of(cls, x: Node, axis: Axes) -> "Exponentials":
         largest = MaxSkippingNan(x, axis, keepdims=True)
-        shifted = MinusMax(x, largest)
+        shifted = named("shifted", MinusMax(x, largest))
         return cls(largest, shifted, ExpOfNegative(shifted))
 
     def excess(self, axis: Axes) -> Node:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from minigraph.compiler.pipeline import make_plan
-from minigraph.gpu import codegen as cuda
+from minigraph.gpu import lowering as on_gpu
+from minigraph.gpu.codegen import CudaCode
 from minigraph.graph.dtypes import as_numbers, convert
 from minigraph.graph.errors import FeedError, ShapeError, add_place, check_choice
 from minigraph.graph.leaves import Part, placeholders_of
@@ -32,13 +33,13 @@ class _Writer:
 
     def __init__(self, target: str) -> None:
         self.is_cuda = target == "cuda"
-        self.target = cuda.TARGET if self.is_cuda else TARGET
+        self.target = on_gpu.TARGET if self.is_cuda else TARGET
         self.own_form, self.text = self.target.own_form, ""
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> Any:
         plan = make_plan(feeds, outputs, self.target)
         any_machine = Machine(threads=1, lanes=8, controls_blas=True)  # which no kernel's text depends on
-        self.text = cuda.CudaCode(plan).source if self.is_cuda else prelude() + CCode(plan, any_machine).source
+        self.text = CudaCode(plan).source if self.is_cuda else prelude() + CCode(plan, any_machine).source
         return self
 
     def bind(self, values: list[Any]) -> None:

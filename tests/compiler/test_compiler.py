@@ -157,7 +157,7 @@ def sparse(logits, labels):
     ],
 )
 def test_huge_logits_never_exist_whole(executor, backend, monkeypatch, head, variable, random):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 16 * 300 * 4)
+    monkeypatch.setattr(blocks, "_block_rows", lambda product, block_bytes: 16)
     monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 16)
     x, y = mg.placeholder("x", (None, 25, 8)), mg.placeholder("y", (None, 25), "int32")
     w, b, scale = variable(8, 300), variable(300), variable(8)

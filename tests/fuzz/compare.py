@@ -84,12 +84,12 @@ def _small_blocks(counts):
     """Makes the compiler split small products as it does huge ones."""
     in_blocks = blocks._RowWork.in_blocks
 
-    def counted(region):
+    def counted(region, size):
         counts["products in blocks"] += 1
-        return in_blocks(region)
+        return in_blocks(region, size)
 
     with (
-        mock.patch.object(blocks, "_block_rows", lambda product: max(2, int(product.known_shape[0]) // 3)),
+        mock.patch.object(blocks, "_block_rows", lambda product, _: max(2, int(product.known_shape[0]) // 3)),
         mock.patch.object(blocks._RowWork, "in_blocks", counted),
     ):
         yield

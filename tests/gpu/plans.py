@@ -2,7 +2,7 @@
 
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.pipeline import make_plan
-from minigraph.gpu.codegen import TARGET
+from minigraph.gpu.lowering import TARGET
 from minigraph.runtime.step import Options, PreparedStep
 
 

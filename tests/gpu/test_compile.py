@@ -31,10 +31,6 @@ LOSS_SIZES = [
 ]
 
 
-def every_launch(code):
-    return [launch for launches in code.launches.values() for launch in launches]
-
-
 @cache
 def code_of(row_number, dtype):
     row = ROWS[row_number]
@@ -82,9 +78,9 @@ def test_a_users_op_does_go_through_the_host():
 
 def test_the_op_table_and_the_routines_compile(request):
     """Every routine that is launched must also be found in the module."""
-    launches = [launch for code in op_table(request.config.getoption("slow")).values() for launch in every_launch(code)]
-    launches += [x for dtype in ("float64", "int64") for x in every_launch(routines_in(dtype))]
-    launches.append(Launch(PAUSE.replace("pause_briefly", "NAME"), [], [], 1, is_generated=True))
+    launches = [launch for code in op_table(request.config.getoption("slow")).values() for launch in code.every]
+    launches += [x for dtype in ("float64", "int64") for x in routines_in(dtype).every]
+    launches.append(Launch(PAUSE.replace("pause_briefly", "@pause@_kernel"), [], [], 1, is_generated=True))
     compiled = compile_launches(launches, "sm_80")  # the older one
     assert {"mg_sort_runs", "mg_scatter_sum_float64", "mg_scatter_set_4", "mg_cumsum_int64"} <= compiled.keys()
     assert all(kernel.registers > 0 for kernel in compiled.values())
@@ -104,7 +100,7 @@ def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
         alone = [[loss], [gradient]] if (width, dtype) == (1024, "float32") else []
         plans = [plan_for(nodes) for nodes in [[loss, gradient], *alone]]
         codes = [CudaCode(plan, SHARED_LIMITS[architecture]) for plan in plans]
-        launches[key] = [launch for code in codes for launch in every_launch(code)]
+        launches[key] = [launch for code in codes for launch in code.every]
         if width % 8 == 0 and name != "softmax down columns":  # there, a warp loads neighbouring elements
             aligned[key] = codes[0].launches[kernels_reading(plans[0], "prediction")[0]][0]
 

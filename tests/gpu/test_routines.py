@@ -10,11 +10,12 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_scatters_add_repeats_in_their_order(dtype):
-    """So the bits are those of NumPy's plain loop. The counts lie around the lengths of the sort's runs."""
+def test_scatters_add_each_repeat_once(dtype):
+    """Whole numbers, whose sums are exact. The counts lie around the lengths of the sort's runs and the groups."""
     random, nodes, feeds, expected = np.random.default_rng(0), [], {}, []
-    for count, rows in [(1, 4), (255, 1), (256, 3), (257, 300), (513, 2), (1500, 7), (1500, 5000)]:
-        ids, values = random.integers(0, rows, count), random.normal(size=(count, 3)).astype(dtype)
+    around_groups = [(32, 1), (33, 1), (1024, 1), (1025, 1), (2200, 2), (2200, 70)]
+    for count, rows in [(1, 4), (255, 1), (256, 3), (257, 300), (513, 2), (1500, 7), (1500, 5000), *around_groups]:
+        ids, values = random.integers(0, rows, count), random.integers(1, 999, (count, 3)).astype(dtype)
         own = placeholders_for(table=np.zeros((rows, 3), dtype), ids=ids, values=values)
         table, id_node, value_node = own
         nodes += mg.gradients(mg.embedding(table, id_node), [table], value_node)

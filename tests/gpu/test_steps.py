@@ -126,7 +126,7 @@ def test_a_steady_step_is_one_graph_and_allocates_nothing():
     assert used.kernel_launches == used.cublas_calls == used.graphs_instantiated == used.modules_loaded == 0
     assert used.allocations == used.frees == used.host_allocations == 0
     assert used.bytes_to_host == 10 * (8 + 4)  # the flag and the loss: no variable comes back
-    assert used.bytes_to_device <= 10 * (model.images.nbytes + model.labels.nbytes + 600)
+    assert used.bytes_to_device <= 10 * (model.images.nbytes + model.labels.nbytes + 1100)  # and addresses
 
 
 @emulator_only

@@ -6,7 +6,7 @@ import pytest
 import minigraph as mg
 from minigraph.compiler.kernel import Kernel
 from minigraph.gpu import launch
-from minigraph.gpu.teams import choose_team
+from minigraph.gpu.teams import teams_for
 from tests import references
 from tests.emulator import is_emulated
 from tests.gpu.helpers import GPU, H100_SHARED, assert_close, on_gpu, placeholders_for
@@ -16,9 +16,15 @@ pytestmark = pytest.mark.gpu
 
 
 def layout_of(kernel):
-    team = choose_team(kernel, H100_SHARED)
+    (team,) = teams_for(kernel, H100_SHARED)
     home = "registers" if team.turns else "shared" if team.shared_slots else "memory"
-    return team.size, team.pack, home + " spread" * team.is_spread
+    how = [
+        home,
+        *["ragged"] * team.packs.is_ragged,
+        *["spread"] * bool(team.side_by_side),
+        *["split"] * bool(team.parts),
+    ]
+    return team.size, team.packs.size, " ".join(how)
 
 
 def check_cross_entropy(shape, axis, dtype, layout):
@@ -52,23 +58,24 @@ def check_cross_entropy(shape, axis, dtype, layout):
         (70, 17, "float32", (8, 1, "registers")),
         (70, 64, "float32", (4, 4, "registers")),
         (35, 200, "float32", (16, 4, "registers")),
-        (11, 127, "float32", (32, 1, "registers")),
+        (11, 127, "float32", (16, 4, "registers ragged")),
         (7, 1000, "float32", (64, 4, "registers")),
-        (3, 1001, "float32", (256, 1, "registers")),
-        (3, 1022, "float32", (128, 2, "registers")),
-        (2, 16_001, "float32", (512, 1, "registers")),
+        (3, 1001, "float32", (64, 4, "registers ragged")),
+        (3, 1022, "float32", (128, 4, "registers ragged")),
+        (2, 16_001, "float32", (512, 4, "registers ragged")),
         (2, 32_000, "float32", (512, 4, "registers")),
         (2, 40_000, "float32", (1024, 4, "shared")),
-        (2, 50_257, "float32", (1024, 1, "shared")),
-        (2, 100_003, "float32", (512, 1, "memory")),
-        (2, 256_000, "float32", (512, 4, "memory")),
+        (2, 50_257, "float32", (1024, 4, "shared ragged")),
+        (2, 100_003, "float32", (256, 4, "memory ragged split")),
+        (133, 60_000, "float32", (512, 4, "memory")),
+        (2, 256_000, "float32", (256, 4, "memory split")),
         (70, 11, "float16", (4, 1, "registers")),
         (7, 1000, "float16", (32, 8, "registers")),
         (2, 100_000, "float16", (1024, 8, "shared")),
-        (2, 256_000, "float16", (512, 8, "memory")),
+        (2, 256_000, "float16", (256, 8, "memory split")),
         (7, 1000, "float64", (128, 2, "registers")),
-        (2, 16_001, "float64", (512, 1, "shared")),
-        (2, 32_000, "float64", (512, 2, "memory")),
+        (2, 16_001, "float64", (512, 2, "shared ragged")),
+        (2, 32_000, "float64", (256, 2, "memory split")),
     ],
     ids=str,
 )
@@ -83,7 +90,8 @@ def test_rows(rows, classes, dtype, layout):
         ((3, 21, 37), 1, "float16", (2, 1, "registers spread")),
         ((2, 150, 19), 1, "float32", (16, 1, "registers spread")),
         ((250, 33), 0, "float32", (16, 1, "registers spread")),
-        ((1100, 5), 0, "float64", (16, 1, "memory spread")),
+        ((260, 4300), 0, "float32", (16, 1, "memory spread")),
+        ((1100, 5), 0, "float64", (32, 1, "memory spread split")),
     ],
     ids=str,
 )
@@ -111,8 +119,8 @@ def test_blocks_loop_over_rows(monkeypatch, shape, axis, layout):
     [
         ((5, 8), "float32", 1),
         ((130, 128), "float32", 4),
-        ((130, 130), "float32", 2),
-        ((130, 129), "float32", 1),
+        ((130, 130), "float32", 4),
+        ((130, 129), "float32", 4),
         ((130, 128), "float16", 8),
         ((130, 128), "float64", 2),
     ],
@@ -132,7 +140,8 @@ def test_maps_and_totals(monkeypatch, shape, dtype, pack, most_blocks):
         return [y, y > 0, y.astype("int64"), y.max(), y.astype("float32").sum()]
 
     nodes = results(mg, *feeds)
-    assert {layout_of(kernel) for kernel in kernels_reading(plan_for(nodes), "x")} == {(1, pack, "memory")}
+    home = "memory ragged" if shape[1] % 4 else "memory"
+    assert {layout_of(kernel) for kernel in kernels_reading(plan_for(nodes), "x")} == {(1, pack, home)}
     for got, expected in zip(on_gpu(nodes, feeds), results(np, x, row, column, mask)):
         np.testing.assert_array_equal(got, expected, strict=True)
 
@@ -181,8 +190,8 @@ def test_each_reduction_in_each_kind_of_team():
     ]
     calls += [lambda module, x, n, many: module.argmax(x, 1), lambda module, x, n, many: module.sum(many, 0)]
     nodes = [call(mg, *feeds) for call in calls]
-    teams = {choose_team(step, H100_SHARED) for step in plan_for(nodes).stages if isinstance(step, Kernel)}
-    assert {(team.size, team.is_spread) for team in teams} >= {(16, True), (32, True), (512, False)}
+    layouts = {layout_of(step)[2] for step in plan_for(nodes).stages if isinstance(step, Kernel)}
+    assert layouts >= {"memory", "memory spread split"}
     for got, call in zip(on_gpu(nodes, feeds), calls):
         expected = call(np, *feeds.values())
         if expected.dtype.kind == "i":
@@ -198,3 +207,20 @@ def test_a_nan_reaches_the_maximum_from_any_thread():
     (x,) = feeds
     for got, expected in zip(on_gpu([x.max(1), x.min(0), x.max()], feeds), [array.max(1), array.min(0), np.nan]):
         np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_one_module_serves_every_shape(axis):
+    """The shapes call for each team in turn: in registers, in shared memory, in memory, and split."""
+    x = mg.placeholder("x", (None, None))
+    shapes = [(5, 7), (3, 509), (3, 513), (2, 20_001), (2, 70_001), (9001, 3), (140, 130)]
+    nodes = [mg.softmax(x, axis), x.mean(axis), (x * x).sum()]
+    sources = {mg.kernel_source(nodes, "cuda", {x: np.empty(shape)}) for shape in shapes}
+    assert len(sources) == 1
+    executor = mg.Executor(nodes, GPU)
+    for shape in shapes:
+        array = np.random.default_rng(0).uniform(1, 3, shape).astype("float32")
+        wide = array.astype(float)
+        expected = [references.softmax(wide, axis), wide.mean(axis), (wide * wide).sum()]
+        for got, wanted in zip(executor.run(feed_dict={x: array}), expected):
+            assert_close(got, wanted)

@@ -20,7 +20,7 @@ def test_it_is_the_text_that_an_executor_compiles(monkeypatch):
     sources, load = [], library.load_libraries
 
     def noted(recipes, threads):
-        sources.extend(source for source, _ in recipes if "MG_TASK(kernel" in source)
+        sources.extend(source for source, _ in recipes if "\n// Of " in source)
         return load(recipes, threads)
 
     monkeypatch.setattr(library, "load_libraries", noted)
@@ -55,7 +55,7 @@ def test_it_needs_no_compiler_and_no_pycuda():
         "print(mg.kernel_source(mg.softmax(x), 'cuda'), mg.kernel_source([mg.softmax(x)]))"
     )
     text = subprocess.check_output([sys.executable, "-c", script], env={"PATH": "", "CC": "none"}, text=True)
-    assert "KERNEL(kernel0" in text and "MG_TASK(kernel0)" in text
+    assert "KERNEL(softmax_0_kernel" in text and "MG_TASK(softmax_0)" in text
 
 
 def test_feeds_lend_shapes_and_nothing_runs():
@@ -65,4 +65,4 @@ def test_feeds_lend_shapes_and_nothing_runs():
         mg.kernel_source([step])
     with pytest.raises(mg.OptionError, match="'c', 'cuda'"):
         mg.kernel_source([step], "metal")
-    assert "MG_TASK(kernel0)" in mg.kernel_source([step], feed_dict={"x": np.ones((5, 3))}) and not w.value.any()
+    assert "MG_TASK(sum_0)" in mg.kernel_source([step], feed_dict={"x": np.ones((5, 3))}) and not w.value.any()

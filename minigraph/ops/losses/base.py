@@ -11,10 +11,12 @@ from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Shape, check_rank, check_stretches, is_concrete, product, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.broadcast import BroadcastLike, ones_like
-from minigraph.ops.composite import Composite, tentatively
+from minigraph.ops.composite import Composite, named, tentatively
 from minigraph.ops.elementwise import astype, promote
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.views import expand_dims
+
+_IN_CODE = {"target": "target", "labels": "label", "mask": "mask", "weight": "weight", "pos_weight": "pos_weight"}
 
 
 class Prepared(NamedTuple):
@@ -37,6 +39,7 @@ class Loss(Composite):
     index_inputs: ClassVar[tuple[str, ...]] = ("labels",)  # these keep their dtype
     masked_inputs: ClassVar[tuple[str, ...]] = ("prediction", "target")  # these are 0 where the mask is
     setting_names: ClassVar[tuple[str, ...] | None] = ("reduction", "divisor")
+    _predicts: ClassVar[str] = "prediction"  # what generated code calls an element of the prediction
 
     def __init__(
         self,
@@ -85,8 +88,8 @@ class Loss(Composite):
         given = {role: Parameter(role, shape, self.dtype) for role, shape in shapes.items()}
         for role in given.keys() & self.index_inputs:
             given[role].dtype = self.inputs[self.roles.index(role)].dtype
-        positional, named = _in_order(given)
-        terms = tentatively(lambda: as_node(self.term(*positional, **named)), list(given.values()))
+        positional, by_name = _in_order(given)
+        terms = tentatively(lambda: as_node(self.term(*positional, **by_name)), list(given.values()))
         prediction = shapes["prediction"]
         shape = prediction if terms is None or terms.shape is None else terms.shape
         if len(shape) >= len(prediction) and product(shape[len(prediction) - 1 :]) != 1 and "target" in shapes:
@@ -106,8 +109,8 @@ class Loss(Composite):
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         shapes = dict(zip(self.roles, input_shapes))
         mask, divisor = shapes.pop("mask", None), shapes.pop("divisor", ())
-        positional, named = _in_order(shapes)
-        terms = self.term_shape(*positional, **named)
+        positional, by_name = _in_order(shapes)
+        terms = self.term_shape(*positional, **by_name)
         if mask is not None:
             check_rank(mask, len(terms), "the mask")
             check_stretches(mask, terms)
@@ -129,36 +132,37 @@ class Loss(Composite):
         ready, terms = self._terms(inputs)
         masked = _masked(terms, ready.mask)
         if self.reduction == "none":
-            return masked.reshape(self.infer_shape([node.known_shape for node in inputs]))
-        return self._divided(masked.sum(), ready, terms)
+            return named("loss", masked.reshape(self.infer_shape([node.known_shape for node in inputs])))
+        return named("loss", self._divided(named("total", masked.sum()), ready, terms))
 
     def expand_gradient(self, index: int, output_grad: Node, *inputs: Node) -> Node | None:
         if index != 0:
             return None
         ready, terms = self._terms(inputs)
-        positional, named = _in_order(ready.arguments)
-        slope = self.slope(*positional, **named)
+        positional, by_name = _in_order(ready.arguments)
+        slope = self.slope(*positional, **by_name)
         if slope is None:
             return None
         scale = (
             output_grad.reshape(terms.shape) if self.reduction == "none" else self._divided(output_grad, ready, terms)
         )
-        gradient = slope * _for_each_element(_masked(scale, ready.mask), slope)
-        return left_out(gradient, ready.mask if "mask" in self.roles else None).reshape(inputs[0].shape)
+        gradient = named("slope", slope) * _for_each_element(_masked(named("scale", scale), ready.mask), slope)
+        return named("grad", left_out(gradient, ready.mask if "mask" in self.roles else None).reshape(inputs[0].shape))
 
     def _terms(self, inputs: tuple[Node, ...]) -> tuple[Prepared, Node]:
         given = dict(zip(self.roles, inputs))
         for role, node in given.items():
+            named(self._predicts if role == "prediction" else _IN_CODE.get(role, ""), node)
             if role not in (*self.index_inputs, "mask", "centers"):
                 given[role] = node.astype(self.dtype)
         divisor = given.pop("divisor", None)
         ready = self.prepare(**given)
-        positional, named = _in_order(ready.arguments)
-        terms = astype(self.term(*positional, **named), self.dtype)
+        positional, by_name = _in_order(ready.arguments)
+        terms = named("term", astype(self.term(*positional, **by_name), self.dtype))
         return ready if divisor is None else ready._replace(divisor=divisor.reshape(())), terms
 
     def _divided(self, total: Node, ready: Prepared, terms: Node) -> Node:
-        return total if self.reduction == "sum" else self._over(total, self._divisor(ready, terms))
+        return total if self.reduction == "sum" else self._over(total, named("divisor", self._divisor(ready, terms)))
 
     def _over(self, total: Node, divisor: Node) -> Node:
         return where(equal(divisor, 0), 0, total / divisor)  # when nothing counts, the loss is 0
@@ -174,7 +178,9 @@ class Loss(Composite):
         if not (is_concrete(terms.shape) and is_concrete(counts.shape)):  # as in an export, where sizes stay free
             return BroadcastLike(counts, terms).sum()
         # Each count stands for as many terms as it is broadcast to.
-        return counts.sum() * (math.prod(terms.known_shape) // (math.prod(counts.known_shape) or 1))
+        return named("counted", named("tally", counts).sum()) * (
+            math.prod(terms.known_shape) // (math.prod(counts.known_shape) or 1)
+        )
 
 
 class Divisor(Composite):
@@ -206,8 +212,8 @@ class Counted(Divisor):
 
 def _in_order(arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The prediction and the target go by position, so that a subclass may call them what it likes."""
-    named = dict(arguments)
-    return [named.pop(role) for role in ("prediction", "target") if role in named], named
+    rest = dict(arguments)
+    return [rest.pop(role) for role in ("prediction", "target") if role in rest], rest
 
 
 def _for_each_element(x: Node, like: Node) -> Node:

@@ -8,6 +8,7 @@ from minigraph.graph.shapes import Shape, check_stretches, same_shape
 from minigraph.ops.activations import sigmoid, softplus
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.checks import Check
+from minigraph.ops.composite import named
 from minigraph.ops.logic import where
 from minigraph.ops.losses.base import Loss, Prepared
 from minigraph.ops.transcendental import LogOfNormal
@@ -30,7 +31,7 @@ class IsProbability(Check):
 
 
 class BinaryCrossEntropy(Loss):
-    formula = "−t·log p − (1 − t)·log(1 − p)"
+    formula, _predicts = "−t·log p − (1 − t)·log(1 − p)", "probability"
 
     def term_shape(self, prediction: Shape, target: Shape) -> Shape:
         return same_shape(prediction, target, "prediction and target")
@@ -40,7 +41,7 @@ class BinaryCrossEntropy(Loss):
         return super().prepare(mask, prediction=where(valid, inputs["prediction"], 0), target=inputs["target"])
 
     def term(self, p: Node, t: Node) -> Node:
-        yes, no = _floored(p), _floored(1 - p)
+        yes, no = named("yes", _floored(p)), named("no", _floored(1 - p))
         # 1 − p is rounded, which would turn a tiny loss into 0. The second part puts back what was lost,
         # and carries a NaN into the result.
         log_no = LogOfNormal(no) - ((no - 1) + p)
@@ -56,7 +57,7 @@ def _floored(p: Node) -> Node:
 
 
 class BinaryCrossEntropyWithLogits(Loss):
-    formula = "pos_weight·t·softplus(−x) + (1 − t)·softplus(x)"
+    formula, _predicts = "pos_weight·t·softplus(−x) + (1 − t)·softplus(x)", "logit"
 
     def term_shape(self, prediction: Shape, target: Shape, pos_weight: Shape = ()) -> Shape:
         terms = same_shape(prediction, target, "prediction and target")

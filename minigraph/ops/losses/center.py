@@ -10,7 +10,7 @@ from minigraph.graph.node import Node, describe
 from minigraph.graph.shapes import Shape, check_rank, same_size
 from minigraph.graph.variable import Variable
 from minigraph.ops.broadcast import broadcast_to
-from minigraph.ops.composite import Composite
+from minigraph.ops.composite import Composite, named
 from minigraph.ops.elementwise import widen
 from minigraph.ops.gather import CheckedRows, FirstEqual, RowGradient, ScatterAdd, as_indices, take_rows
 from minigraph.ops.joining import concatenate
@@ -20,7 +20,7 @@ from minigraph.ops.state import RowState, Update, UpdateRows
 
 
 class Center(Loss, RowState):
-    formula = "scale/2 · ‖x − centers[y]‖²"
+    formula, _predicts = "scale/2 · ‖x − centers[y]‖²", "feature"
     constant_inputs = ("labels", "centers")
     setting_names = ("alpha", "scale")
 
@@ -88,7 +88,7 @@ class CenterPull(Composite):
 
 
 def _offset(features: Node, rows: Node, centers: Node) -> Node:
-    return features - take_rows(centers, rows).astype(features.dtype)
+    return named("offset", features - named("center", take_rows(centers, named("label", rows))).astype(features.dtype))
 
 
 def center(

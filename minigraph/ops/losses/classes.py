@@ -9,7 +9,7 @@ from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
 from minigraph.ops.broadcast import ones_like
 from minigraph.ops.checks import checked_indices
-from minigraph.ops.composite import Gradient
+from minigraph.ops.composite import Gradient, named
 from minigraph.ops.gather import Gather, as_indices
 from minigraph.ops.logic import equal, where
 from minigraph.ops.losses.base import Loss, Prepared, left_out
@@ -57,18 +57,18 @@ class ClassLoss(Loss):
         skipped = equal(labels, self.ignore_index)
         if mask is not None:
             skipped = skipped | equal(mask, 0)
-        labels = expand_dims(checked_indices(labels, 0, classes, "label", skipped), self.axis)
-        mask = expand_dims(~skipped if mask is None else where(skipped, 0, mask), self.axis)
+        labels = expand_dims(checked_indices(labels, 0, classes, "label", named("is_skipped", skipped)), self.axis)
+        mask = expand_dims(named("counts", ~skipped if mask is None else where(skipped, 0, mask)), self.axis)
         if weight is not None:
             weight = weight.reshape(replaced((1,) * rank, self.axis, classes))
         own_weight = None if weight is None else left_out(Gather(weight, labels, self.axis), mask)
-        is_label = equal(count_along(classes, self.axis, rank), labels)
+        is_label = named("is_label", equal(count_along(classes, self.axis, rank), named("label", labels)))
         return Prepared({"rows": Rows(prediction, labels, is_label, mask, weight, own_weight)}, mask, own_weight)
 
 
 class Nll(ClassLoss):
     formula = "−weight[y]·log_prob[y]"
-    moves = "some"
+    moves, _predicts = "some", "log_prob"
 
     def term(self, rows: Rows) -> Node:
         return rows.weighted(-left_out(Gather(rows.prediction, rows.labels, self.axis), rows.mask))
@@ -86,17 +86,19 @@ class AtLabel:
     def __init__(self, rows: Rows, axis: int) -> None:
         logits = left_out(rows.prediction, rows.mask)
         self.parts = parts = Exponentials.of(logits, axis)
-        own_shifted = MinusMax(where(rows.is_label, logits, 0).sum(axis, keepdims=True), parts.largest)
-        own, others = exp(own_shifted), where(rows.is_label, 0, parts.values).sum(axis, keepdims=True)
-        share = 1 / (own + others)
-        self.log_total = log1p(others + (own - 1))
+        own_logit = named("own_logit", where(rows.is_label, logits, 0).sum(axis, keepdims=True))
+        own_shifted = named("own_shifted", MinusMax(own_logit, parts.largest))
+        own = named("own", exp(own_shifted))
+        others = named("others", where(rows.is_label, 0, parts.values).sum(axis, keepdims=True))
+        share = named("share", 1 / (own + others))
+        self.log_total = named("log_total", log1p(others + (own - 1)))
         self.minus_log_p = self.log_total - own_shifted
         self.p, self.q, self.softmax = own * share, others * share, parts.values * share
         self.slope = where(rows.is_label, -self.q, self.softmax)  # of −log p
 
 
 class SparseSoftmaxCrossEntropy(ClassLoss):
-    formula = "logsumexp(z) − z[y]"
+    formula, _predicts = "logsumexp(z) − z[y]", "logit"
     setting_names = (*ClassLoss.setting_names, "smoothing")
 
     def __init__(self, smoothing: float, *arguments: Any, **options: Any) -> None:

@@ -38,7 +38,7 @@ class DistributionLoss(Loss):
 
 
 class SoftmaxCrossEntropy(DistributionLoss):
-    formula = "−Σ t·log_softmax(z)"
+    formula, _predicts = "−Σ t·log_softmax(z)", "logit"
 
     def term(self, z: Node, t: Node) -> Node:
         parts = Exponentials.of(z, self.axis)
@@ -51,7 +51,7 @@ class SoftmaxCrossEntropy(DistributionLoss):
 class CrossEntropy(DistributionLoss):
     """On log probabilities. Hetu's cross entropy of probabilities is this on their logarithm."""
 
-    formula = "−Σ t·log_prob"
+    formula, _predicts = "−Σ t·log_prob", "log_prob"
 
     def term(self, log_prob: Node, t: Node) -> Node:
         return -self._expected(log_prob, t)
@@ -61,7 +61,7 @@ class CrossEntropy(DistributionLoss):
 
 
 class KlDiv(DistributionLoss):
-    formula = "Σ t·(log t − log_prob)"
+    formula, _predicts = "Σ t·(log t − log_prob)", "log_prob"
 
     def term(self, log_prob: Node, t: Node) -> Node:
         return self._expected(where(equal(t, 0), 0, log(t) - log_prob), t)  # `where` keeps t's gradient finite

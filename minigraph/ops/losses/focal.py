@@ -11,6 +11,7 @@ from minigraph.graph.shapes import Shape, check_rank, same_shape
 from minigraph.ops.activations import sigmoid, softplus
 from minigraph.ops.arithmetic import MultiplyOrZero, maximum, square
 from minigraph.ops.checks import checked_indices
+from minigraph.ops.composite import named
 from minigraph.ops.gather import as_indices
 from minigraph.ops.logic import equal, where
 from minigraph.ops.losses.base import Loss, Prepared, check_one_element, left_out
@@ -30,7 +31,7 @@ def _focus(q: Node, log_q: Node, gamma: float) -> Node:
 
 class SigmoidFocal(Loss):
     formula = "−alpha·(1 − p)^gamma·log p for an anchor's class, −(1 − alpha)·p^gamma·log(1 − p) for the others"
-    constant_inputs = ("labels", "num_positives")
+    constant_inputs, _predicts = ("labels", "num_positives"), "logit"
     setting_names = ("classes", "gamma", "alpha", "scale")
 
     def __init__(self, logits: Any, classes: int, gamma: float, alpha: float, scale: float, **inputs: Any) -> None:
@@ -52,14 +53,14 @@ class SigmoidFocal(Loss):
     def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
         prediction, labels, num_positives = inputs["prediction"], inputs["labels"], inputs.get("num_positives")
         batch, anchors, height, width = labels.known_shape
-        labels = checked_indices(labels, -1, self.classes + 1, "label")
+        labels = named("label", checked_indices(labels, -1, self.classes + 1, "label"))
         positives = (labels > 0).astype(self.dtype).sum() if num_positives is None else num_positives.reshape(())
         labels = labels.reshape(batch, anchors, 1, height, width)
-        counts = labels >= 0
+        counts = named("counts", labels >= 0)
         x = left_out(prediction.reshape(batch, anchors, self.classes, height, width), counts)
-        is_own = equal(labels, count_along(self.classes, 2, 5) + 1)
+        is_own = named("is_own", equal(labels, count_along(self.classes, 2, 5) + 1))
         # With the sign of the other classes' logits flipped, one formula serves both cases.
-        return Prepared({"z": where(is_own, x, -x), "is_own": is_own}, counts, divisor=positives)
+        return Prepared({"z": named("margin", where(is_own, x, -x)), "is_own": is_own}, counts, divisor=positives)
 
     def term(self, z: Node, is_own: Node) -> Node:
         own, other = self._weights()
@@ -79,7 +80,7 @@ class SigmoidFocal(Loss):
 
 class BinaryFocal(Loss):
     formula = "αₜ·(1 − pₜ)^gamma·(t·softplus(−x) + (1 − t)·softplus(x))"
-    setting_names = ("reduction", "divisor", "gamma", "alpha")
+    setting_names, _predicts = ("reduction", "divisor", "gamma", "alpha"), "logit"
 
     def __init__(self, logits: Any, target: Any, gamma: float, alpha: float | None, **options: Any) -> None:
         super().__init__(logits, target, **options)
@@ -109,7 +110,7 @@ class BinaryFocal(Loss):
 
 class SoftmaxFocal(ClassLoss):
     formula = "−weight[y]·(1 − p[y])^gamma·log p[y]"
-    setting_names = (*ClassLoss.setting_names, "gamma")
+    setting_names, _predicts = (*ClassLoss.setting_names, "gamma"), "logit"
 
     def __init__(self, gamma: float, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
