@@ -66,7 +66,8 @@ class ElementWriter(KernelWriter):
 
     def read_ahead(self, phase: Phase) -> list[Value]:
         """What goes straight into registers, in a loop that waits for none of it, so that all is fetched at once."""
-        return [x for x in phase.remembered if self.team.turns and self._is_packed(x)]
+        has_room = 0 < self.team.turns * self.packs.size <= 32  # with more, registers spill
+        return [x for x in phase.remembered if has_room and self._is_packed(x)]
 
     def write_reading(self, values: list[Value]) -> None:
         self._count_pack()

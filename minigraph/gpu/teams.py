@@ -91,7 +91,7 @@ def _along(kernel: Kernel, shared_limit: int) -> Choices:
     kept = [value for phase in kernel.phases(_is_read_once) for value in phase.remembered]
     itemsize = sum(value.dtype.itemsize for value in kept if value.level == Level.ELEMENT)
     if itemsize and (varies or size == 512):
-        team = Team(512 if varies or _has_doubles(kernel) else 1024, packs)  # few blocks fit, so each has many threads
+        team = Team(512, packs)  # few blocks fit, so each has many threads; 1,024 would spill registers
         widest = (shared_limit - REDUCTION_BYTES) // itemsize // team.step * team.step - lead
         if varies or width <= widest:
             short.append((team._replace(shared_slots=ceil_divide(width + lead, team.step) * team.step), widest))

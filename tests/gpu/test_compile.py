@@ -110,3 +110,14 @@ def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
     # NLL loads one element of each row.
     assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.loads) and key[0] != "nll"] == []
     assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.stores)] == []
+
+
+def test_loss_kernels_for_sizes_that_vary_spill_nothing():
+    launches = {}
+    for name, width in [*((x, 1001) for x in CASES), *((x, width) for x in BY_ROWS for width in [None, 32_000])]:
+        loss, inputs = CASES[name].build(None, width)
+        shapes = {x: tuple(n or 777 for n in x.shape) for x in inputs}
+        launches[name, width] = code_for([loss, *mg.gradients(loss, inputs[:1])], shapes).every
+    compiled = compile_launches([launch for each in launches.values() for launch in each], "sm_90")
+    assert {key: n for key, each in launches.items() for x in each if (n := compiled[x.function].local_bytes)} == {}
+    assert [key for key, each in launches.items() if not any(has_128_bits(compiled[x.function].stores) for x in each)] == []

@@ -7,7 +7,7 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.broadcast import ones_like
+from minigraph.ops.broadcast import broadcast_to, ones_like
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Gradient, named
 from minigraph.ops.gather import Gather, as_indices
@@ -123,7 +123,10 @@ class SparseSoftmaxCrossEntropy(ClassLoss):
     def _spread(self, rows: Rows) -> tuple[Node, Node | float]:
         """The share of the target that is spread evenly: each class's part, with its weight, and their sum."""
         even = self.smoothing / constant(rows.prediction.known_shape[self.axis], self.dtype)
-        return (even, self.smoothing) if rows.weight is None else (even * rows.weight, (even * rows.weight).sum())
+        if rows.weight is None:
+            return even, self.smoothing
+        spread = broadcast_to(even * rows.weight, rows.prediction.shape)  # a sum in each row needs no kernel of its own
+        return spread, spread.sum(self.axis, keepdims=True)
 
 
 def nll(
