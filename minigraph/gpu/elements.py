@@ -61,7 +61,8 @@ class ElementWriter(KernelWriter):
                 else:
                     self.write_output(out, *at, guard)
         for access in stores:
-            store = "mg_store" if self.kernel.columns or not self.packs.are_aligned(access) else "mg_store_whole"
+            loads_on = self.kernel.columns and self.team.shared_slots is None  # so a later load should not wait
+            store = "mg_store" if loads_on or not self.packs.are_aligned(access) else "mg_store_whole"
             self.line(f"{_if(guard)}{store}({self._where(access)}, {self.pointer(access)}_pack);")
 
     def read_ahead(self, phase: Phase) -> list[Value]:

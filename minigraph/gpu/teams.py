@@ -52,7 +52,7 @@ class Team(NamedTuple):
     def is_heavy(self, kernel: Kernel) -> bool:
         """Whether a thread needs many registers."""
         holds_much = self.turns * self.packs.size > 8 or self.shared_slots is not None
-        return holds_much or _has_doubles(kernel) or self.block == 512
+        return holds_much or _has_doubles(kernel) or self.block == 512 or self.parts is not None
 
 
 def teams_for(kernel: Kernel, shared_limit: int) -> list[Team]:

@@ -56,7 +56,7 @@ template <> struct mg_unit<8> { typedef uint2 type; };
 template <> struct mg_unit<4> { typedef unsigned type; };
 template <> struct mg_unit<2> { typedef unsigned short type; };
 
-// In a map, the compiler sometimes splits a plain store up again. This one stays whole, but no load can overtake it.
+// The compiler sometimes splits a plain store up again. This one stays whole, but no load can overtake it.
 template <class Pack> MG_INLINE void mg_store_whole(void *target, const Pack &pack) {
     typedef typename mg_unit<sizeof(Pack)>::type Unit;
     Unit units[sizeof(Pack) / sizeof(Unit)];

@@ -45,13 +45,10 @@ LOSSES = {
 }
 
 
-SUMMED_BY_ROWS = ["nll", "sparse", "dense", "kl", "softmax focal", "by hand"]  # here, these fit one block of threads
-
-
 @on_cpu_and_gpu
 @pytest.mark.parametrize("name", LOSSES)
 def test_one_kernel_reads_the_prediction_for_both_loss_and_gradient(name, ctx, variable, random):
-    """Small kernels after it finish the loss. On the GPU, a sum over several blocks takes a second launch too."""
+    """Small kernels after it finish the loss. On the GPU, the first of them is part of its launch."""
     x = mg.placeholder("x", (40, 30))
     loss = LOSSES[name](x, variable)
     reader, *rest = kernels([loss, *mg.gradients(loss, [x])], {x: random.random((40, 30))}, ctx)
@@ -62,8 +59,7 @@ def test_one_kernel_reads_the_prediction_for_both_loss_and_gradient(name, ctx, v
     assert len(rest) == (2 if name == "by hand" else 1)  # which sums the rows' losses, and then divides
     assert all(row.bytes <= 4 * 40 + 4 for row in rest)  # at most a number for each row, and the result
     if mg.is_gpu_ctx(ctx):
-        launches = [row.source.count("KERNEL(kernel") for row in (reader, *rest)]
-        assert launches == [1 if name in SUMMED_BY_ROWS else 2] + [1] * len(rest)
+        assert sum(row.source.count("KERNEL(") for row in (reader, *rest)) == len(rest)
 
 
 def calls(function, node, without=()):
@@ -128,8 +124,7 @@ def test_a_hundred_batch_sizes_need_few_compiles(ctx, monkeypatch, variable, ran
         feeds = {x: random.normal(size=(batch, 20)), y: random.integers(10, size=batch)}
         expected = mg.evaluate(loss, feeds)
         assert_allclose(executor.run(feed_dict=feeds)[0], expected, rtol=1e-5)
-    # A size of 1 changes the loops. On the GPU, the team that sums over the batch also doubles with it.
-    assert list(first_batch.values()) == ([1, 2, 17, 33, 65] if mg.is_gpu_ctx(ctx) else [1, 2])
+    assert list(first_batch.values()) == [1, 2]  # a size of 1 changes the loops
 
 
 def test_repeated_kernels_share_code(variable):
@@ -158,7 +153,6 @@ def sparse(logits, labels):
 )
 def test_huge_logits_never_exist_whole(executor, backend, monkeypatch, head, variable, random):
     monkeypatch.setattr(blocks, "_block_rows", lambda product, block_bytes: 16)
-    monkeypatch.setattr(blocks, "MIN_BLOCK_ROWS", 16)
     x, y = mg.placeholder("x", (None, 25, 8)), mg.placeholder("y", (None, 25), "int32")
     w, b, scale = variable(8, 300), variable(300), variable(8)
     loss = head(mg.tanh(x * scale), w, b, y)

@@ -112,6 +112,19 @@ def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
     assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.stores)] == []
 
 
+def code_for(nodes, shapes):
+    from minigraph.runtime.step import Options, PreparedStep
+    from tests.gpu.plans import _Planner
+
+    class Writer(_Planner):
+        def program(self, feeds, outputs):
+            self.code = CudaCode(super().program(feeds, outputs).plan, H100_SHARED)
+            return self
+
+    step = PreparedStep(nodes, "default", True, Options(Writer()), [])
+    return step.bind([shapes[x] for x in step.placeholders]).code
+
+
 def test_loss_kernels_for_sizes_that_vary_spill_nothing():
     launches = {}
     for name, width in [*((x, 1001) for x in CASES), *((x, width) for x in BY_ROWS for width in [None, 32_000])]:
@@ -120,4 +133,7 @@ def test_loss_kernels_for_sizes_that_vary_spill_nothing():
         launches[name, width] = code_for([loss, *mg.gradients(loss, inputs[:1])], shapes).every
     compiled = compile_launches([launch for each in launches.values() for launch in each], "sm_90")
     assert {key: n for key, each in launches.items() for x in each if (n := compiled[x.function].local_bytes)} == {}
-    assert [key for key, each in launches.items() if not any(has_128_bits(compiled[x.function].stores) for x in each)] == []
+    narrow = {
+        key[0] for key, each in launches.items() if not any(has_128_bits(compiled[x.function].stores) for x in each)
+    }
+    assert narrow == {"softmax down columns"}  # there, a warp stores neighbouring elements
