@@ -138,17 +138,17 @@ from minigraph.transforms.gradients import gradients, jvp
 concat, permute_dims, pow, empty_like = concatenate, transpose, power, zeros_like  # the Array API's names
 
 # Public too, but left out of `import *`, since they would hide Python's own or are slow to load.
-_NOT_STARRED = ("all", "any", "pow", "round", "load_graph", "save_graph")
+_NOT_STARRED = ("all", "any", "pow", "round", "gpu_links", "load_graph", "save_graph")
 _LAZY = {"explain": "viz", "load_graph": "graph_files", "save_graph": "graph_files"}
 
 if _typing.TYPE_CHECKING:
-    from minigraph import onnx, viz
+    from minigraph import gpu_links, onnx, viz
     from minigraph.viz import explain
 else:
 
     def __getattr__(name):
         """Pictures and files are a third of the code, so they load when they are first used."""
-        if name in ("array_api", "onnx", "viz"):
+        if name in ("array_api", "gpu_links", "onnx", "viz"):
             return _import_module(f"minigraph.{name}")
         if name in _LAZY:
             return getattr(_import_module(f"minigraph.{_LAZY[name]}"), name)
@@ -158,7 +158,7 @@ else:
         raise AttributeError(f"module 'minigraph' has no attribute {name!r}{lacks}")
 
     def __dir__():
-        return sorted({*globals(), *__all__, *_LAZY})
+        return sorted({*globals(), *__all__, *_NOT_STARRED, *_LAZY})
 
 
 _answers(html=lambda node: _import_module("minigraph.viz.page.html_file").show_node(node))
