@@ -61,9 +61,7 @@ class ElementWriter(KernelWriter):
                 else:
                     self.write_output(out, *at, guard)
         for access in stores:
-            loads_on = self.kernel.columns and self.team.shared_slots is None  # so a later load should not wait
-            store = "mg_store" if loads_on or not self.packs.are_aligned(access) else "mg_store_whole"
-            self.line(f"{_if(guard)}{store}({self._where(access)}, {self.pointer(access)}_pack);")
+            self.line(f"{_if(guard)}mg_store({self._where(access)}, {self.pointer(access)}_pack);")
 
     def read_ahead(self, phase: Phase) -> list[Value]:
         """What goes straight into registers, in a loop that waits for none of it, so that all is fetched at once."""

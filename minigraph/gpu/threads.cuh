@@ -47,17 +47,13 @@ template <int COUNT, class T> MG_INLINE mg_pack<T, COUNT> mg_load(const T *from)
     return *(const mg_pack<T, COUNT> *)from;
 }
 
-template <class T, int COUNT> MG_INLINE void mg_store(T *to, const mg_pack<T, COUNT> &pack) {
-    *(mg_pack<T, COUNT> *)to = pack;
-}
-
 template <int BYTES> struct mg_unit { typedef uint4 type; };
 template <> struct mg_unit<8> { typedef uint2 type; };
 template <> struct mg_unit<4> { typedef unsigned type; };
 template <> struct mg_unit<2> { typedef unsigned short type; };
 
-// The compiler sometimes splits a plain store up again. This one stays whole, but no load can overtake it.
-template <class Pack> MG_INLINE void mg_store_whole(void *target, const Pack &pack) {
+// The compiler sometimes splits a plain store up again. This one stays whole.
+template <class Pack> MG_INLINE void mg_store(void *target, const Pack &pack) {
     typedef typename mg_unit<sizeof(Pack)>::type Unit;
     Unit units[sizeof(Pack) / sizeof(Unit)];
     memcpy(units, &pack, sizeof(Pack));
@@ -82,7 +78,7 @@ template <int COUNT, class T> MG_INLINE mg_pack<T, COUNT> mg_load(const T *line,
 }
 
 template <class T, int COUNT> MG_INLINE void mg_store(T *line, int64 start, int64 length, const mg_pack<T, COUNT> &pack) {
-    if (mg_is_whole<COUNT>(line, start, length)) return mg_store_whole(line + start, pack);
+    if (mg_is_whole<COUNT>(line, start, length)) return mg_store(line + start, pack);
 #pragma unroll
     for (int k = 0; k < COUNT; k++)
         if (start + k >= 0 && start + k < length) line[start + k] = pack.at[k];
