@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from docs.kernels import regenerate
+from tests.gpu.real_nvcc import real_nvcc
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -72,3 +75,32 @@ def test_links_resolve(page):
             if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors_of(target)):
                 broken.append(link)
     assert not broken
+
+
+KERNELS = ROOT / "docs/kernels"
+
+
+def test_each_loss_has_its_current_kernels_and_a_place_in_the_index():
+    files = regenerate.files()
+    on_disk = {path.name: path.read_text() for path in KERNELS.glob("*.cu*")}
+    stale = sorted(name for name in files | on_disk if files.get(name) != on_disk.get(name))
+    assert not stale, "run python -m docs.kernels.regenerate"
+    assert [name for name in files if f"]({name})" not in prose_of(KERNELS / "README.md")] == []
+
+
+def test_a_kernels_file_compiles_as_it_stands(tmp_path):
+    command = [real_nvcc(), "-std=c++17", "-w", "--ptx", "-o", tmp_path / "out.ptx", KERNELS / "sigmoid_focal.cu"]
+    subprocess.run(command, check=True)
+    assert ".entry sigmoid_focal" in (tmp_path / "out.ptx").read_text()
+
+
+def test_the_lesson_quotes_its_kernel_in_order_and_leaves_no_line_out():
+    lesson = (ROOT / "docs/lessons/7-a-cuda-kernel.md").read_text("utf-8")
+    blocks = [text for language, text in BLOCK.findall(lesson) if language == "cuda"]
+    quoted = [line.strip() for text in blocks for line in text.splitlines() if line.strip() not in ("", "...")]
+    source = [line.strip() for line in (KERNELS / "sparse_softmax_cross_entropy.cu").read_text().splitlines()]
+    rest = iter(source)
+    assert next((line for line in quoted if line not in rest), None) is None  # `in` moves on to the line it finds
+    main = source[source.index("MG_INLINE bool sparse_softmax_cross_entropy_2(") :]
+    main = main[: main.index("return threadIdx.x == 0;")]
+    assert [line for line in main if line and line not in quoted] == []
