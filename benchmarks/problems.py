@@ -24,9 +24,9 @@ class Problem:
     file: str = ""  # the ONNX file of a model that is loaded
 
 
-def make_problem(workload: Workload) -> Problem:
-    """The same arrays in every process."""
-    draw = _Draw()
+def make_problem(workload: Workload, only_shapes: bool = False) -> Problem:
+    """The same arrays in every process. If only their shapes matter, no time goes into drawing floats."""
+    draw = _Zeros() if only_shapes else _Draw()
     if workload.kind not in _MODELS:
         return _loss_problem(draw, workload.kind, workload.sizes)
     return _MODELS[workload.kind](draw, *workload.sizes)
@@ -70,6 +70,13 @@ class _Draw:
     def dense_layers(self, widths: tuple[int, ...]) -> Arrays:
         layers = [self.linear(f"dense{i}", *pair) for i, pair in enumerate(itertools.pairwise(widths))]
         return {name: array for layer in layers for name, array in layer.items()}
+
+
+class _Zeros(_Draw):
+    def normal(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float32)
+
+    uniform = normal
 
 
 def _loss_problem(draw: _Draw, kind: str, sizes: tuple[int, ...]) -> Problem:

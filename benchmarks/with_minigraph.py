@@ -133,17 +133,21 @@ def version(engine: str, device: str) -> str:
     return f"minigraph {mg.__version__}"
 
 
+def graph_of(workload: Workload, problem: Problem) -> tuple[list[mg.Node], list[mg.Node], dict[str, mg.Variable]]:
+    """The nodes that a step runs, its placeholders, and the variables that it changes."""
+    inputs = [mg.placeholder(name, array.shape, array.dtype) for name, array in problem.feeds.items()]
+    variables = {name: mg.Variable(name, value=array) for name, array in problem.state.items()}
+    if workload.optimizer is None:
+        loss = LOSSES[workload.kind](*inputs, **variables)
+        return [loss, *mg.gradients(loss, inputs[:1])], inputs, variables
+    untrained = {name: mg.Variable(name, value=x, trainable=False) for name, x in problem.untrained.items()}
+    loss = MODELS[workload.kind](variables | untrained, *inputs, workload.sizes)
+    return [loss, OPTIMIZERS[workload.optimizer](RATES[workload.optimizer]).minimize(loss)], inputs, variables
+
+
 class Step:
     def __init__(self, engine: str, device: str, workload: Workload, problem: Problem) -> None:
-        inputs = [mg.placeholder(name, array.shape, array.dtype) for name, array in problem.feeds.items()]
-        self.variables = {name: mg.Variable(name, value=array) for name, array in problem.state.items()}
-        if workload.optimizer is None:
-            loss = LOSSES[workload.kind](*inputs, **self.variables)
-            nodes = [loss, *mg.gradients(loss, inputs[:1])]
-        else:
-            untrained = {name: mg.Variable(name, value=x, trainable=False) for name, x in problem.untrained.items()}
-            loss = MODELS[workload.kind](self.variables | untrained, *inputs, workload.sizes)
-            nodes = [loss, OPTIMIZERS[workload.optimizer](RATES[workload.optimizer]).minimize(loss)]
+        nodes, inputs, self.variables = graph_of(workload, problem)
         self.feed_dict = dict(zip(inputs, problem.feeds.values()))
         if device == "gpu":
             from minigraph.gpu.array import to_device
