@@ -31,7 +31,9 @@ bench: $(VENV)/has-bench
 gpu-wheels:
 	tests/emulator/build_wheels $(PYTHON) $(GPU_WHEELS)
 	$(PYTHON) -m pip download --quiet --only-binary :all: --no-deps --dest $(GPU_WHEELS) \
-		graphviz ml_dtypes mlxtend pygraphviz safetensors tqdm
+		graphviz ml_dtypes mlxtend pygraphviz safetensors tqdm array-api-strict tensorboardX
+	$(PYTHON) -m pip download --quiet --only-binary :all: --dest $(GPU_WHEELS)/tools \
+		einops hypothesis mpmath protobuf pytest pytest-xdist threadpoolctl
 
 gpu-check:
 	$(PYTHON) -m tests.gpu.check --wheels $(GPU_WHEELS) $(ARGS)

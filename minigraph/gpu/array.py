@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigraph.gpu import dlpack
 from minigraph.gpu.device import Gpu, Memory, call_driver, open_gpu
 from minigraph.graph import dtypes
 from minigraph.graph.device import Device
@@ -46,6 +47,27 @@ class DeviceArray:
         data = (self.gpudata if self.size else 0, False)
         # A result is complete when `run` returns, so there is no stream to wait for.
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._gpu.number
+
+    def __dlpack__(
+        self, *, stream: int | None = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        here = self.__dlpack_device__()
+        device = here if dl_device is None else tuple(dl_device)
+        if device == (dlpack.CPU, 0) and copy is not False:
+            host = self.asnumpy()
+            return dlpack.lend(host.ctypes.data, host, (dlpack.CPU, 0), max_version, is_copy=True)
+        if device != here:
+            raise BufferError(f"an array on {self.ctx} cannot be lent to DLPack's device {device} with {copy=}")
+        with self._gpu as gpu:
+            lent = empty(gpu, self.shape, self.dtype) if copy else self
+            if copy and self.size:
+                gpu.cuda.memcpy_dtod_async(lent.gpudata, self.gpudata, self.nbytes, gpu.stream)
+            if copy or stream not in (-1, gpu.stream.handle):  # with -1, the borrower asks us not to wait
+                gpu.stream.synchronize()
+        return dlpack.lend(lent.gpudata, lent, here, max_version, is_copy=bool(copy))
 
     def asnumpy(self) -> Array:
         host = np.empty(self.shape, self.dtype)
@@ -113,36 +135,57 @@ def to_device(array: Array, ctx: Device) -> DeviceArray:
     return copy
 
 
+def _detached(value: Any) -> Any:
+    """PyTorch raises an error if a tensor that requires a gradient is so much as asked for its memory."""
+    return value.detach() if getattr(value, "requires_grad", False) else value
+
+
+def is_on_gpu(value: Any) -> bool:
+    return dlpack.gpu_of(value) is not None or hasattr(_detached(value), "__cuda_array_interface__")
+
+
 def as_feed(gpu: Gpu, value: Any, dtype: Dtype) -> Array | DeviceArray:
     """A device array is used where it lies if kernels can read it. Everything else is converted on the host."""
-    if isinstance(value, DeviceArray) and value._gpu is gpu and value.dtype == dtype and value.gpudata % 16 == 0:
-        return value
-    if getattr(value, "requires_grad", False):
-        value = value.detach()
-    interface = getattr(value, "__cuda_array_interface__", None)
-    if interface is None:
+    if isinstance(value, DeviceArray):
+        is_readable = value._gpu is gpu and value.dtype == dtype and value.gpudata % 16 == 0
+        return value if is_readable else dtypes.convert(value.asnumpy(), dtype)
+    if not is_on_gpu(value):
         return dtypes.convert(value, dtype)
-    if interface.get("mask") is not None:
-        raise DtypeError("a masked device array would lose its mask")
-    shape, found, address = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"][0]
+    home, (address, shape, strides, found, owner) = borrow(gpu, value)
     if 0 in shape:
         return np.empty(shape, dtype)
-    dense = [stride * found.itemsize for stride in c_strides(shape)]
-    strides = interface.get("strides") or dense
+    in_order = all(size == 1 or a == b * found.itemsize for size, a, b in zip(shape, strides, c_strides(shape)))
+    if in_order and found == dtype and address % 16 == 0 and home is gpu:
+        return DeviceArray(gpu, shape, dtype, address, owner)
+    before, length = _span(shape, strides, found.itemsize)
+    raw = DeviceArray(home, (length,), np.dtype(np.uint8), address - before, owner).asnumpy()
+    return dtypes.convert(np.ndarray(shape, found, raw, before, strides), dtype)
+
+
+def borrow(gpu: Gpu, value: Any) -> tuple[Gpu, dlpack.Borrowed]:
+    """Another library's device array, and the GPU that it is on. That GPU's stream will find it complete.
+
+    DLPack comes first, since the array interfaces of JAX and PyTorch do not say which stream is still writing.
+    """
+    value = _detached(value)
+    if (number := dlpack.gpu_of(value)) is not None:
+        with open_gpu(number) as home:  # PyTorch lends only from the current device
+            return home, dlpack.borrow(value, home.stream.handle)
+    interface = value.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise DtypeError("a masked device array would lose its mask")
+    shape, dtype, address = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"][0]
+    strides = interface.get("strides") or [stride * dtype.itemsize for stride in c_strides(shape)]
+    ordinal = ctypes.c_int(gpu.number)
     with gpu:
         if interface.get("stream") is not None:
             call_driver("cuStreamSynchronize", ctypes.c_void_p(interface["stream"]))
-        ordinal = ctypes.c_int()
         try:
-            call_driver("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address))
+            if 0 not in shape:
+                call_driver("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address))
         except DeviceError as error:
             raise DtypeError(f"its __cuda_array_interface__ points to no CUDA memory ({error})") from None
-    in_order = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense))
-    if in_order and found == dtype and address % 16 == 0 and ordinal.value == gpu.number:
-        return DeviceArray(gpu, shape, dtype, address, value)
-    before, length = _span(shape, strides, found.itemsize)
-    raw = DeviceArray(gpu, (length,), np.dtype(np.uint8), address - before, value).asnumpy()
-    return dtypes.convert(np.ndarray(shape, found, raw, before, strides), dtype)
+    return open_gpu(ordinal.value), dlpack.Borrowed(address, shape, tuple(strides), dtype, value)
 
 
 def _span(shape: Sizes, strides: Any, itemsize: int) -> tuple[int, int]:

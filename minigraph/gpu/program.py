@@ -46,8 +46,8 @@ class GpuBackend:
     name = "gpu"
     own_form = staticmethod(TARGET.own_form)
 
-    def __init__(self, ctx: Device) -> None:
-        self.ctx, self.gpu = ctx, open_gpu(ctx.device_id)
+    def __init__(self, ctx: Device, allow_tf32: bool = False) -> None:
+        self.ctx, self.gpu, self.allow_tf32 = ctx, open_gpu(ctx.device_id), allow_tf32
         find_nvcc()
         self.scratch = Scratch(self.gpu)
         self.finished = np.zeros(1, np.int64)
@@ -72,6 +72,7 @@ class GpuProgram:
         module = load_module(self.gpu, code.source)
         self.functions = {x.function: self._function(module, x) for x in code.every}
         self.cublas = open_cublas(self.gpu) if code.products else None
+        self.allow_tf32 = backend.allow_tf32
         self.places = Places(backend.scratch, plan, code.workspace_bytes, [x for x in code.every if x.members])
 
         # A loop whose steps can be counted beforehand is queued whole. The host steers the others, and branches.
@@ -192,7 +193,8 @@ class GpuProgram:
 
     def _launch(self, stage: Stage, stream: Any) -> None:
         if self.cublas is not None and stage in self.code.products:
-            self.cublas.matmul(cast(Call, stage), [self.places.address(x) for x in stage.reads + stage.writes], stream)
+            addresses = [self.places.address(x) for x in stage.reads + stage.writes]
+            self.cublas.matmul(cast(Call, stage), addresses, stream, self.allow_tf32)
         for launch in self.code.launches[stage]:
             if launch.blocks:
                 grid, block, shared = (int(launch.blocks), 1), (launch.threads, 1, 1), int(launch.shared_bytes)
@@ -223,6 +225,7 @@ class GpuProgram:
         if call.op.supports_gpu:
             for output in (x for x in outputs if x.size):  # as on the CPU, an output starts as zeros
                 self.gpu.cuda.memset_d8_async(output.gpudata, 0, output.nbytes, self.gpu.stream)
+            self.gpu.stream.synchronize()  # the op may write by a way that ignores our stream, as MPI does
             call_users_op(call.op, inputs, outputs if has_several else outputs[0], self.gpu.stream)
         else:
             values = compute(call.op, [x.asnumpy() for x in inputs])

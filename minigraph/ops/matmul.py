@@ -43,8 +43,14 @@ class Matmul(PureOp):
             for gradient, x, other in [(by_a, a, b), (by_b, b, a)]
         ]
 
+    @property
+    def is_of_matrices(self) -> bool:
+        """Whether `expand` would leave the shapes as they are."""
+        a, b = (len(x.known_shape) for x in self.inputs)
+        return a == b == 2 or (a >= 2 and b > 2)
+
     def expand(self, a: Node, b: Node) -> Node | None:
-        """Backends see only float32 and float64 matrices."""
+        """Backends see only float32 and float64 matrices, unless they ask to keep narrow ones."""
         shape = self.infer_shape([a.known_shape, b.known_shape])
         if a.ndim == 1:
             return (expand_dims(a, 0) @ b).reshape(shape)

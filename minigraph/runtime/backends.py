@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from minigraph.compiler.profile import Profile
 from minigraph.gpu.program import GpuBackend
 from minigraph.graph.device import Device, is_gpu_ctx
@@ -63,12 +65,14 @@ def _warn_of_numpy(error: DeviceError) -> None:
         warn(f"running on NumPy, which is slower, because {error}")
 
 
-def choose_backend(ctx: Device, name: str) -> Backend:
+def choose_backend(ctx: Device, name: str, allow_tf32: bool = False) -> Backend:
     check_choice("backend", name, ["auto", "compiled", "numpy"])
+    if not isinstance(allow_tf32, (bool, np.bool_)):
+        raise OptionError(f"allow_tf32 must be True or False, but got {allow_tf32!r:.60}")
     if is_gpu_ctx(ctx):
         if name == "numpy":
             raise OptionError(f"backend='numpy' runs on the CPU, but ctx is {ctx}")
-        return GpuBackend(ctx)
+        return GpuBackend(ctx, allow_tf32)
     if name == "numpy":
         return NumpyBackend()
     if name == "compiled":

@@ -52,6 +52,7 @@ class Executor:
         dist_strategy: Any = None,
         stabilize: bool = True,
         *,
+        allow_tf32: bool = False,
         comm_mode: str | None = None,
         pipeline: str | None = None,
         cstable_policy: Any = None,
@@ -75,11 +76,12 @@ class Executor:
         if self._team is not None:  # only rank 0 writes, but all ranks compute what it logs
             log_path = self._team.meet("make an executor", log_path)[0]
         log = None if log_path is None else Log(log_path, writes=not self.rank)
-        self._options = Options(choose_backend(self.ctx, backend), bool(stabilize), bool(check_numerics), log)
+        self._new_backend = partial(choose_backend, self.ctx, backend, allow_tf32)
+        self._options = Options(self._new_backend(), bool(stabilize), bool(check_numerics), log)
         self._steps: dict[tuple[Any, ...], PreparedStep] = {}
         self._outsider: str | None = None  # a variable that an eval_node_list changes, but that no group has
         self._first_values, self._switches = FirstValues(self._seed), Variable._switches
-        self._is_running, self._backend_name = False, backend
+        self._is_running = False
         self.topo_order = topological_order(node for nodes in self._groups.values() for node in nodes)
         self._lock = joined([lock_of(self.topo_order), *([GPU_LOCK] if is_gpu_ctx(self.ctx) else [])])
         self._initialize(self.topo_order)
@@ -187,7 +189,7 @@ class Executor:
     def _inner(self) -> "Executor":
         """For a run within a run, as from a user's op: the same executor, with working memory of its own."""
         inner = object.__new__(Executor)
-        options = replace(self._options, backend=choose_backend(self.ctx, self._backend_name))
+        options = replace(self._options, backend=self._new_backend())
         inner.__dict__.update(self.__dict__, _options=options, _steps={}, _is_running=False)
         return inner
 

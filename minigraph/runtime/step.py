@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigraph.compiler.profile import Profile
+from minigraph.gpu.array import is_on_gpu
 from minigraph.graph.dtypes import as_numbers, is_float, rounded_integer
 from minigraph.graph.errors import DtypeError, FeedError, FeedShapeError, OptionError, ShapeError
 from minigraph.graph.leaves import Part, Placeholder, Source, fed_as
@@ -159,7 +160,7 @@ class PreparedStep:
     def _converted(self, node: Node, value: Any) -> Any:
         try:
             value = node._taken_from(value) if isinstance(node, Part) else value
-            if is_float(node.dtype) and not hasattr(value, "__cuda_array_interface__"):
+            if is_float(node.dtype) and not is_on_gpu(value):
                 value = as_numbers(value)
                 if loss := rounded_integer(value, node.dtype):
                     raise DtypeError(f"{loss}. Declare an integer placeholder, or feed floats if rounding is harmless")

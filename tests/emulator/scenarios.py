@@ -17,6 +17,7 @@ import numpy as np
 import pycuda.compiler
 import pycuda.driver as cuda
 from cuda.pathfinder import load_nvidia_dynamic_lib
+from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import raises
 
@@ -26,7 +27,7 @@ SOURCE = Path(__file__).with_suffix(".cu").read_text()
 OPTIONS = ["--fmad=false", "-std=c++17"]
 NOT_INITIALIZED, CAPTURE_INVALIDATED = 3, 901
 THREAD_LOCAL_CAPTURE = 1
-CUBLAS_INVALID_VALUE = 7
+CUBLAS_INVALID_VALUE, CUBLAS_NOT_SUPPORTED = 7, 15
 
 driver = ctypes.CDLL("libcuda.so.1")
 
@@ -317,6 +318,7 @@ def cublas_products():
     stream, workspace = cuda.Stream(), cuda.mem_alloc(1024)
     cublas, handle = open_cublas(stream)
     assert cublas.cublasSetWorkspace_v2(handle, address(workspace), ctypes.c_size_t(1024)) == 0
+    assert cublas.cublasSetMathMode(handle, 16) == 0  # sums stay in float32
     random = np.random.default_rng(0)
     m, n, k = 3, 4, 5
 
@@ -324,27 +326,31 @@ def cublas_products():
         """Store in column-major order, with a gap of NaNs after each column."""
         stored = matrices if transpose else matrices.swapaxes(1, 2)
         padded = np.pad(stored, [(0, 0), (0, 0), (0, 2)], constant_values=np.nan).astype(dtype, order="C")
-        return cuda.to_device(padded), padded.shape[2], ctypes.c_longlong(padded[0].size)
+        return cuda.to_device(padded.view("uint8")), padded.shape[2], ctypes.c_longlong(padded[0].size)
 
-    types = [("S", ctypes.c_float), ("D", ctypes.c_double)]
+    def download(data, shape, dtype):
+        return cuda.from_device(data, shape, f"u{np.dtype(dtype).itemsize}").view(dtype).astype(float)
+
+    # Each dtype with its cudaDataType, its cublasComputeType_t, and the type of alpha and beta.
+    types = [("float32", 0, 68, ctypes.c_float), ("float64", 1, 70, ctypes.c_double)]
+    types += [("float16", 2, 68, ctypes.c_float), (bfloat16, 14, 68, ctypes.c_float)]
     cases = itertools.product(types, (0, 1), (0, 1), (1, 2), (0, 3))
-    for (letter, scalar), flip_a, flip_b, batches, beta in cases:
+    for (dtype, code, arithmetic, scalar), flip_a, flip_b, batches, beta in cases:
         a, b, c = (random.integers(-9, 9, (batches, *shape)) * 1.0 for shape in [(m, k), (k, n), (m, n)])
         initial = c if beta else c * np.nan  # C must not be read when beta is 0
-        operands = [upload(a, flip_a, scalar), upload(b, flip_b, scalar), upload(initial, 0, scalar)]
+        operands = [upload(a, flip_a, dtype), upload(b, flip_b, dtype), upload(initial, 0, dtype)]
         a_args, b_args, c_args = (
-            [address(data), leading, stride] if batches > 1 else [address(data), leading]
+            [address(data), code, leading, stride] if batches > 1 else [address(data), code, leading]
             for data, leading, stride in operands
         )
         args = [handle, flip_a, flip_b, m, n, k, ctypes.byref(scalar(2)), *a_args, *b_args]
         args += [ctypes.byref(scalar(beta)), *c_args]
         if batches > 1:  # and through a graph
-            batched = getattr(cublas, f"cublas{letter}gemmStridedBatched")
-            capture(stream, functools.partial(batched, *args, batches))()
+            capture(stream, functools.partial(cublas.cublasGemmStridedBatchedEx, *args, batches, arithmetic, -1))()
         else:
-            assert getattr(cublas, f"cublas{letter}gemm_v2")(*args) == 0
-        result = cuda.from_device(operands[2][0], (batches, n, m + 2), scalar)
-        assert_array_equal(result[:, :, :m].swapaxes(1, 2), 2 * a @ b + beta * c)
+            assert cublas.cublasGemmEx(*args, arithmetic, -1) == 0
+        result = download(operands[2][0], (batches, n, m + 2), dtype)
+        assert_array_equal(result[:, :, :m].swapaxes(1, 2), (2 * a @ b + beta * c).astype(dtype).astype(float))
         assert np.isnan(result[:, :, m:]).all()
     assert cublas.cublasDestroy_v2(handle) == 0
 
@@ -355,14 +361,15 @@ def cublas_refusals():
     a, b, c = (cuda.mem_alloc(4 * size) for size in (3 * 5, 5 * 4, 3 * 4))
     one = ctypes.byref(ctypes.c_float(1))
 
-    def gemm(flip_a=0, k=5, lda=3, ldb=5, ldc=3):
-        args = address(a), lda, address(b), ldb, one, address(c), ldc
-        return cublas.cublasSgemm_v2(handle, flip_a, 0, 3, 4, k, one, *args)
+    def gemm(flip_a=0, k=5, lda=3, ldb=5, ldc=3, a_type=0, arithmetic=68):
+        args = address(a), a_type, lda, address(b), 0, ldb, one, address(c), 0, ldc
+        return cublas.cublasGemmEx(handle, flip_a, 0, 3, 4, k, one, *args, arithmetic, -1)
 
     assert gemm() == gemm(k=0) == gemm(flip_a=1, lda=5) == 0
     for wrong in [{"lda": 2}, {"ldb": 4}, {"ldc": 2}, {"flip_a": 1}, {"k": 0, "ldb": 0}, {"k": -1}]:
         assert gemm(**wrong) == CUBLAS_INVALID_VALUE, wrong
     assert gemm(lda=4) == CUBLAS_INVALID_VALUE  # legal, but A would run past its allocation
+    assert gemm(a_type=2) == gemm(arithmetic=70) == CUBLAS_NOT_SUPPORTED
 
 
 if __name__ == "__main__":

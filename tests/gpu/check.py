@@ -1,6 +1,8 @@
 """`make gpu-check`: the GPU tests and then the benchmarks, on real hardware, within eight minutes and offline."""
 
 import argparse
+import importlib.metadata
+import importlib.util
 import os
 import re
 import shutil
@@ -18,6 +20,8 @@ MOST_WORKERS = 16  # each has a CUDA context, of some hundred megabytes
 
 # Tests that go out of bounds on purpose run only over the emulator, so this leaves them out.
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--device", "gpu", "--tb=short", "-p", "no:cacheprovider"]
+PYTEST += ["-p", "tests.gpu.missing"]
+FROM_THE_HOST = ["numpy", "scipy", "torch"]  # too large to bring
 SANITIZED = {
     "memcheck": ["tests/gpu/test_teams.py", "tests/gpu/test_routines.py"],
     "racecheck": ["tests/gpu/test_teams.py", "tests/gpu/test_routines.py", "-k", "loop or outer or scans or 1000"],
@@ -49,9 +53,15 @@ class Job:
         return verdict
 
 
+def host_has(wheel):
+    return any(importlib.metadata.distributions(name=wheel.name.partition("-")[0]))
+
+
 def install(wheels, site):
-    """Into a folder of our own, so that the host's Python is not changed."""
-    files = sorted(wheels.glob("*.whl"))
+    """Into a folder of our own, so that the host's Python is not changed. Its own tools stay, as others need them."""
+    if lacking := [name for name in FROM_THE_HOST if importlib.util.find_spec(name) is None]:
+        sys.exit(f"{sys.executable} lacks {', '.join(lacking)}: install that, or choose another PYTHON.")
+    files = sorted(wheels.glob("*.whl")) + [x for x in sorted(wheels.glob("tools/*.whl")) if not host_has(x)]
     if files:
         options = ["--quiet", "--no-index", "--no-deps", "--disable-pip-version-check", "--target", site]
         if subprocess.run([sys.executable, "-m", "pip", "install", *options, *files]).returncode:
@@ -69,7 +79,7 @@ def require_gpu():
 
 
 def files_with_gpu_tests():
-    """Only these are collected, as the others import packages that a GPU host need not have."""
+    """Only these are collected, which saves time."""
     sign = re.compile(r"mark\.gpu|def \w+\([^)]*\b(backend|executor)\b")
     return sorted(path for path in PROJECT.glob("tests/**/test_*.py") if sign.search(path.read_text("utf-8")))
 
@@ -110,6 +120,7 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated."))  # so that the jobs are stopped too
     sys.stdout.reconfigure(line_buffering=True)
     os.environ["PYTHONUNBUFFERED"] = "1"
+    os.environ.pop("CI", None)  # which would turn a missing tool's skip into a failure
     options.logs.mkdir(parents=True, exist_ok=True)
     benchmarks = [sys.executable, "-m", "benchmarks", "--device", "gpu"]
     benchmarks += ["--quick", "--engines", "minigraph", "--only", "softmax"] if options.quick else []

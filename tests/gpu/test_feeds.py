@@ -150,3 +150,8 @@ def test_pytorch_tensors_go_both_ways():
     shared = torch.as_tensor(result, device="cuda")
     assert shared.data_ptr() == result.gpudata
     np.testing.assert_array_equal(shared.cpu().numpy(), 2 * (WHOLE + 1))
+    assert torch.from_dlpack(result).data_ptr() == result.gpudata
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = torch.zeros(6, 8, device="cuda", dtype=torch.bfloat16)
+        torch.cuda._sleep(10**9)  # cycles
+        np.testing.assert_array_equal(doubled(late + 1), np.full((6, 8), 2))

@@ -8,6 +8,7 @@ import textwrap
 
 import pytest
 
+from minigraph.gpu.toolchain import find_nvcc
 from tests.emulator import PROJECT
 from tests.gpu.helpers import emulator_only
 
@@ -41,6 +42,16 @@ def output_of(script, **env):
     result = python("-W", "ignore::DeprecationWarning", "-c", START + textwrap.dedent(script), **env)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
+
+
+def toolkit(folder, major):
+    """The settings for a toolkit that has only an nvcc, which claims to be of that version."""
+    nvcc = folder / "bin/nvcc"
+    nvcc.parent.mkdir()
+    version = f'[ "$1" = --version ] && echo "release {major}.0, $({find_nvcc()[0]} --version)" && exit'
+    nvcc.write_text(f'#!{shutil.which("sh")}\n{version}\nexec {find_nvcc()[0]} "$@"\n')
+    nvcc.chmod(0o700)
+    return {"PATH": f"{nvcc.parent}{os.pathsep}{os.environ['PATH']}", "CUDA_HOME": "", "CUDA_PATH": ""}
 
 
 OPEN = "print(refusal(lambda: mg.Executor(nodes, mg.gpu(0))))"
@@ -92,13 +103,27 @@ def test_with_an_nvcc_that_fails(tmp_path):
 
 
 @pytest.mark.gpu
-def test_without_cublas_only_products_fail():
-    assert "cuBLAS was not found" in output_of("""
+def test_without_cublas_only_products_fail(tmp_path):
+    assert "cuBLAS was not found" in output_of(
+        """
         sys.modules["cuda.pathfinder"] = None
         step(mg.Executor(nodes, mg.gpu(0)))
         m = mg.placeholder("m", (8, 8))
         print(refusal(lambda: mg.Executor([m @ m], mg.gpu(0)).run(feed_dict={m: np.eye(8)})))
-    """)
+    """,
+        **toolkit(tmp_path, 9),
+    )
+
+
+@pytest.mark.gpu
+@emulator_only
+def test_an_array_is_borrowed_from_another_gpu():
+    script = """
+        from tests.gpu.test_dlpack import Lender, WHOLE
+        lender = Lender(WHOLE[0], is_late=True)
+        print(mg.Executor([x + x], mg.gpu(1)).run(feed_dict={x: lender})[0].asnumpy()[-1])
+    """
+    assert output_of(script, EMULATOR_DEVICES="2").split() == ["14.0"]
 
 
 @pytest.mark.gpu

@@ -59,8 +59,8 @@ class Collective(PureOp):
 
     @property
     def supports_gpu(self) -> bool:  # type: ignore[override]
-        """What must go in pieces goes through the host."""
-        return bool(self.cuda_aware and now(byte_count(self)) <= transport.PIECE_BYTES)
+        """What must go in pieces goes through the host, and so do 16-bit floats, which MPI lacks."""
+        return bool(self.cuda_aware and now(byte_count(self)) <= transport.PIECE_BYTES) and not is_narrow(self.dtype)
 
 
 class Allreduce(Collective):

@@ -1,19 +1,58 @@
 // A stand-in for cuBLAS's matrix products: C = alpha op(A) op(B) + beta C, with column-major matrices.
 // The toolkit need not include cuBLAS's headers, so the few constants are repeated here.
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 
 #include "../driver/driver.h"
+#include "../include/kernel_interface.h"
 
 using namespace emulator;
 
+extern const int cublas_major;  // `build_driver` links one library for CUDA 12, and one for 13
+
 namespace {
 
-enum Status { success = 0, not_initialized = 1, invalid_value = 7, execution_failed = 13 };
+enum Status { success = 0, not_initialized = 1, invalid_value = 7, execution_failed = 13, not_supported = 15 };
 enum Transpose { as_stored = 0, transposed = 1, conjugated = 2 };
+enum DataType { real_32f = 0, real_64f = 1, real_16f = 2, real_16bf = 14 };
+enum ComputeType { compute_32f = 68, compute_64f = 70, compute_32f_fast_tf32 = 77 };
+enum MathMode { default_math = 0, disallow_reduced_precision_reduction = 16 };
+constexpr int default_algorithm = -1;
 
 struct Handle {
     CUcontext context;
     CUstream stream = nullptr;
+    int math_mode = default_math;
+};
+
+// Rounds to a fraction of that many bits, with ties to even, and keeps float32's range.
+float shortened(float value, int bits) {
+    if (!std::isfinite(value)) return value;
+    uint32_t word, unit = 1u << (23 - bits);
+    memcpy(&word, &value, 4);
+    word = (word + unit / 2 - !(word & unit)) & -unit;
+    memcpy(&value, &word, 4);
+    return value;
+}
+
+struct Half {
+    unsigned short bits;
+    Half(float value) : bits(emulator_to_half(value)) {}
+    operator float() const { return emulator_from_half(bits); }
+};
+
+struct Bfloat {
+    unsigned short bits;
+    Bfloat(float value) {
+        value = std::isnan(value) ? NAN : shortened(value, 7);
+        memcpy(&bits, reinterpret_cast<char *>(&value) + 2, 2);
+    }
+    operator float() const {
+        float value = 0;
+        memcpy(reinterpret_cast<char *>(&value) + 2, &bits, 2);
+        return value;
+    }
 };
 
 template <class Body>
@@ -21,6 +60,7 @@ Status cublas_api(Handle *handle, Body body) {
     if (!handle) return not_initialized;
     CUresult result = api(body);
     if (result == CUDA_ERROR_INVALID_VALUE) return invalid_value;
+    if (result == CUDA_ERROR_NOT_SUPPORTED) return not_supported;
     return result == CUDA_SUCCESS ? success : execution_failed;
 }
 
@@ -58,47 +98,71 @@ struct Operand {
     }
 };
 
-// With a depth of 0, A and B are not read.
-template <class T>
-void multiply(T alpha, Operand<const T> a, Operand<const T> b, T beta, Operand<T> c, int depth, int batches) {
-    std::vector<T> packed_a(size_t(c.rows) * depth), sums(c.rows);
+// The liberties that cuBLAS may take if it is allowed to. Here it always takes them, so that tests can tell.
+struct Liberties {
+    bool tf32;          // factors keep 10 bits of their fraction
+    bool narrow_parts;  // a sum is rounded to C's type halfway
+};
+
+// Elements are of type T, and sums of type Sum. With a depth of 0, A and B are not read.
+template <class T, class Sum>
+void multiply(Sum alpha, Operand<const T> a, Operand<const T> b, Sum beta, Operand<T> c, int depth, int batches,
+              Liberties liberties) {
+    auto factor = [&](Sum x) { return liberties.tf32 ? Sum(shortened(x, 10)) : x; };
+    std::vector<Sum> packed_a(size_t(c.rows) * depth), sums(c.rows);
     for (int batch = 0; batch < batches; batch++) {
         // A contiguous op(A) lets the compiler vectorise the inner loop.
         for (int k = 0; k < depth; k++)
-            for (int row = 0; row < c.rows; row++) packed_a[size_t(k) * c.rows + row] = a.at(batch, row, k);
+            for (int row = 0; row < c.rows; row++) packed_a[size_t(k) * c.rows + row] = factor(a.at(batch, row, k));
 
         for (int column = 0; column < c.columns; column++) {
-            std::fill(sums.begin(), sums.end(), T(0));
+            std::fill(sums.begin(), sums.end(), Sum(0));
             for (int k = 0; k < depth; k++) {
-                const T *a_column = &packed_a[size_t(k) * c.rows];
-                T factor = b.at(batch, k, column);
-                for (int row = 0; row < c.rows; row++) sums[row] += a_column[row] * factor;
+                if (liberties.narrow_parts && k == depth / 2)
+                    for (Sum &sum : sums) sum = T(sum);
+                const Sum *a_column = &packed_a[size_t(k) * c.rows];
+                Sum of_b = factor(b.at(batch, k, column));
+                for (int row = 0; row < c.rows; row++) sums[row] += a_column[row] * of_b;
             }
             for (int row = 0; row < c.rows; row++) {
                 T &result = c.at(batch, row, column);
-                result = beta == 0 ? alpha * sums[row] : alpha * sums[row] + beta * result;
+                result = beta == 0 ? alpha * sums[row] : alpha * sums[row] + beta * Sum(result);
             }
         }
     }
 }
 
-template <class T>
-Status gemm(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k, const T *alpha,
-            const T *a_data, int lda, long long stride_a, const T *b_data, int ldb, long long stride_b,
-            const T *beta, T *c_data, int ldc, long long stride_c, int batches) {
+// The arguments of cublasGemmStridedBatchedEx.
+struct Matrix {
+    const void *data;
+    int type, leading;
+    long long stride;
+};
+
+struct Product {
+    int transpose_a, transpose_b, m, n, k;
+    const void *alpha, *beta;
+    Matrix a, b, c;
+    int batches, compute_type, algorithm;
+};
+
+template <class T, class Sum>
+Status gemm(Handle *handle, const Product &p) {
     return cublas_api(handle, [&] {
+        int m = p.m, n = p.n, k = p.k, batches = p.batches;
+        auto alpha = static_cast<const Sum *>(p.alpha), beta = static_cast<const Sum *>(p.beta);
         if (current_context() != handle->context)
             fail(CUDA_ERROR_INVALID_CONTEXT, "cuBLAS: the handle belongs to another device");
         if (std::min({m, n, k, batches}) < 0) fail(CUDA_ERROR_INVALID_VALUE, "cuBLAS: a size is negative");
-        Operand<const T> a{"A", a_data, transpose_a, m, k, lda, stride_a};
-        Operand<const T> b{"B", b_data, transpose_b, k, n, ldb, stride_b};
-        Operand<T> c{"C", c_data, as_stored, m, n, ldc, stride_c};
+        Operand<const T> a{"A", (const T *)p.a.data, p.transpose_a, m, k, p.a.leading, p.a.stride};
+        Operand<const T> b{"B", (const T *)p.b.data, p.transpose_b, k, n, p.b.leading, p.b.stride};
+        Operand<T> c{"C", (T *)p.c.data, as_stored, m, n, p.c.leading, p.c.stride};
         a.check_layout();
         b.check_layout();
         c.check_layout();
         if (m == 0 || n == 0 || batches == 0) return;
 
-        for (const T *scalar : {alpha, beta}) {
+        for (const Sum *scalar : {alpha, beta}) {
             const Allocation *allocation = find_allocation(scalar);
             if (!scalar || (allocation && allocation->type == CU_MEMORYTYPE_DEVICE))
                 fail(CUDA_ERROR_INVALID_VALUE, "cuBLAS: alpha and beta must be in host memory");
@@ -106,7 +170,7 @@ Status gemm(Handle *handle, int transpose_a, int transpose_b, int m, int n, int 
         int depth = *alpha == 0 ? 0 : k;
 
         // The real library checks none of what follows: it would fault, or give wrong numbers.
-        if ((batches > 1 && stride_c == 0) || (depth > 0 && (c_data == a_data || c_data == b_data)))
+        if ((batches > 1 && c.stride == 0) || (depth > 0 && (c.data == a.data || c.data == b.data)))
             fail(CUDA_ERROR_INVALID_VALUE, "cuBLAS: C overlaps an input or itself");
         auto check_memory = [=](CUresult status) {
             c.check_memory(batches, status);
@@ -116,12 +180,29 @@ Status gemm(Handle *handle, int transpose_a, int transpose_b, int m, int n, int 
         };
         check_memory(CUDA_ERROR_INVALID_VALUE);
 
+        Liberties liberties{p.compute_type == compute_32f_fast_tf32, handle->math_mode == default_math};
         Stream &stream = find_stream(handle->stream);
         submit(stream, [=, alpha = *alpha, beta = *beta] {
             check_memory(CUDA_ERROR_ILLEGAL_ADDRESS);  // again, as a graph can outlive its memory
-            multiply(alpha, a, b, beta, c, depth, batches);
+            multiply(alpha, a, b, beta, c, depth, batches, liberties);
         });
         if (!stream.capture) emulator_counters.cublas_calls++;
+    });
+}
+
+// Of the combinations of types in cuBLAS's manual, those in which A, B and C are alike and sums have 32 bits or more.
+Status gemm_of_any_type(Handle *handle, const Product &p) {
+    auto is = [&](DataType type, ComputeType compute_type) {
+        return p.a.type == type && p.b.type == type && p.c.type == type && p.compute_type == compute_type &&
+               p.algorithm == default_algorithm;
+    };
+    if (is(real_64f, compute_64f)) return gemm<double, double>(handle, p);
+    if (is(real_32f, compute_32f) || is(real_32f, compute_32f_fast_tf32)) return gemm<float, float>(handle, p);
+    if (is(real_16f, compute_32f)) return gemm<Half, float>(handle, p);
+    if (is(real_16bf, compute_32f)) return gemm<Bfloat, float>(handle, p);
+    return cublas_api(handle, [&] {
+        fail(CUDA_ERROR_NOT_SUPPORTED, "cuBLAS: no product of types %d and %d into %d by compute type %d, algorithm %d",
+             p.a.type, p.b.type, p.c.type, p.compute_type, p.algorithm);
     });
 }
 
@@ -129,8 +210,17 @@ Status gemm(Handle *handle, int transpose_a, int transpose_b, int m, int n, int 
 
 extern "C" {
 
+Status cublasGetProperty(int property, int *value) {
+    *value = property == 0 ? cublas_major : 0;
+    return success;
+}
+
 Status cublasCreate_v2(Handle **handle) {
+    int driver;
+    cuDriverGetVersion(&driver);
     CUresult result = api([&] {
+        if (cublas_major > driver / 1000)
+            fail(CUDA_ERROR_NOT_INITIALIZED, "cuBLAS %d needs a newer driver", cublas_major);
         forbid_in_any_capture("cublasCreate");  // it allocates
         *handle = new Handle{current_context()};
     });
@@ -149,6 +239,14 @@ Status cublasSetStream_v2(Handle *handle, CUstream stream) {
     return cublas_api(handle, [&] { handle->stream = stream; });
 }
 
+Status cublasSetMathMode(Handle *handle, int mode) {
+    return cublas_api(handle, [&] {
+        if (mode != default_math && mode != disallow_reduced_precision_reduction)
+            fail(CUDA_ERROR_NOT_SUPPORTED, "cuBLAS: math mode %d is not emulated", mode);
+        handle->math_mode = mode;
+    });
+}
+
 // The workspace is checked, but never used.
 Status cublasSetWorkspace_v2(Handle *handle, char *workspace, size_t size) {
     return cublas_api(handle, [&] {
@@ -161,19 +259,20 @@ Status cublasSetWorkspace_v2(Handle *handle, char *workspace, size_t size) {
     });
 }
 
-#define DEFINE_GEMMS(plain, batched, T)                                                                      \
-    Status plain(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k, const T *alpha,      \
-                 const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc) {                   \
-        return gemm(handle, transpose_a, transpose_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, \
-                    1);                                                                                      \
-    }                                                                                                        \
-    Status batched(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k, const T *alpha,    \
-                   const T *a, int lda, long long stride_a, const T *b, int ldb, long long stride_b,         \
-                   const T *beta, T *c, int ldc, long long stride_c, int batches) {                          \
-        return gemm(handle, transpose_a, transpose_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b,    \
-                    beta, c, ldc, stride_c, batches);                                                        \
-    }
+Status cublasGemmEx(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k, const void *alpha,
+                    const void *a, int a_type, int lda, const void *b, int b_type, int ldb, const void *beta, void *c,
+                    int c_type, int ldc, int compute_type, int algorithm) {
+    return gemm_of_any_type(handle, {transpose_a, transpose_b, m, n, k, alpha, beta, {a, a_type, lda, 0},
+                                     {b, b_type, ldb, 0}, {c, c_type, ldc, 0}, 1, compute_type, algorithm});
+}
 
-DEFINE_GEMMS(cublasSgemm_v2, cublasSgemmStridedBatched, float)
-DEFINE_GEMMS(cublasDgemm_v2, cublasDgemmStridedBatched, double)
+Status cublasGemmStridedBatchedEx(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k,
+                                  const void *alpha, const void *a, int a_type, int lda, long long stride_a,
+                                  const void *b, int b_type, int ldb, long long stride_b, const void *beta, void *c,
+                                  int c_type, int ldc, long long stride_c, int batches, int compute_type,
+                                  int algorithm) {
+    return gemm_of_any_type(handle, {transpose_a, transpose_b, m, n, k, alpha, beta, {a, a_type, lda, stride_a},
+                                     {b, b_type, ldb, stride_b}, {c, c_type, ldc, stride_c}, batches, compute_type,
+                                     algorithm});
+}
 }

@@ -94,7 +94,8 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int *version) {
-    *version = CUDA_VERSION;
+    const char *setting = getenv("EMULATOR_DRIVER_VERSION");
+    *version = setting ? atoi(setting) : 13000;
     return CUDA_SUCCESS;
 }
 

@@ -334,6 +334,14 @@ def files():
         assert mg.get_num_threads() <= max(1, os.cpu_count() // SIZE)
 
 
+def narrow_rows():
+    """Rank r feeds three rows of r + 1. To turn the batch over, the ranks must join their rows."""
+    x, w = mg.placeholder("x", (None, 2), "float16"), mg.Variable("w", 1.0)
+    loss = (w * (mg.flip(x, 0) * x)).sum()
+    together([mg.optim.SGDOptimizer(1.0).minimize(loss)]).run(feed_dict={x: np.full((3, 2), RANK + 1.0)})
+    assert w.value == 1 - 6 * sum((rank + 1) * (SIZE - rank) for rank in range(SIZE))
+
+
 def own_card():
     assert classifier().ctx == mg.gpu(RANK)
 
@@ -359,6 +367,7 @@ SCENARIOS = {
         drift(),
     ],
     "files": files,
+    "direct": lambda: [by_hand(), narrow_rows(), files()],
     "own_card": own_card,
     "raises": lambda: stopping(lambda: 1 / 0),
     "exits": lambda: stopping(sys.exit),

@@ -1,5 +1,6 @@
 """Real mpiexec jobs on this machine. The scenarios are in job.py."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -11,11 +12,14 @@ import pytest
 from safetensors.numpy import load_file
 
 import minigraph as mg
-from tests.emulator import PROJECT, is_emulated
+from tests.emulator import PROJECT, is_emulated, skip_or_fail
 
 
 def launch(folder, ranks, *arguments, **settings):
     mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for name, found in [("mpiexec", mpiexec), ("mpi4py", importlib.util.find_spec("mpi4py"))]:
+        if found is None:
+            skip_or_fail(f"{name} is not installed")
     command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "tests.runtime.parallel.job", *arguments]
     environment = os.environ | {"JOB_FOLDER": str(folder), "MPIR_CVAR_POLLS_BEFORE_YIELD": "1"} | settings
     return subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True, timeout=400)
@@ -50,7 +54,7 @@ def test_each_rank_takes_its_own_card_and_can_hand_mpi_its_memory(tmp_path):
     if not is_emulated():
         pytest.skip("needs two cards and a CUDA-aware MPI; the emulator's memory is the host's")
     assert_finished(launch(tmp_path, 2, "own_card", "gpu", EMULATOR_DEVICES="2"), 2)
-    assert_finished(launch(tmp_path, 2, "files", "gpu-direct"), 2)
+    assert_finished(launch(tmp_path, 2, "direct", "gpu-direct"), 2)
 
 
 def test_one_rank_writes_and_any_number_loads(tmp_path):
