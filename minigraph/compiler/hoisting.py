@@ -15,6 +15,7 @@ from minigraph.graph.traversal import dependents, operands, replace_within, subs
 from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.control.bodies import has_effect
 from minigraph.ops.control.loop import Carry, Loop, Output
+from minigraph.ops.control.scan import Scan
 from minigraph.ops.matmul import AddProduct, Matmul
 from minigraph.ops.views import View
 from minigraph.transforms.batching import Batch, linear_parts
@@ -22,9 +23,13 @@ from minigraph.transforms.batching import Batch, linear_parts
 MAX_GROWTH = 16  # a value that is computed for all steps at once may be this many times as large as the sequences
 
 
+class TileLoop(Scan):
+    """A loop that is there to bound memory, so nothing is moved out of it."""
+
+
 def move_out_of_loops(outputs: Sequence[Node], target: Target) -> list[Node]:
     def rule(node: Node) -> Node | None:
-        if not isinstance(node, Loop):
+        if not isinstance(node, Loop) or isinstance(node, TileLoop):
             return None
         steps = (step(node) for step in (_hoist, _sink, partial(_prepare_weights, target=target)))
         return next((better for better in steps if better is not None), None)

@@ -46,21 +46,26 @@ class Attention(Composite):
         return (*broadcast(q[:-2], k[:-2], v[:-2]), q[-2], v[-1])
 
     def expand(self, q: Node, k: Node, v: Node, mask: Node | None = None) -> Node:
-        dtype, (q, k, v) = q.dtype, map(widen, (q, k, v))
-        spoiled = constant(0, q.dtype)
-        # In a product, a weight of 0 would not hide a NaN. So it moves to its row's scores, which a mask can hide.
-        if mask is not None or self.causal:
-            spoiled = moveaxis(_nan_unless_finite(k) + _nan_unless_finite(v), -1, -2)
-            k, v = FiniteOrZero(k), FiniteOrZero(v)
-        if mask is not None:  # which may hide all keys from a query
-            spoiled, q = spoiled + _nan_unless_finite(q), FiniteOrZero(q)
-        scores = (q @ moveaxis(k, -1, -2)) * rsqrt(constant(q.known_shape[-1] or 1, q.dtype)) + spoiled
-        if mask is not None:
-            shown = not_equal(mask, -np.inf) if is_float(mask.dtype) else mask
-            scores = where(shown, scores + mask.astype(q.dtype) if is_float(mask.dtype) else scores, -np.inf)
-        if self.causal:
-            scores = where(count_along(k.known_shape[-2]) <= count_along(q.known_shape[-2], 0, 2), scores, -np.inf)
-        return (MaskedSoftmax(scores, -1) @ v).astype(dtype)
+        positions = count_along(q.known_shape[-2], 0, 2) if self.causal else None
+        return attend(widen(q), widen(k), widen(v), mask, positions).astype(q.dtype)
+
+
+def attend(q: Node, k: Node, v: Node, mask: Node | None, positions: Node | None) -> Node:
+    """The formula, for all queries or some. `positions` is a column with the last key that each may see."""
+    spoiled = constant(0, q.dtype)
+    # In a product, a weight of 0 would not hide a NaN. So it moves to its row's scores, which a mask can hide.
+    if mask is not None or positions is not None:
+        spoiled = moveaxis(_nan_unless_finite(k) + _nan_unless_finite(v), -1, -2)
+        k, v = FiniteOrZero(k), FiniteOrZero(v)
+    if mask is not None:  # which may hide all keys from a query
+        spoiled, q = spoiled + _nan_unless_finite(q), FiniteOrZero(q)
+    scores = (q @ moveaxis(k, -1, -2)) * rsqrt(constant(q.known_shape[-1] or 1, q.dtype)) + spoiled
+    if mask is not None:
+        shown = not_equal(mask, -np.inf) if is_float(mask.dtype) else mask
+        scores = where(shown, scores + mask.astype(q.dtype) if is_float(mask.dtype) else scores, -np.inf)
+    if positions is not None:
+        scores = where(count_along(k.known_shape[-2]) <= positions, scores, -np.inf)
+    return MaskedSoftmax(scores, -1) @ v
 
 
 def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) -> Node:

@@ -53,7 +53,7 @@ class Convolution(Filtering):
             return (x[0], w[0], *x[2:])
         return (x[0], w[0], *window_counts(x, spans(w[2:], self.dilation), self.stride, self.padding))
 
-    def _margins(self, window: Sizes) -> list[tuple[int, int]]:
+    def margins(self, window: Sizes) -> list[tuple[int, int]]:
         """Before and after each axis. If "same" needs an odd number, the end gets more."""
         if isinstance(self.padding, str):
             return [((int(span or 0) - 1) // 2, int(span or 0) // 2) for span in spans(window, self.dilation)]
@@ -61,7 +61,7 @@ class Convolution(Filtering):
 
     def expand(self, x: Node, w: Node) -> Node:
         shape, (filters, inputs, *window) = self.infer_shape([x.known_shape, w.known_shape]), w.known_shape
-        margins = self._margins(tuple(window))
+        margins = self.margins(tuple(window))
         if self.rank <= 2 and self.groups == max(self.dilation) == 1:
             flat = range(2, 4 - self.rank)  # a signal is an image of one row
             x = _padded(x, [(0, after - before) for before, after in margins])
@@ -78,7 +78,7 @@ class Convolution(Filtering):
         """With stride 1, sending a gradient back is itself a convolution, with each group's filters turned around."""
         filters, channels, *window = (w := inputs[1]).known_shape
         reach = [int(span or 0) - 1 for span in spans(tuple(window), self.dilation)]
-        rest = [(most - before, most - after) for most, (before, after) in zip(reach, self._margins(tuple(window)))]
+        rest = [(most - before, most - after) for most, (before, after) in zip(reach, self.margins(tuple(window)))]
         if index != 0 or max(self.stride) > 1 or min(map(min, rest)) < 0 or 0 in w.known_shape:
             return None
         turned = moveaxis(
