@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from benchmarks.gpu_plans import SHARED_LIMIT
 from minigraph.compiler.kernel import Kernel, Level
 from minigraph.compiler.plan import Buffer, Nested, Plan, Stage
 from minigraph.compiler.traffic import stage_bytes
@@ -13,7 +14,6 @@ from minigraph.gpu.launch import Launch
 from minigraph.gpu.teams import teams_for
 
 PROCESSORS = 132  # SMs. A block runs on one of them.
-SHARED_LIMIT = 227 * 1024  # bytes of shared memory for one block
 LARGE = 2**20  # bytes; a kernel that moves fewer is over in about the time that it takes to launch
 
 

@@ -9,7 +9,8 @@ from minigraph.compiler.plan import Target
 from minigraph.graph.dtypes import is_float, working_dtype
 from minigraph.graph.function import Function, parameter_like, rewrite_everywhere
 from minigraph.graph.leaves import constant
-from minigraph.graph.node import Node, Op, PureOp, is_pure
+from minigraph.graph.node import Node, Op, PureOp, is_pure, standing_for
+from minigraph.graph.origin import building
 from minigraph.graph.results import Bundle, MultiOp
 from minigraph.graph.traversal import dependents, operands, replace_within, substitute, topological_order
 from minigraph.ops.broadcast import BroadcastTo
@@ -136,7 +137,11 @@ def _prepare_weights(loop: Loop, target: Target) -> Node | None:
     """A backend may lay a weight out for its products. That is the same in every step, so it is hoisted next."""
     order = topological_order(loop.body.results, operands)
     products: list[Node] = [x for x in order if type(x) is Matmul and _beneath_views(x.inputs[1]) in loop.shared]
-    forms = {x: form for x in products if (form := target.form_in_loops(x)) is not None}
+    forms = {}
+    for product in products:
+        with building(standing_for(product)):  # or a profile would name the loop
+            if (form := target.form_in_loops(product)) is not None:
+                forms[product] = form
     return loop.with_body(Function(loop.body.parameters, replace_within(loop.body.results, forms))) if forms else None
 
 

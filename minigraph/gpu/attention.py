@@ -128,7 +128,7 @@ class _Tiled:
         return BroadcastTo(widen(self._lines(x, heads, rows)), sizes)
 
     def _joined(self, stack: Node, rows: Cut) -> Node:
-        """From (tiles of heads, tiles of rows, heads, rows, width), where the second axis may be left out if it is 1."""
+        """From (tiles of heads, tiles of rows, heads, rows, width). The second axis may be left out if it is 1."""
         (head_tile, head), (row_tile, row) = self.heads.find(0, 3), rows.find(1, 3)
         width = stack.known_shape[-1]
         stack = stack.reshape(self.heads.parts, rows.parts, self.heads.size, rows.size, width)

@@ -79,8 +79,7 @@ class _Tiled:
         """x, w and y lend the shapes of the images, the filters and the result."""
         (self.images, self.channels, *pixels), self.filters = x.known_shape, w.known_shape[0]
         self.filter_shape, self.window, self.itemsize = w.known_shape, w.known_shape[2:], x.dtype.itemsize
-        is_general = isinstance(op, (Convolution, TransposedConvolution))
-        self.groups, dilation = (op.groups, op.dilation) if is_general else (1, (1, 1))
+        self.groups, dilation = (1, (1, 1)) if isinstance(op, (Conv2d, FilterGradient)) else (op.groups, op.dilation)
         padding = [before for before, _ in op.margins(self.window)] if isinstance(op, Convolution) else op.padding
         self.axes = list(map(_Axis, pixels, self.window, y.known_shape[2:], op.stride, dilation, padding))
         self.outputs, self.pixels = y.known_shape[2:], tuple(pixels)

@@ -96,7 +96,7 @@ class ElementWriter(KernelWriter):
         return shared_bytes + self.team.shared_slots * value.dtype.itemsize
 
     def write_lead(self) -> None:
-        """A row may begin anywhere. Its packs begin a little before it, where those of the largest array are aligned."""
+        """A row may begin anywhere. Its packs begin a little before it, where the largest array's are aligned."""
         accesses = [x for x in self.kernel.accesses if self._suits(x)]
         main = next((x for x in accesses if any(x.row_strides)), accesses[0])
         self.line(f"const int lead = mg_lead<{self.packs.size}>({self._address(main, self.row_names, [])});")

@@ -8,7 +8,7 @@ enum { QUERIES = 64, KEYS_AT_ONCE = 96 };
 typedef struct { int64 outer_stride, head_stride, line; } Heads;
 typedef struct {
     int64 outer, heads, queries, keys, width, value_width;
-    int64 parts, causal, has_mask, interleaves;
+    int64 parts, causal, has_mask, mask_columns, interleaves;
     Heads q, k, v, mask, output_grad;
 } Attention;
 
@@ -103,6 +103,13 @@ static void over_queries(const Head *h, float *sums, const float *weights, const
 
 MG_INLINE int first_to_see(const Head *h, int64 key) { return h->a->causal && key > h->first ? key - h->first : 0; }
 
+// The block's part of the mask, laid out as the scores are. A mask with one column holds for every key.
+static void load_mask(const Head *h, float *masks) {
+    const int64 line = h->a->mask.line, columns = mg_fewer(h->a->mask_columns, h->seen);
+    transpose(masks, QUERIES, h->mask + h->first * line, line, h->count, columns, 1);
+    for (int64 key = columns; key < h->seen; key++) copy_floats(masks + key * QUERIES, masks, h->lanes);
+}
+
 // Turns the block's scores into weights. If there is a mask, its part is left in `masks`.
 static void find_weights(const Head *h, float *restrict masks) {
     const Attention *a = h->a;
@@ -110,7 +117,7 @@ static void find_weights(const Head *h, float *restrict masks) {
     copy_lines(h->query_lines, h->q + h->first * a->q.line, a->q.line, h->count, a->width, h->mask ? spoiled : NULL);
     transpose(h->query_lanes, QUERIES, h->query_lines, whole_vectors(a->width), h->count, a->width, 1);
     against_keys(h, scores, h->keys, h->query_lanes, a->width);
-    if (h->mask) transpose(masks, QUERIES, h->mask + h->first * a->mask.line, a->mask.line, h->count, h->seen, 1);
+    if (h->mask) load_mask(h, masks);
 
     const float scale = h->scale;
     const int count = h->count;

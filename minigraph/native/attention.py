@@ -3,6 +3,7 @@
 import math
 from typing import Any, cast
 
+from minigraph.compiler.layouts import stretched
 from minigraph.compiler.plan import Call, Routine
 from minigraph.graph.dtypes import FLOAT32, is_float, working_dtype
 from minigraph.graph.node import Node
@@ -13,7 +14,7 @@ from minigraph.native import structs
 from minigraph.native.launch import Launch, Machine, launch_of
 from minigraph.native.library import get_num_threads
 from minigraph.ops.attention import Attention
-from minigraph.ops.broadcast import Unbroadcast, broadcast_to
+from minigraph.ops.broadcast import BroadcastTo, Unbroadcast, broadcast_to
 from minigraph.ops.elementwise import widen
 from minigraph.ops.logic import where
 from minigraph.ops.views import Transpose, swapaxes
@@ -71,17 +72,24 @@ def suits(op: Attention) -> bool:
     return working_dtype(op.dtype) == FLOAT32 and op.known_shape[-2] >= MIN_QUERIES
 
 
-def _as_heads(op: Attention, x: Node, lines: int, width: int) -> Node:
-    batch = op.known_shape[:-2]
-    return broadcast_to(widen(x), (*batch, lines, width)).reshape(math.prod(batch[:-1]), (1, *batch)[-1], lines, width)
+def _as_heads(x: Node, batch: Sizes) -> Node:
+    matrix = x.known_shape[-2:]
+    return broadcast_to(widen(x), (*batch, *matrix)).reshape(math.prod(batch[:-1]), (1, *batch)[-1], *matrix)
+
+
+def _mask_to_add(mask: Node, batch: Sizes) -> Node:
+    """It keeps its axes of size 1, or a mask of the padding would take as much memory as the scores."""
+    while isinstance(mask, BroadcastTo):
+        mask = mask.inputs[0]
+    sizes = (1,) * (len(batch) + 2 - len(mask.known_shape)) + mask.known_shape
+    added = (mask if is_float(mask.dtype) else where(mask, 0.0, -math.inf)).astype(FLOAT32).reshape(sizes)
+    is_shared = all(size == 1 for size in sizes[:-3])
+    return _as_heads(added, sizes[:-2] if is_shared else (*batch[:-1], sizes[-3]))
 
 
 def _inputs(op: Attention) -> list[Node]:
-    inputs = [_as_heads(op, x, *x.known_shape[-2:]) for x in op.inputs[:3]]
-    for mask in op.inputs[3:]:
-        added = (mask if is_float(mask.dtype) else where(mask, 0.0, -math.inf)).astype(FLOAT32)
-        inputs.append(_as_heads(op, added, op.known_shape[-2], op.inputs[1].known_shape[-2]))
-    return inputs
+    batch = op.known_shape[:-2]
+    return [_as_heads(x, batch) for x in op.inputs[:3]] + [_mask_to_add(mask, batch) for mask in op.inputs[3:]]
 
 
 def value(op: Attention) -> Node:
@@ -92,7 +100,7 @@ def value(op: Attention) -> Node:
 def gradient(op: Attention, index: int, output_grad: Node) -> Node:
     """The three gradients come from equal ops, which are merged."""
     x = op.inputs[index]
-    routine = AttendBack(op, *_inputs(op), _as_heads(op, output_grad, *op.known_shape[-2:]))
+    routine = AttendBack(op, *_inputs(op), _as_heads(output_grad, op.known_shape[:-2]))
     found = routine.with_heads_first(routine.result(index).sum(0) if index else routine.result(0))
     whole = found.reshape(*op.known_shape[:-2], *x.known_shape[-2:])
     return Unbroadcast(whole, x).astype(x.dtype)
@@ -102,7 +110,7 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
     op = call.op
     assert isinstance(op, Attend)
     (outer, heads, queries, width), (keys, value_width) = call.reads[0].sizes, call.reads[2].sizes[2:]
-    forms = [structs.Heads(*x.strides[:3]) for x in call.reads]
+    forms = [structs.Heads(*stretched(x.sizes, x.strides, 4)[:3]) for x in call.reads]
     struct = structs.Attention(
         outer=outer,
         heads=heads,
@@ -113,6 +121,7 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
         parts=call.writes[1].sizes[0] if isinstance(op, AttendBack) else op.part_count(),
         causal=op.causal,
         has_mask=op.has_mask,
+        mask_columns=call.reads[3].sizes[3] if op.has_mask else 0,
         interleaves=op.interleaves,
         q=forms[0],
         k=forms[1],

@@ -50,7 +50,7 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
     assert isinstance(call.op, Depthwise)
     op = call.op.op
     (images, channels, height, width), filters, results = (_as_images(x.known_shape) for x in (*op.inputs, op))
-    (top, bottom), (left, right) = [(0, 0), *op._margins(op.inputs[1].known_shape[2:])][-2:]
+    (top, bottom), (left, right) = [(0, 0), *op.margins(op.inputs[1].known_shape[2:])][-2:]
     stride, gaps = (1, *op.stride)[-2:], (1, *op.dilation)[-2:]
     groups = images * ceil_divide(channels, machine.lanes)
     per_task = ceil_divide(groups, between(1, 8 * images * channels * height * width // BYTES_PER_THREAD, MAX_TASKS))

@@ -167,6 +167,7 @@ class Attention(NamedTuple):
     parts: int
     causal: int
     has_mask: int
+    mask_columns: int
     interleaves: int
     q: Heads
     k: Heads

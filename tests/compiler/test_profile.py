@@ -122,6 +122,18 @@ def test_a_gradient_counts_for_the_scope_of_its_layer(executor):
     assert "(backward) layer/" in str(executor(mg.gradients(y.sum(), [w])).profile(repeats=1))
 
 
+def test_a_product_in_a_loop_counts_for_its_own_scope():
+    w = mg.init.ones((64, 64))
+
+    def step(carry, _):
+        with mg.scope("cell"):
+            return mg.tanh(carry @ w), None
+
+    last, _ = mg.scan(step, mg.init.ones((32, 64)), None, length=5)
+    rows = mg.Executor([last], backend="compiled").profile(repeats=1).rows
+    assert [row.name for row in rows if row.kind == "library" and row.runs == 5] == ["cell/matmul"]
+
+
 def test_a_users_text_stays_text():
     profile = Profile([row_in(['<script>"&'], 1e-6, "\x1b[2J\n<b>")], 0)
     page = ElementTree.fromstring(f"<div>{profile._repr_html_()}</div>")

@@ -1,9 +1,9 @@
 """The GPU's plan for a graph, and the kernels in it."""
 
-from benchmarks.gpu_plans import plan_for
+from benchmarks.gpu_plans import code_for, plan_for
 from minigraph.compiler.kernel import Kernel
 
-__all__ = ["kernels_reading", "plan_for"]
+__all__ = ["code_for", "kernels_reading", "plan_for"]
 
 
 def kernels_reading(plan, name):

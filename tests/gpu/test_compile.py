@@ -12,7 +12,7 @@ from minigraph.gpu.timing import PAUSE
 from minigraph.ops.linalg import Lapack
 from tests.gpu.helpers import A100_SHARED, H100_SHARED
 from tests.gpu.loss_cases import CASES
-from tests.gpu.plans import kernels_reading, plan_for
+from tests.gpu.plans import code_for, kernels_reading, plan_for
 from tests.gpu.real_nvcc import compile_launches
 from tests.op_table import ROWS
 
@@ -110,19 +110,6 @@ def test_loss_kernels_spill_nothing_and_move_128_bits(architecture):
     # NLL loads one element of each row.
     assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.loads) and key[0] != "nll"] == []
     assert [key for key, kernel in kernels.items() if not has_128_bits(kernel.stores)] == []
-
-
-def code_for(nodes, shapes):
-    from minigraph.runtime.step import Options, PreparedStep
-    from tests.gpu.plans import _Planner
-
-    class Writer(_Planner):
-        def program(self, feeds, outputs):
-            self.code = CudaCode(super().program(feeds, outputs).plan, H100_SHARED)
-            return self
-
-    step = PreparedStep(nodes, "default", True, Options(Writer()), [])
-    return step.bind([shapes[x] for x in step.placeholders]).code
 
 
 def test_loss_kernels_for_sizes_that_vary_spill_nothing():

@@ -96,7 +96,7 @@ def test_attention_on_heads_that_are_split_off_one_line(any_vectors):
     compare(ours, theirs, [[(2, 270, 9, 8)]], "AttendBack")
 
 
-@pytest.mark.parametrize("shape", [(2, 1, 1, 70), (70, 70), (3, 70, 1)])
+@pytest.mark.parametrize("shape", [(2, 1, 1, 70), (70, 70), (3, 70, 1), (70,), (2, 3, 1, 1)])
 def test_masked_attention_in_blocks_hides_what_the_formula_hides(shape, random):
     shown = random.random(shape) < 0.7
     q, k, v = random.normal(size=(3, 2, 3, 70, 8)).astype(np.float32)
@@ -122,10 +122,21 @@ def test_saturated_attention_keeps_its_small_gradient(any_vectors):
     assert "AttendBack" in ops_in(executor, {})
 
 
-def test_attentions_memory_is_linear_in_the_length():
-    q = mg.placeholder("q", (1, 2, None, 16))
-    executor = mg.Executor(mg.gradients(mg.attention(q, q, q, causal=True), [q]), backend="compiled")
-    short, long = (executor.profile(feed_dict={q: np.ones((1, 2, n, 16))}, repeats=1).peak_bytes for n in (1024, 2048))
+MASKS = {
+    "none": lambda column: None,
+    "of keys": lambda column: column.mT > 0,
+    "of queries": lambda column: column > 0,
+    "a bias for each key": lambda column: mg.stop_gradient(column.mT[0, 0]),
+    "stretched by the user": lambda column: mg.broadcast_arrays(column.mT > 0, column)[0],
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attentions_memory_is_linear_in_the_length(mask):
+    q = mg.placeholder("q", (2, 2, None, 16))
+    y = mg.attention(q, q, q, MASKS[mask](q[:, :1, :, :1]), causal=True)
+    executor = mg.Executor([y, *mg.gradients(y, [q])], backend="compiled")
+    short, long = (executor.profile(feed_dict={q: np.ones((2, 2, n, 16))}, repeats=1).peak_bytes for n in (512, 1024))
     assert long <= 2.1 * short
 
 
