@@ -50,9 +50,9 @@ MG_INLINE bool center_1(
     }
 
     double *const total_parts = (double *)(workspace + 0);
-    mg_leave_part<256>(total_parts, total_running, mg_by_sum());
+    mg_leave_part<256>(total_parts, total_running, mg_by_sum(), status);
     if (!mg_is_last_block(status)) return false;
-    const auto total_joined = mg_join_parts<256>(total_parts, 0, mg_by_sum());
+    const auto total_joined = mg_join_parts<256>(total_parts, 0, mg_by_sum(), status);
     if (threadIdx.x == 0) *total_out = total_joined;
     return threadIdx.x == 0;
 }

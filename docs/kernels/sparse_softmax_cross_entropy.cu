@@ -41,9 +41,9 @@ MG_INLINE bool sparse_softmax_cross_entropy_1(
     }
 
     double *const counted_parts = (double *)(workspace + 0);
-    mg_leave_part<256>(counted_parts, counted_running, mg_by_sum());
+    mg_leave_part<256>(counted_parts, counted_running, mg_by_sum(), status);
     if (!mg_is_last_block(status)) return false;
-    const auto counted_joined = mg_join_parts<256>(counted_parts, 0, mg_by_sum());
+    const auto counted_joined = mg_join_parts<256>(counted_parts, 0, mg_by_sum(), status);
     if (threadIdx.x == 0) *counted_out = counted_joined;
     return threadIdx.x == 0;
 }
@@ -167,9 +167,9 @@ MG_INLINE bool sparse_softmax_cross_entropy_2(
     }
 
     double *const total_parts = (double *)(workspace + 0);
-    mg_leave_part<256>(total_parts, total_running, mg_by_sum());
+    mg_leave_part<256>(total_parts, total_running, mg_by_sum(), status);
     if (!mg_is_last_block(status)) return false;
-    const auto total_joined = mg_join_parts<256>(total_parts, 0, mg_by_sum());
+    const auto total_joined = mg_join_parts<256>(total_parts, 0, mg_by_sum(), status);
     if (threadIdx.x == 0) *total_out = total_joined;
     return threadIdx.x == 0;
 }

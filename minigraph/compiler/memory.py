@@ -1,20 +1,24 @@
 """Giving each temporary a place in one arena, which it shares with those that are not alive at the same time."""
 
 import bisect
+from collections.abc import Sequence
 
 import numpy as np
 
-from minigraph.compiler.plan import Buffer, Nested, Plan
+from minigraph.compiler.plan import Buffer, Nested, Plan, Stage
 from minigraph.graph.sizes import Varying, at_least, ceil_divide, now
 
 ALIGNMENT = 256  # suits both cache lines and GPU transactions
 REPLANNED_FROM = 64 * 2**20  # bytes
 
 
-def share_arena(plan: Plan, reuse: bool = True) -> None:
+def share_arena(plan: Plan, side_by_side: Sequence[Sequence[Stage]], reuse: bool = True) -> None:
+    times = {stage: time for time, stage in enumerate(plan.stages)}
+    for stages in side_by_side:
+        times.update(dict.fromkeys(stages, times[stages[0]]))
     born: dict[Buffer, int] = {}
     dies: dict[Buffer, int] = {}
-    for time, stage in enumerate(plan.stages):
+    for stage, time in times.items():
         for tensor in stage.reads + stage.writes:
             if tensor.buffer.kind == "temporary":
                 born.setdefault(tensor.buffer, time)

@@ -37,7 +37,7 @@ def make_plan(feeds: Sequence[Node], outputs: Sequence[Node], target: Target, wi
         results = run("merge", merge_equal, results)
         own, results = dict(graphs), add_copies(results, target)
         plan = build_stages(parameters, results, schedule(results, fuse="fuse" not in without), plan_body)
-        share_arena(plan, reuse="reuse_memory" not in without)
+        share_arena(plan, target.side_by_side(plan.stages), reuse="reuse_memory" not in without)
         plan.graphs = own
         return plan
 

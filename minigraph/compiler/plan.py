@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NoReturn
 
@@ -24,6 +24,7 @@ class Target(NamedTuple):
     own_form: Callable[[Node], Node | None] = lambda node: None  # as `expand` takes it
     form_in_loops: Callable[[Node], Node | None] = lambda node: None  # of a product whose right factor never changes
     block_bytes: int = 48 * 2**20  # of a huge product's blocks of rows; smaller ones would read the weights too often
+    side_by_side: Callable[[list[Stage]], Sequence[Sequence[Stage]]] = lambda stages: []  # that it may run at once
 
 
 class Routine(PureOp):

@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from minigraph.compiler.c_text import function_names, with_name
 from minigraph.compiler.kernel import Kernel
-from minigraph.compiler.plan import Buffer, Call, Nested, Plan, Stage
+from minigraph.compiler.plan import Call, Nested, Plan, Stage
 from minigraph.gpu.functions import Function, launch_of_members
 from minigraph.gpu.launch import Launch
 from minigraph.gpu.loops import is_scalar, launches_for, member_for
+from minigraph.gpu.members import side_by_side
 from minigraph.gpu.routines import routines_for
 from minigraph.gpu.toolchain import prelude, source_file
 from minigraph.graph.sizes import at_least
@@ -22,8 +23,8 @@ class CudaCode:
         self.products: set[Stage] = set()  # for cuBLAS
         self.in_python: set[Stage] = set()  # users' ops
         for each in plan.every_plan():
-            for updates in _updates_together(each.stages):
-                self._add_updates(updates)
+            for kernels in side_by_side(each.stages):
+                self._add_members(kernels)
             for stage, following in itertools.zip_longest(each.stages, each.stages[1:]):
                 if stage not in self.launches and not isinstance(stage, Nested):
                     self._add(stage, following, shared_limit)
@@ -34,7 +35,8 @@ class CudaCode:
 
     def _add(self, stage: Stage, following: Stage | None, shared_limit: int) -> None:
         if isinstance(stage, Kernel):
-            sequel = following if isinstance(following, Kernel) and _is_sequel(following, stage) else None
+            is_free = following not in self.launches  # and no member of a launch
+            sequel = following if isinstance(following, Kernel) and is_free and _is_sequel(following, stage) else None
             self.launches[stage] = launches_for(stage, shared_limit, sequel)
             if sequel is not None:
                 self.launches[sequel] = []
@@ -45,15 +47,18 @@ class CudaCode:
         if found is None:
             (self.products if isinstance(stage.op, Matmul) else self.in_python).add(stage)
 
-    def _add_updates(self, updates: list[Kernel]) -> None:
+    def _add_members(self, kernels: list[Kernel]) -> None:
         """One launch for all that have the same text."""
-        alike: dict[str, list[tuple[Kernel, tuple[Function, int]]]] = defaultdict(list)
-        for kernel in updates:
+        alike: dict[str, dict[Kernel, tuple[Function, int]]] = defaultdict(dict)
+        for kernel in kernels:
             member = member_for(kernel)
-            alike[member[0].text].append((kernel, member))
-            self.launches[kernel] = []
+            alike[member[0].text][kernel] = member
         for group in alike.values():
-            self.launches[group[0][0]] = [launch_of_members([member for _, member in group])]
+            first, *others = group
+            if others:
+                launch = launch_of_members(list(group.values()))
+                self.launches[first] = [launch._replace(workspace_bytes=8 * len(first.totals) * launch.blocks)]
+                self.launches.update((kernel, []) for kernel in others)
 
     def name_of(self, launch: Launch) -> str:
         return self.names.get(launch.function, launch.function)
@@ -67,25 +72,6 @@ def _is_sequel(kernel: Kernel, first: Kernel) -> bool:
     stored = {x.access.buffer for x in first.outputs if x.kind == "store" and x.access}
     is_apart = stored.isdisjoint(x.buffer for x in kernel.reads + kernel.writes)
     return bool(first.totals) and is_scalar(kernel) and not kernel.commits and is_apart
-
-
-def _updates_together(stages: list[Stage]) -> list[list[Kernel]]:
-    """Runs of maps that write only variables, and in which none touches what another writes."""
-    runs: list[list[Kernel]] = [[]]
-    read: set[Buffer] = set()
-    written: set[Buffer] = set()
-    for stage in stages:
-        reads, writes = {x.buffer for x in stage.reads}, {x.buffer for x in stage.writes}
-        is_map = isinstance(stage, Kernel) and not stage.columns and all(x.kind == "store" for x in stage.outputs)
-        is_update = is_map and all(x.kind == "variable" for x in writes)
-        if not is_update or not written.isdisjoint(reads | writes) or not read.isdisjoint(writes):
-            runs.append([])
-            read, written = set(), set()
-        if is_update and isinstance(stage, Kernel):
-            runs[-1].append(stage)
-            read |= reads
-            written |= writes
-    return [run for run in runs if len(run) > 1]
 
 
 def module_for(launches: list[Launch]) -> tuple[str, dict[str, str]]:

@@ -57,9 +57,7 @@ def launch_of_members(members: list[tuple[Function, int]]) -> Launch:
         launches.append(Launch("", function.pointers, [*function.sizes[:-1], blocks], own))
         blocks = blocks + own
     call = _call(function, "own", 0, 2 * len(function.pointers))
-    entry = _entry(
-        function, "MG_KERNEL", BLOCK, 2, f"const auto &own = mg_member<{launches[0].words}>(a);\n    {call};"
-    )
+    entry = _entry(function, "MG_KERNEL", BLOCK, 2, f"auto &own = mg_member<{launches[0].words}>(a);\n    {call};")
     return Launch(f"{function.text}\n{entry}", [], [], blocks, is_generated=True, members=launches)
 
 

@@ -55,6 +55,8 @@ def _scalar_function(kernel: Kernel) -> Function:
 class _Loops(ElementWriter):
     """One launch. It does the `own` phases, and needs what the `earlier` ones found for each row."""
 
+    grid = "status"  # the blocks that share a total
+
     def __init__(self, kernel: Kernel, team: Team, earlier: list[Phase], own: list[Phase]) -> None:
         super().__init__(kernel, team)
         self.earlier, self.own, self.shared_bytes = earlier, own, 0
@@ -200,29 +202,36 @@ class _Loops(ElementWriter):
             self._reduce(x)
 
     def _write_totals(self, has_sequel: bool) -> None:
-        threads = self.team.block
         self.lines.append("")
         for total in self.totals:
             kind, parts = accumulator_type(total.combine, total.value.dtype), self.total_name(total, "parts")
-            start = 8 * launch.MAX_BLOCKS * self.kernel.totals.index(total)
-            self.line(f"{kind} *const {parts} = ({kind} *)(workspace + {start});")
-            self.line(f"mg_leave_part<{threads}>({parts}, {self.total_name(total)}, mg_by_{total.combine}());")
-        self.line(f"if (!mg_is_last_block(status)) return{' false' * has_sequel};")
+            own = f"{self.total_name(total)}, mg_by_{total.combine}()"
+            self.line(f"{kind} *const {parts} = ({kind} *)(workspace + {self._parts_start(total)});")
+            self.line(f"mg_leave_part<{self.team.block}>({parts}, {own}, {self.grid});")
+        self.line(f"if (!mg_is_last_block({self.grid})) return{' false' * has_sequel};")
         for total in self.totals:
             self._store_total(total)
         if has_sequel:
             self.line("return threadIdx.x == 0;")
 
+    def _parts_start(self, total: Output) -> str:
+        return f"{8 * launch.MAX_BLOCKS * self.kernel.totals.index(total)}"
+
     def _store_total(self, total: Output) -> None:
         assert total.access is not None
         parts, joined = self.total_name(total, "parts"), self.total_name(total, "joined")
         how = f"{identity_text(total.combine, total.value.dtype)}, mg_by_{total.combine}()"
-        self.line(f"const auto {joined} = mg_join_parts<{self.team.block}>({parts}, {how});")
+        self.line(f"const auto {joined} = mg_join_parts<{self.team.block}>({parts}, {how}, {self.grid});")
         self.line(f"if (threadIdx.x == 0) *{self.pointer(total.access)} = {storable(joined, total.value.dtype)};")
 
 
 class _AnySize(_Loops):
-    """A map in which every size is an argument, so that one text serves all of an optimizer's variables."""
+    """A kernel in which every size is an argument, so that one text serves all of an optimizer's variables."""
+
+    grid = "{first_block, blocks, finished}"
+
+    def _parts_start(self, total: Output) -> str:
+        return f"8 * ({len(self.kernel.totals)} * first_block + {self.kernel.totals.index(total)} * blocks)"
 
     @property
     def length(self) -> str:
@@ -233,11 +242,13 @@ class _AnySize(_Loops):
 
 
 def member_for(kernel: Kernel) -> tuple[Function, int]:
-    """A map's function as one of several in a launch, and its number of blocks. The launch adds two arguments."""
+    """A function as one of several in a launch, and its number of blocks. The launch fills in the last argument."""
     team = Team(packs=choose_packs(kernel, for_any_size=True))
     writer = _AnySize(kernel, team, [], kernel.phases(team.keeps))
     writer.write_body(each="MG_EACH_OF_MEMBER")
     blocks = blocks_for(ceil_divide(writer.row_count, team.packs.size))
+    if kernel.totals:
+        writer.argument(0, "&finished")  # a count of blocks, which is kept in the member's own line of the table
     writer.argument(blocks, "blocks")
     writer.argument(0, "first_block")
     return function_of(writer), blocks

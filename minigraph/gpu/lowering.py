@@ -2,6 +2,7 @@
 
 from minigraph.compiler.plan import Target
 from minigraph.gpu import attention, convolutions, products
+from minigraph.gpu.members import side_by_side
 from minigraph.graph.node import Node
 
 
@@ -11,4 +12,4 @@ def own_form(node: Node) -> Node | None:
 
 
 # Blocks of rows save memory, but thin products leave a GPU idle. So they are much larger than the CPU's.
-TARGET = Target(matmul_batch_axes=1, own_form=own_form, block_bytes=2**30)
+TARGET = Target(matmul_batch_axes=1, own_form=own_form, block_bytes=2**30, side_by_side=side_by_side)

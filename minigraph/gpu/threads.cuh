@@ -26,8 +26,8 @@ template <int COUNT> struct mg_arguments {
 
 // One launch may do the same work on several members, such as an optimizer's variables. It is given a table of their
 // arguments, of which the last is the member's first block, and the length of that table.
-template <int COUNT> MG_INLINE const mg_arguments<COUNT> &mg_member(const mg_arguments<2> &a) {
-    const mg_arguments<COUNT> *members = mg_address{a.at[0]};
+template <int COUNT> MG_INLINE mg_arguments<COUNT> &mg_member(const mg_arguments<2> &a) {
+    mg_arguments<COUNT> *members = mg_address{a.at[0]};
     int64 low = 0, high = a.at[1] - 1;
     while (low < high) {
         const int64 middle = (low + high + 1) / 2;
@@ -132,18 +132,26 @@ template <int LANES, int TEAM, class T, class Combine> MG_INLINE T mg_spread_red
 // What all kernels of a step share. A check that fails sets `failed`, and after that no kernel changes a variable.
 struct mg_status { int failed; unsigned finished_blocks; };
 
-// A total over the whole grid takes three steps. First each block leaves its part.
-template <int THREADS, class T, class Term, class Combine> MG_INLINE void mg_leave_part(T *parts, Term own, Combine combine) {
+// The blocks that share a total: all of a launch's, which count themselves in the status, or those of one member.
+struct mg_grid {
+    unsigned first, blocks, *finished;
+    __device__ mg_grid(mg_status *status) : first(0), blocks(gridDim.x), finished(&status->finished_blocks) {}
+    __device__ mg_grid(int64 first, int64 blocks, int64 &count) : first(first), blocks(blocks), finished((unsigned *)&count) {}
+};
+
+// A total takes three steps. First each block leaves its part.
+template <int THREADS, class T, class Term, class Combine>
+MG_INLINE void mg_leave_part(T *parts, Term own, Combine combine, mg_grid grid) {
     const T part = mg_team_reduce<THREADS>((T)own, combine);
-    if (threadIdx.x == 0) parts[blockIdx.x] = part;
+    if (threadIdx.x == 0) parts[blockIdx.x - grid.first] = part;
 }
 
 // Then it counts itself as finished. The count wraps around to 0, ready for the next kernel.
-MG_INLINE bool mg_is_last_block(mg_status *status) {
+MG_INLINE bool mg_is_last_block(mg_grid grid) {
     __shared__ bool is_last;
     if (threadIdx.x == 0) {
         __threadfence();  // or another block might see the count before the parts
-        is_last = atomicInc(&status->finished_blocks, gridDim.x - 1) == gridDim.x - 1;
+        is_last = atomicInc(grid.finished, grid.blocks - 1) == grid.blocks - 1;
         __threadfence();
     }
     __syncthreads();
@@ -152,9 +160,9 @@ MG_INLINE bool mg_is_last_block(mg_status *status) {
 
 // The last block joins the parts, in an order that does not depend on which block that is.
 template <int THREADS, class T, class Start, class Combine>
-MG_INLINE T mg_join_parts(const T *parts, Start identity, Combine combine) {
+MG_INLINE T mg_join_parts(const T *parts, Start identity, Combine combine, mg_grid grid) {
     T value = identity;
-    for (int block = threadIdx.x; block < gridDim.x; block += THREADS)
+    for (int block = threadIdx.x; block < grid.blocks; block += THREADS)
         value = combine(value, (T)((const volatile T *)parts)[block]);  // volatile: not from this processor's cache
     return mg_team_reduce<THREADS>(value, combine);
 }

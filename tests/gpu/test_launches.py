@@ -47,9 +47,40 @@ def updates(optimizer, count):
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_an_optimizers_launches_do_not_grow_with_its_variables(optimizer):
-    for_norms = optimizer is mg.optim.LambOptimizer  # one launch for each variable
-    few, many = (launch_count([updates(optimizer, count)[2]]) - for_norms * count for count in (6, 60))
-    assert few == many <= 4
+    few, many = (launch_count([updates(optimizer, count)[2]]) for count in (6, 60))
+    for_ratios = 4 if optimizer is mg.optim.LambOptimizer else 0  # a kernel holds those of only about 14 variables
+    assert few == many - for_ratios <= 4
+
+
+def trained_mlp(widths, **where):
+    """With LAMB and clipping, whose norms read temporaries that would otherwise be free for the next norm to write."""
+    x = h = mg.constant(np.random.default_rng(0).normal(size=(5, widths[0])))
+    for width in widths[1:]:
+        h = mg.tanh(h @ mg.init.he_normal((h.shape[1], width), dtype=x.dtype) + mg.init.ones(width, dtype=x.dtype))
+    variables = mg.variables(h)
+    clipped = mg.optim.clip_by_global_norm(mg.gradients(mg.square(h).sum(), variables), 0.1)
+    executor = mg.Executor([mg.optim.LambOptimizer(0.1).apply_gradients(zip(clipped, variables))], seed=0, **where)
+    for _ in range(3):
+        executor.run()
+    return np.concatenate([x.value.ravel() for x in variables])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("reverse", "01")
+def test_norms_that_share_a_launch_keep_apart(reverse, monkeypatch):
+    monkeypatch.setenv("EMULATOR_REVERSE", reverse)
+    widths = [50, 60, 70, 80, 3]
+    np.testing.assert_allclose(trained_mlp(widths, ctx=GPU), trained_mlp(widths, backend="numpy"), 1e-4, 1e-5)
+
+
+def test_clipping_takes_no_launch_for_each_variable():
+    def launches(count):
+        gradients = list(updates(mg.optim.SGDOptimizer, count)[1])
+        variables = [mg.init.zeros(x.shape) for x in gradients]
+        clipped = mg.optim.clip_by_global_norm(gradients, 1)
+        return launch_count([mg.optim.AdamOptimizer().apply_gradients(zip(clipped, variables))])
+
+    assert launches(6) == launches(60) <= 4
 
 
 @pytest.mark.gpu
