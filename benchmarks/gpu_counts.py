@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchmarks.gpu_plans import SHARED_LIMIT
 from minigraph.compiler.kernel import Kernel, Level
 from minigraph.compiler.plan import Buffer, Nested, Plan, Stage
 from minigraph.compiler.traffic import stage_bytes
 from minigraph.gpu.codegen import CudaCode
 from minigraph.gpu.launch import Launch
-from minigraph.gpu.teams import teams_for
+from minigraph.gpu.teams import H100_SHARED, PROCESSORS, teams_for
 
-PROCESSORS = 132  # SMs. A block runs on one of them.
-LARGE = 2**20  # bytes; a kernel that moves fewer is over in about the time that it takes to launch
+LARGE = 4 * 2**20  # bytes, which an H100 moves in 1.25 µs. To spread fewer, a further launch would not pay.
 
 
 class Grid(NamedTuple):
@@ -36,7 +34,7 @@ class Counts(NamedTuple):
 
 
 def count(plan: Plan) -> Counts:
-    code, times = CudaCode(plan, SHARED_LIMIT), dict(_repeated(plan))
+    code, times = CudaCode(plan), dict(_repeated(plan))
     used = {stage: [x for x in code.launches[stage] if x.blocks] for stage in times}
     return Counts(
         launches=sum(len(used[stage]) * n for stage, n in times.items()),
@@ -68,7 +66,7 @@ def _read_again(stage: Stage) -> int:
     """A row that does not stay on the chip is loaded by each pass that needs it."""
     if not isinstance(stage, Kernel) or not stage.columns:
         return 0
-    (team,) = (x for x in teams_for(stage, SHARED_LIMIT) if x.is_used)
+    (team,) = (x for x in teams_for(stage, H100_SHARED) if x.is_used)
     passes = Counter(x for phase in stage.phases(team.keeps) for x in phase.computed if x.level == Level.ELEMENT)
     elements = int(math.prod(stage.rows + stage.columns))
     return sum(

@@ -11,8 +11,6 @@ from minigraph.graph.node import Node
 from minigraph.graph.shapes import Sizes
 from minigraph.runtime.step import Options, PreparedStep
 
-SHARED_LIMIT = 227 * 1024  # an H100's bytes of shared memory for one block
-
 
 class _Planner:
     """A backend that runs nothing. It writes the code at once, while the sizes that vary are still symbols."""
@@ -24,7 +22,7 @@ class _Planner:
 
     def program(self, feeds: Sequence[Node], outputs: Sequence[Node]) -> "_Planner":
         self.plan = make_plan(feeds, outputs, TARGET)
-        self.code = CudaCode(self.plan, SHARED_LIMIT) if self.writes_code else None
+        self.code = CudaCode(self.plan) if self.writes_code else None
         return self
 
     def bind(self, values: list[Any]) -> None:

@@ -4,13 +4,14 @@ import argparse
 import sys
 
 from benchmarks import workloads
-from benchmarks.gpu_counts import PROCESSORS, Counts, count, least_bytes
+from benchmarks.gpu_counts import Counts, count, least_bytes
 from benchmarks.gpu_plans import plan_for
 from benchmarks.markdown import print_header, print_row
 from benchmarks.nvcc import NO_NVCC, compile_with, find_nvcc
 from benchmarks.problems import make_problem
 from benchmarks.with_minigraph import graph_of
 from benchmarks.workloads import Workload
+from minigraph.gpu.teams import PROCESSORS
 
 ROWS = [row for row in workloads.MAIN + workloads.LARGE + workloads.OTHER if not row.is_inference]  # as on a GPU
 TITLES = [

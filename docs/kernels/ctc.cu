@@ -143,21 +143,13 @@ MG_KERNEL(ctc_7_kernel, 256, 4) {
 // term = -log sum exp(sumt log_prob[t, path[t]]) over the paths that spell the labels
 MG_INLINE void ctc_8(
         const int *__restrict__ value_in, const float *__restrict__ prediction_in, float *__restrict__ value_out) {
-    MG_EACH(pack, (67200 + 3) / 4) {
-        const int64 start = pack * 4;
-        mg_pack<float, 4> value_out_pack;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int64 i = start + k;
-            if (i >= 67200) continue;
-            const int64 i0 = (unsigned)(i) / (unsigned)672;
-            const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
-            const int64 i2 = (unsigned)(i) % (unsigned)21;
-            const int value = value_in[i1 * 21 + i2];
-            const float prediction = prediction_in[i0 * 1280 + i1 * 40 + (int64)value * 1];
-            value_out_pack.at[k] = prediction;
-        }
-        mg_store(value_out, start, 67200, value_out_pack);
+    MG_EACH(i, 67200) {
+        const int64 i0 = (unsigned)(i) / (unsigned)672;
+        const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
+        const int64 i2 = (unsigned)(i) % (unsigned)21;
+        const int value = value_in[i1 * 21 + i2];
+        const float prediction = prediction_in[i0 * 1280 + i1 * 40 + (int64)value * 1];
+        value_out[i0 * 672 + i1 * 21 + i2] = prediction;
     }
 }
 
@@ -189,27 +181,18 @@ MG_KERNEL(ctc_9_kernel, 256, 6) {
 MG_INLINE void ctc_10(
         const int *__restrict__ value_in, const int *__restrict__ value_in_2, const float *__restrict__ value_in_3,
         float *__restrict__ value_out) {
-    MG_EACH(pack, (67200 + 3) / 4) {
-        const int64 start = pack * 4;
-        const auto value_3_pack = mg_load<4>(value_in_3, start, 67200);
-        mg_pack<float, 4> value_out_pack;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int64 i = start + k;
-            if (i >= 67200) continue;
-            const int64 i0 = (unsigned)(i) / (unsigned)672;
-            const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
-            const int64 i2 = (unsigned)(i) % (unsigned)21;
-            const int position = i0;
-            const int value = value_in[i1];
-            const int position_2 = i2;
-            const int value_2 = value_in_2[i1];
-            const int both = ((position < value) & (position_2 > 0)) & (position_2 <= value_2);
-            const float value_3 = value_3_pack.at[k];
-            const float masked_value_3 = both ? value_3 : -INFINITY;
-            value_out_pack.at[k] = masked_value_3;
-        }
-        mg_store(value_out, start, 67200, value_out_pack);
+    MG_EACH(i, 67200) {
+        const int64 i0 = (unsigned)(i) / (unsigned)672;
+        const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
+        const int64 i2 = (unsigned)(i) % (unsigned)21;
+        const int position = i0;
+        const int value = value_in[i1];
+        const int position_2 = i2;
+        const int value_2 = value_in_2[i1];
+        const int both = ((position < value) & (position_2 > 0)) & (position_2 <= value_2);
+        const float value_3 = value_in_3[i0 * 672 + i1 * 21 + i2];
+        const float masked_value_3 = both ? value_3 : -INFINITY;
+        value_out[i0 * 672 + i1 * 21 + i2] = masked_value_3;
     }
 }
 
@@ -294,31 +277,31 @@ MG_INLINE void ctc_15(
         const float *__restrict__ input_in_2, const float *__restrict__ value_in_2,
         const float *__restrict__ input_in_3, float *__restrict__ value_out, float *__restrict__ value_out_2,
         float *__restrict__ value_out_3) {
-    const int member = threadIdx.x % 8;
-    for (int64 first = blockIdx.x * 32; first < 32; first += gridDim.x * 32) {
+    const int member = threadIdx.x % 32;
+    for (int64 first = blockIdx.x * 8; first < 32; first += gridDim.x * 8) {
         // A team beyond the last row repeats it and stores nothing, so that all reach each barrier.
-        const bool is_real = first + threadIdx.x / 8 < 32;
-        const int64 row = is_real ? first + threadIdx.x / 8 : 32 - 1;
+        const bool is_real = first + threadIdx.x / 32 < 32;
+        const int64 row = is_real ? first + threadIdx.x / 32 : 32 - 1;
         const float input = input_in[row];
 
-        float value_kept[4];
+        float value_kept[1];
         float row_max_part = -INFINITY;
         #pragma unroll
-        for (int turn = 0; turn < 4; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; turn < 1; turn++) {
+            const int64 column = (turn * 32 + member);
             if (column < 21) {
                 const float value = value_in[row * 21 + column];
                 value_kept[turn] = value;
                 row_max_part = mg_max(row_max_part, value);
             }
         }
-        const float row_max = mg_team_reduce<8>(row_max_part, mg_by_max());
+        const float row_max = mg_team_reduce<32>(row_max_part, mg_by_max());
         const float chosen = row_max == -INFINITY ? 0.0f : row_max;
         if (is_real && member == 0) value_out[row] = chosen;
 
         #pragma unroll
-        for (int turn = 0; turn < 4; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; turn < 1; turn++) {
+            const int64 column = (turn * 32 + member);
             if (column < 21) {
                 const float value = value_kept[turn];
                 const float sum = value - chosen + input;
@@ -460,19 +443,19 @@ MG_INLINE void ctc_22(
         const float *__restrict__ grad_in_5, const float *__restrict__ grad_in_6, float *__restrict__ grad_out,
         float *__restrict__ grad_out_2, float *__restrict__ grad_out_3, float *__restrict__ grad_out_4,
         float *__restrict__ grad_out_5) {
-    const int member = threadIdx.x % 8;
-    for (int64 first = blockIdx.x * 32; first < 32; first += gridDim.x * 32) {
+    const int member = threadIdx.x % 32;
+    for (int64 first = blockIdx.x * 8; first < 32; first += gridDim.x * 8) {
         // A team beyond the last row repeats it and stores nothing, so that all reach each barrier.
-        const bool is_real = first + threadIdx.x / 8 < 32;
-        const int64 row = is_real ? first + threadIdx.x / 8 : 32 - 1;
+        const bool is_real = first + threadIdx.x / 32 < 32;
+        const int64 row = is_real ? first + threadIdx.x / 32 : 32 - 1;
         const float grad_2 = grad_in_2[row];
 
-        float grad_3_kept[4];
-        float grad_kept[4];
+        float grad_3_kept[1];
+        float grad_kept[1];
         float row_max_part = -INFINITY;
         #pragma unroll
-        for (int turn = 0; turn < 4; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; turn < 1; turn++) {
+            const int64 column = (turn * 32 + member);
             if (column < 21) {
                 const float grad = grad_in[row * 21 + column];
                 const float grad_3 = grad_in_3[row * 21 + column];
@@ -486,13 +469,13 @@ MG_INLINE void ctc_22(
                 if (is_real) grad_out_5[row * 21 + column] = grad_3_as_float32;
             }
         }
-        const float row_max = mg_team_reduce<8>(row_max_part, mg_by_max());
+        const float row_max = mg_team_reduce<32>(row_max_part, mg_by_max());
         const float chosen = row_max == -INFINITY ? 0.0f : row_max;
         if (is_real && member == 0) grad_out[row] = chosen;
 
         #pragma unroll
-        for (int turn = 0; turn < 4; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; turn < 1; turn++) {
+            const int64 column = (turn * 32 + member);
             if (column < 21) {
                 const float grad = grad_kept[turn];
                 const float grad_3 = grad_3_kept[turn];
@@ -568,11 +551,11 @@ MG_INLINE void ctc_25(
         const float *__restrict__ value_in, const float *__restrict__ value_in_2,
         const int *__restrict__ value_in_3, const float *__restrict__ grad_in, const float *__restrict__ grad_in_2,
         float *__restrict__ value_out, float *__restrict__ grad_out) {
-    const int member = threadIdx.x % 8;
-    for (int64 first = blockIdx.x * 32; first < 32; first += gridDim.x * 32) {
+    const int member = threadIdx.x % 32;
+    for (int64 first = blockIdx.x * 8; first < 32; first += gridDim.x * 8) {
         // A team beyond the last row repeats it and stores nothing, so that all reach each barrier.
-        const bool is_real = first + threadIdx.x / 8 < 32;
-        const int64 row = is_real ? first + threadIdx.x / 8 : 32 - 1;
+        const bool is_real = first + threadIdx.x / 32 < 32;
+        const int64 row = is_real ? first + threadIdx.x / 32 : 32 - 1;
         const int value_3 = value_in_3[row];
         const float grad = grad_in[row * 21 + (int64)value_3 * 1];
         const float grad_2 = grad_in_2[row];
@@ -580,8 +563,8 @@ MG_INLINE void ctc_25(
         if (is_real && member == 0) grad_out[row] = sum;
 
         #pragma unroll 8
-        for (int turn = 0; (turn * 8 + member) < 21; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; (turn * 32 + member) < 21; turn++) {
+            const int64 column = (turn * 32 + member);
             const float value = value_in[row * 21 + column];
             const float value_2 = value_in_2[row * 21 + column];
             const float logaddexp_value = mg_max(value, value_2) + mg_softplus(value == value_2 ? 0 : -mg_abs(value - value_2));
@@ -778,16 +761,16 @@ MG_INLINE void ctc_34(
         const float *__restrict__ grad_in_5, const float *__restrict__ grad_in_6,
         const float *__restrict__ grad_in_7, float *__restrict__ grad_out, float *__restrict__ grad_out_2,
         float *__restrict__ grad_out_3, float *__restrict__ grad_out_4) {
-    const int member = threadIdx.x % 8;
-    for (int64 first = blockIdx.x * 32; first < 32; first += gridDim.x * 32) {
+    const int member = threadIdx.x % 32;
+    for (int64 first = blockIdx.x * 8; first < 32; first += gridDim.x * 8) {
         // A team beyond the last row repeats it and stores nothing, so that all reach each barrier.
-        const bool is_real = first + threadIdx.x / 8 < 32;
-        const int64 row = is_real ? first + threadIdx.x / 8 : 32 - 1;
+        const bool is_real = first + threadIdx.x / 32 < 32;
+        const int64 row = is_real ? first + threadIdx.x / 32 : 32 - 1;
 
         float row_sum_part = 0;
         #pragma unroll 8
-        for (int turn = 0; (turn * 8 + member) < 21; turn++) {
-            const int64 column = (turn * 8 + member);
+        for (int turn = 0; (turn * 32 + member) < 21; turn++) {
+            const int64 column = (turn * 32 + member);
             const float grad = grad_in[row * 21 + column];
             const float grad_2 = grad_in_2[row * 21 + column];
             const float sum = grad + grad_2;
@@ -810,7 +793,7 @@ MG_INLINE void ctc_34(
             if (is_real) grad_out_2[row * 21 + column] = sum_3;
             if (is_real) grad_out_4[row * 21 + column] = grad_7_as_float32;
         }
-        const float row_sum = mg_team_reduce<8>(row_sum_part, mg_by_sum());
+        const float row_sum = mg_team_reduce<32>(row_sum_part, mg_by_sum());
         if (is_real && member == 0) grad_out_3[row] = row_sum;
     }
 }
@@ -843,15 +826,8 @@ MG_KERNEL(ctc_35_kernel, 256, 6) {
 // Of ctc_gradient: grad.
 // term = -log sum exp(sumt log_prob[t, path[t]]) over the paths that spell the labels
 MG_INLINE void ctc_36(float *__restrict__ grad_out) {
-    MG_EACH(pack, (67200 + 3) / 4) {
-        const int64 start = pack * 4;
-        mg_pack<float, 4> grad_out_pack;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int64 i = start + k;
-            grad_out_pack.at[k] = 0.0f;
-        }
-        mg_store(grad_out + start, grad_out_pack);
+    MG_EACH(i, 67200) {
+        grad_out[i] = 0.0f;
     }
 }
 
@@ -879,40 +855,28 @@ MG_INLINE void ctc_38(
         const int *__restrict__ value_in, const int *__restrict__ value_in_2, const float *__restrict__ grad_in,
         const float *__restrict__ grad_in_2, const int *__restrict__ value_in_3, float *__restrict__ grad_out,
         int64 *__restrict__ grad_out_2) {
-    MG_EACH(pack, (67200 + 3) / 4) {
-        const int64 start = pack * 4;
-        const auto grad_pack = mg_load<4>(grad_in, start, 67200);
-        const auto grad_2_pack = mg_load<4>(grad_in_2, start, 67200);
-        mg_pack<float, 4> grad_out_pack;
-        mg_pack<int64, 4> grad_out_2_pack;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int64 i = start + k;
-            if (i >= 67200) continue;
-            const int64 i0 = (unsigned)(i) / (unsigned)672;
-            const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
-            const int64 i2 = (unsigned)(i) % (unsigned)21;
-            const int position = i0;
-            const int value = value_in[i1];
-            const int position_2 = i2;
-            const int value_2 = value_in_2[i1];
-            const int both = ((position < value) & (position_2 > 0)) & (position_2 <= value_2);
-            const float grad = grad_pack.at[k];
-            const float grad_2 = grad_2_pack.at[k];
-            const float sum = (both ? grad : 0.0f) + grad_2;
-            const int64 position_3 = i0;
-            const int64 product = position_3 * 1280LL;
-            const int64 position_4 = i1;
-            const int64 product_2 = position_4 * 40LL;
-            const int64 sum_2 = product + product_2;
-            const int value_3 = value_in_3[i1 * 21 + i2];
-            const int64 value_3_as_int64 = value_3;
-            const int64 sum_3 = sum_2 + value_3_as_int64;
-            grad_out_pack.at[k] = sum;
-            grad_out_2_pack.at[k] = sum_3;
-        }
-        mg_store(grad_out, start, 67200, grad_out_pack);
-        mg_store(grad_out_2, start, 67200, grad_out_2_pack);
+    MG_EACH(i, 67200) {
+        const int64 i0 = (unsigned)(i) / (unsigned)672;
+        const int64 i1 = (unsigned)(i) / (unsigned)21 % (unsigned)32;
+        const int64 i2 = (unsigned)(i) % (unsigned)21;
+        const int position = i0;
+        const int value = value_in[i1];
+        const int position_2 = i2;
+        const int value_2 = value_in_2[i1];
+        const int both = ((position < value) & (position_2 > 0)) & (position_2 <= value_2);
+        const float grad = grad_in[i0 * 672 + i1 * 21 + i2];
+        const float grad_2 = grad_in_2[i0 * 672 + i1 * 21 + i2];
+        const float sum = (both ? grad : 0.0f) + grad_2;
+        const int64 position_3 = i0;
+        const int64 product = position_3 * 1280LL;
+        const int64 position_4 = i1;
+        const int64 product_2 = position_4 * 40LL;
+        const int64 sum_2 = product + product_2;
+        const int value_3 = value_in_3[i1 * 21 + i2];
+        const int64 value_3_as_int64 = value_3;
+        const int64 sum_3 = sum_2 + value_3_as_int64;
+        grad_out[i0 * 672 + i1 * 21 + i2] = sum;
+        grad_out_2[i0 * 672 + i1 * 21 + i2] = sum_3;
     }
 }
 

@@ -10,22 +10,14 @@ MG_INLINE bool sigmoid_focal_0(
         const int *__restrict__ label_in, int *__restrict__ label_out, float *__restrict__ divisor_out,
         mg_status *status, char *workspace) {
     float divisor_running = 0;
-    MG_EACH(pack, (73728 + 3) / 4) {
-        const int64 start = pack * 4;
-        const auto label_pack = mg_load<4>(label_in + start);
-        mg_pack<int, 4> label_out_pack;
-        #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int64 i = start + k;
-            const int label = label_pack.at[k];
-            const int is_valid = 0 | ((label >= (-1)) & (label < 81));
-            const int label_2 = is_valid ? label : 0;
-            const float value_as_float32 = (label_2 > 0);
-            if (!is_valid) status->failed = 1;
-            label_out_pack.at[k] = label_2;
-            divisor_running = mg_sum(divisor_running, value_as_float32);
-        }
-        mg_store(label_out + start, label_out_pack);
+    MG_EACH(i, 73728) {
+        const int label = label_in[i];
+        const int is_valid = 0 | ((label >= (-1)) & (label < 81));
+        const int label_2 = is_valid ? label : 0;
+        const float value_as_float32 = (label_2 > 0);
+        if (!is_valid) status->failed = 1;
+        label_out[i] = label_2;
+        divisor_running = mg_sum(divisor_running, value_as_float32);
     }
 
     double *const divisor_parts = (double *)(workspace + 0);

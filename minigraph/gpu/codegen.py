@@ -11,14 +11,15 @@ from minigraph.gpu.launch import Launch
 from minigraph.gpu.loops import is_scalar, launches_for, member_for
 from minigraph.gpu.members import side_by_side
 from minigraph.gpu.routines import routines_for
+from minigraph.gpu.teams import H100_SHARED
 from minigraph.gpu.toolchain import prelude, source_file
 from minigraph.graph.sizes import at_least
 from minigraph.ops.matmul import Matmul
 
 
 class CudaCode:
-    def __init__(self, plan: Plan, shared_limit: int = 48 * 1024) -> None:
-        """`shared_limit` is the most bytes of shared memory for one block. Every GPU has the default."""
+    def __init__(self, plan: Plan, shared_limit: int = H100_SHARED) -> None:
+        """`shared_limit` is the most bytes of shared memory for one block."""
         self.launches: dict[Stage, list[Launch]] = {}  # a stage has none if an earlier one's do its work too
         self.products: set[Stage] = set()  # for cuBLAS
         self.in_python: set[Stage] = set()  # users' ops

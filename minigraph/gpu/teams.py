@@ -13,10 +13,12 @@ from minigraph.graph.dtypes import FLOAT64
 from minigraph.graph.sizes import Varying, ceil_divide, computed
 
 PROCESSORS = 132  # of an H100. It is not asked of the GPU, so that sums come out the same on every card.
+H100_SHARED = 227 * 1024  # the most bytes of shared memory for one block, for code that is written with no GPU at hand
 WORDS_PER_THREAD = 64  # registers that may hold a row: with 512 threads, a thread has 128 in all
 REDUCTION_BYTES = 1024  # of shared memory that is left for reductions
-PACKED_FROM = 16_384  # elements; a smaller map gains more from many threads than from wide loads
+PACKED_FROM = 2**17  # elements; a smaller map gains more from many threads than from wide loads
 LONG_ROW = 8  # turns of a thread beyond which a row is worth splitting, if there are few
+WIDE_ROW = 4096  # elements beyond which it is, even if it could stay on the chip
 MOST_FLOAT_TERMS = 1024  # that one thread adds up in float
 MOST_PARTS = 8192
 
@@ -62,11 +64,16 @@ def teams_for(kernel: Kernel, shared_limit: int) -> list[Team]:
         return [Team(packs=choose_packs(kernel) if isinstance(rows, Varying) or rows >= PACKED_FROM else Packs())]
     teams, left = [], 1
     short, whole, split = _along(kernel, shared_limit) if kernel.columns_are_inner else _across(kernel)
+    varies = isinstance(width, Varying)
     for team, widest in short:
-        teams.append(team._replace(is_used=left * computed(_is_at_most, width, widest)))
+        suits = computed(_is_at_most, width, widest)
+        if (widest if varies else width) > WIDE_ROW:
+            suits = suits * computed(_is_busy_enough, rows, width)
+        teams.append(team._replace(is_used=left * suits))
         left = left - teams[-1].is_used
     parts = computed(_parts, rows, width, whole, split)
-    is_whole = 0 if any(team.shared_slots is not None for team in teams) else computed(_is_at_most, parts, 1)
+    may_stay = any(team.shared_slots is not None or not varies for team in teams)  # then only split rows are left
+    is_whole = 0 if may_stay else computed(_is_at_most, parts, 1)
     teams += [whole._replace(is_used=left * is_whole), split._replace(parts=parts, is_used=left * (1 - is_whole))]
     return [team for team in teams if isinstance(team.is_used, Varying) or team.is_used]
 
@@ -80,6 +87,9 @@ def _along(kernel: Kernel, shared_limit: int) -> Choices:
     lead = packs.size - 1 if packs.is_ragged else 0  # the most by which the first pack starts before the row
     varies = isinstance(width, Varying)
     size = 32 if varies else _power_of_two(width + lead, 4 * packs.size, 512)
+    rows = math.prod(kernel.rows)
+    if not varies and not isinstance(rows, Varying):  # few rows get larger teams, and so more blocks
+        size = max(size, min(_power_of_two(width, packs.size, BLOCK), _power_of_two(PROCESSORS * BLOCK, rows, BLOCK)))
     turns = 4 if varies else _power_of_two(width + lead, size * packs.size, 2 * WORDS_PER_THREAD)
     short = []
     room = WORDS_PER_THREAD // (1 if packs.size > 1 and not packs.is_ragged else 2)  # the others need more addresses
@@ -113,11 +123,17 @@ def _across(kernel: Kernel) -> Choices:
 
 def _parts(rows: int, width: int, whole: Team, split: Team) -> int:
     """Into how many a row is split: enough to fill the GPU, and so many that no thread's sum grows long."""
-    leaves_idle = ceil_divide(rows, whole.rows_per_block) < PROCESSORS and width > LONG_ROW * whole.step
+    is_long = width > min(LONG_ROW * whole.step, WIDE_ROW)
+    leaves_idle = is_long and ceil_divide(rows, whole.rows_per_block) < PROCESSORS
     if not leaves_idle and width <= MOST_FLOAT_TERMS * whole.step:
         return 1
     filling = min(ceil_divide(8 * PROCESSORS, ceil_divide(rows, split.rows_per_block)), width // (4 * split.step))
     return min(MOST_PARTS, max(2, filling, ceil_divide(width, MOST_FLOAT_TERMS * split.step)))
+
+
+def _is_busy_enough(rows: int, width: int) -> int:
+    """With a block for each row. Splitting reads a row in every pass, so it must at least double the blocks."""
+    return int(width <= WIDE_ROW or 2 * rows >= PROCESSORS)
 
 
 def _is_at_most(a: int, b: int) -> int:

@@ -7,7 +7,6 @@ from minigraph.graph.dtypes import Dtype, is_float, working_dtype
 from minigraph.graph.errors import DtypeError
 from minigraph.graph.leaves import placeholder
 from minigraph.graph.node import Node
-from minigraph.graph.origin import Location, Origin, building
 from minigraph.graph.shapes import Shape, same_shape
 from minigraph.ops.losses.base import check_one_element
 from minigraph.transforms.gradients import gradients
@@ -26,18 +25,16 @@ class Link(NamedTuple):
 def graph_of(link: Link, shapes: Sequence[Shape]) -> Node:
     """What belongs in `out`: the loss, or its gradient if there is an `upstream`. Each array has a placeholder."""
     _check_dtypes(link)
-    code = link.loss.__code__
-    with building(Origin(location=Location(code.co_filename, code.co_firstlineno))):  # it outlives its first caller
-        nodes = {name: placeholder(name, shape, dtype) for (name, dtype), shape in zip(link.dtypes, shapes)}
-        prediction, *others = nodes.values()
-        inputs = [node for node in others if node.name not in ("upstream", "out")]
-        result = link.loss(prediction, *inputs, **dict(link.settings))
-        if "upstream" in nodes:
-            _check_shape(nodes["upstream"], result, "the loss")
-            upstream = nodes["upstream"].reshape(()) if result.shape == () else nodes["upstream"]
-            (result,) = gradients(result, [prediction], upstream.astype(result.dtype))
-        _check_shape(nodes["out"], result, "the gradient" if "upstream" in nodes else "the loss")
-        return result.astype(nodes["out"].dtype)
+    nodes = {name: placeholder(name, shape, dtype) for (name, dtype), shape in zip(link.dtypes, shapes)}
+    prediction, *others = nodes.values()
+    inputs = [node for node in others if node.name not in ("upstream", "out")]
+    result = link.loss(prediction, *inputs, **dict(link.settings))
+    if "upstream" in nodes:
+        _check_shape(nodes["upstream"], result, "the loss")
+        upstream = nodes["upstream"].reshape(()) if result.shape == () else nodes["upstream"]
+        (result,) = gradients(result, [prediction], upstream.astype(result.dtype))
+    _check_shape(nodes["out"], result, "the gradient" if "upstream" in nodes else "the loss")
+    return result.astype(nodes["out"].dtype)
 
 
 def _check_dtypes(link: Link) -> None:

@@ -16,6 +16,7 @@ from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, working_dtype
 from minigraph.graph.errors import OptionError, check_number
 from minigraph.graph.node import Node
+from minigraph.graph.origin import Location, Origin, building
 from minigraph.graph.shapes import Sizes
 from minigraph.runtime.step import Options, PreparedStep
 
@@ -71,7 +72,9 @@ def _check_shapes(link: Link, shapes: tuple[Sizes, ...]) -> None:
 
 @lru_cache(maxsize=128)
 def _step(link: Link, ranks: tuple[int, ...], gpu_number: int) -> PreparedStep:
-    result = graph_of(link, [(None,) * rank for rank in ranks])
+    code = link.loss.__code__
+    with building(Origin(location=Location(code.co_filename, code.co_firstlineno))):  # it outlives its first caller
+        result = graph_of(link, [(None,) * rank for rank in ranks])
     return PreparedStep([result], "default", True, Options(_backend(gpu_number)), [])
 
 

@@ -7,6 +7,7 @@ from minigraph.ops.losses.base import Loss, _masked
 from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
 from minigraph.ops.losses.classes import ClassLoss, Nll, SparseSoftmaxCrossEntropy
 from minigraph.ops.losses.distributions import CrossEntropy, DistributionLoss, KlDiv, SoftmaxCrossEntropy
+from minigraph.ops.losses.embeddings import VectorLoss
 from minigraph.ops.losses.focal import BinaryFocal, SoftmaxFocal
 from minigraph.ops.losses.regression import L1, Huber, Mse
 
@@ -21,7 +22,7 @@ def _loss(op: Loss, *inputs: Node) -> Node:
     if op.reduction != "none":
         return stabilized(op._divided(value.sum(), ready, value), op)
     value = stabilized(value, op)
-    if isinstance(op, (ClassLoss, DistributionLoss)):
+    if isinstance(op, (ClassLoss, DistributionLoss, VectorLoss)):
         return Onnx("Squeeze", value, integers([op.axis]))
     if value.ndim != op.ndim:
         raise needs_sizes(op)

@@ -41,5 +41,5 @@ def test_the_script_finds_the_line(device, monkeypatch, capsys):
 
 
 def test_the_real_nvcc_accepts_the_kernel():
-    text = 'extern "C"' + EXAMPLE["SOURCE"].replace("log_cosh", "NAME")
+    text = 'extern "C"' + EXAMPLE["SOURCE"].replace("log_cosh", "@log_cosh@_kernel")
     assert compile_launches([Launch(text, [], [], 1, is_generated=True)], "sm_90")[text].stores

@@ -36,6 +36,12 @@ def test_the_batch_size_does_not_change_a_losss_source(name):
     assert len({source(rows) for rows in [2, 3, 32, 33, 1000, 4096, 100_003]}) == 1
 
 
+@pytest.mark.parametrize(("loss", "count"), [(mg.losses.cosine, 2), (mg.losses.triplet, 3)])
+def test_a_loss_on_vectors_with_all_its_gradients_is_at_most_three_launches(loss, count):
+    inputs = [mg.placeholder("x", (1024, 384)) for _ in range(count)]
+    assert launch_count([loss(*inputs), *mg.gradients(loss(*inputs), inputs)]) <= 3
+
+
 def updates(optimizer, count):
     """Variables of as many sizes and ranks, whose gradients are fed."""
     random = np.random.default_rng(0)

@@ -65,7 +65,7 @@ def test_gpu_stays_callable_and_importable():
     output_of("""
         import minigraph.gpu.program
         from minigraph.gpu import teams
-        assert mg.is_gpu_ctx(mg.gpu(1)) and mg.gpu(1).device_id == 1 and teams.choose_team
+        assert mg.is_gpu_ctx(mg.gpu(1)) and mg.gpu(1).device_id == 1 and teams.teams_for
     """)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import minigraph as mg
 from minigraph.compiler.kernel import Kernel
-from minigraph.gpu import launch
+from minigraph.gpu import launch, teams
 from minigraph.gpu.teams import teams_for
 from tests import references
 from tests.emulator import is_emulated
@@ -13,6 +13,13 @@ from tests.gpu.helpers import GPU, H100_SHARED, assert_close, on_gpu, placeholde
 from tests.gpu.plans import kernels_reading, plan_for
 
 pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def small_gpu(monkeypatch):
+    """So that a few rows get the teams that many would."""
+    monkeypatch.setattr(teams, "PROCESSORS", 3)
+    monkeypatch.setattr(teams, "PACKED_FROM", 16_384)
 
 
 def layout_of(kernel):
@@ -53,24 +60,24 @@ def check_cross_entropy(shape, axis, dtype, layout):
 @pytest.mark.parametrize(
     ("rows", "classes", "dtype", "layout"),
     [
-        (300, 3, "float32", (1, 1, "registers")),
-        (300, 10, "float32", (2, 2, "registers")),
-        (70, 17, "float32", (8, 1, "registers")),
-        (70, 64, "float32", (4, 4, "registers")),
-        (35, 200, "float32", (16, 4, "registers")),
-        (11, 127, "float32", (16, 4, "registers ragged")),
-        (7, 1000, "float32", (64, 4, "registers")),
-        (3, 1001, "float32", (64, 4, "registers ragged")),
-        (3, 1022, "float32", (128, 4, "registers ragged")),
+        (800, 3, "float32", (1, 1, "registers")),
+        (800, 10, "float32", (2, 2, "registers")),
+        (100, 17, "float32", (8, 1, "registers")),
+        (200, 64, "float32", (4, 4, "registers")),
+        (50, 200, "float32", (16, 4, "registers")),
+        (50, 127, "float32", (16, 4, "registers ragged")),
+        (13, 1000, "float32", (64, 4, "registers")),
+        (13, 1001, "float32", (64, 4, "registers ragged")),
+        (7, 1022, "float32", (128, 4, "registers ragged")),
         (2, 16_001, "float32", (512, 4, "registers ragged")),
         (2, 32_000, "float32", (512, 4, "registers")),
         (2, 40_000, "float32", (512, 4, "shared")),
         (2, 50_257, "float32", (512, 4, "shared ragged")),
         (2, 100_003, "float32", (256, 4, "memory ragged split")),
-        (133, 60_000, "float32", (512, 4, "memory")),
+        (3, 60_000, "float32", (512, 4, "memory")),
         (2, 256_000, "float32", (256, 4, "memory split")),
-        (70, 11, "float16", (4, 1, "registers")),
-        (7, 1000, "float16", (32, 8, "registers")),
+        (200, 11, "float16", (4, 1, "registers")),
+        (25, 1000, "float16", (32, 8, "registers")),
         (2, 100_000, "float16", (512, 8, "shared")),
         (2, 256_000, "float16", (256, 8, "memory split")),
         (7, 1000, "float64", (128, 2, "registers")),
@@ -79,8 +86,17 @@ def check_cross_entropy(shape, axis, dtype, layout):
     ],
     ids=str,
 )
-def test_rows(rows, classes, dtype, layout):
+def test_rows(small_gpu, rows, classes, dtype, layout):
     check_cross_entropy((rows, classes), 1, dtype, layout)
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "layout"),
+    [(70, 64, (16, 4, "registers")), (3, 1001, (256, 4, "registers ragged")), (3, 5000, (256, 4, "memory split"))],
+    ids=str,
+)
+def test_few_rows_get_more_threads(rows, classes, layout):
+    check_cross_entropy((rows, classes), 1, "float32", layout)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +125,7 @@ def test_classes_on_an_outer_axis(shape, axis, dtype, layout):
     ],
     ids=str,
 )
-def test_blocks_loop_over_rows(monkeypatch, shape, axis, layout):
+def test_blocks_loop_over_rows(small_gpu, monkeypatch, shape, axis, layout):
     monkeypatch.setattr(launch, "MAX_BLOCKS", 2)
     check_cross_entropy(shape, axis, "float32", layout)
 
@@ -127,7 +143,7 @@ def test_blocks_loop_over_rows(monkeypatch, shape, axis, layout):
     ids=str,
 )
 @pytest.mark.parametrize("most_blocks", [3, launch.MAX_BLOCKS], ids=["blocks loop", "one turn"])
-def test_maps_and_totals(monkeypatch, shape, dtype, pack, most_blocks):
+def test_maps_and_totals(small_gpu, monkeypatch, shape, dtype, pack, most_blocks):
     """Small whole numbers, so that every result is exact."""
     monkeypatch.setattr(launch, "MAX_BLOCKS", most_blocks)
     random = np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """Users' ops through the doors that ours use: Composite, Loss, PureOp and MultiOp."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -55,10 +57,13 @@ def test_users_classes_compile_to_the_code_of_ours(target):
         def slope(self, prediction, target):
             return 2 * (prediction - target)
 
+    def code(loss):
+        """Without the comments, and with each kernel named only by its number."""
+        source = mg.kernel_source([loss, *mg.gradients(loss, [x])], target)
+        return re.sub(r"(?m)^//.*\n|\b(mse|squared)(?=_(gradient_)?\d+(\b|_))", "", source)
+
     x, y, mask = (mg.placeholder(name, (None, 30)) for name in "xym")
-    losses = Squared(Swish(x), y, mask=mask), mg.losses.mse(Swish(x), y, mask=mask)
-    ours, theirs = (mg.kernel_source([loss, *mg.gradients(loss, [x])], target) for loss in losses)
-    assert ours == theirs
+    assert code(Squared(Swish(x), y, mask=mask)) == code(mg.losses.mse(Swish(x), y, mask=mask))
 
 
 def test_a_formula_may_calculate_with_sizes_that_vary(executor):

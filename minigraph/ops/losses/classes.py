@@ -7,7 +7,7 @@ from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, normal_axis, replaced, same_shape
 from minigraph.ops.arithmetic import MultiplyOrZero
-from minigraph.ops.broadcast import broadcast_to, ones_like
+from minigraph.ops.broadcast import BroadcastLike, ones_like
 from minigraph.ops.checks import checked_indices
 from minigraph.ops.composite import Gradient, named
 from minigraph.ops.gather import Gather, as_indices
@@ -125,7 +125,7 @@ class SparseSoftmaxCrossEntropy(ClassLoss):
         even = self.smoothing / constant(rows.prediction.known_shape[self.axis], self.dtype)
         if rows.weight is None:
             return even, self.smoothing
-        spread = broadcast_to(even * rows.weight, rows.prediction.shape)  # a sum in each row needs no kernel of its own
+        spread = BroadcastLike(even * rows.weight, rows.prediction)  # a sum in each row needs no kernel of its own
         return spread, spread.sum(self.axis, keepdims=True)
 
 

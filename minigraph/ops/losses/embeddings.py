@@ -13,6 +13,7 @@ from minigraph.graph.shapes import Shape, check_rank, same_shape
 from minigraph.ops.activations import relu
 from minigraph.ops.arithmetic import minimum, square
 from minigraph.ops.checks import Check
+from minigraph.ops.composite import named
 from minigraph.ops.creation import eye
 from minigraph.ops.elementwise import promote, stop_gradient
 from minigraph.ops.logic import equal, not_equal, where
@@ -22,6 +23,7 @@ from minigraph.ops.norms import norm
 from minigraph.ops.size import size
 from minigraph.ops.softmax import log_softmax
 from minigraph.ops.transcendental import sqrt
+from minigraph.ops.views import expand_dims
 
 
 def _one_for_each_vector(a: Shape, b: Shape, what: str) -> Shape:
@@ -38,7 +40,17 @@ def _direction(x: Node) -> Node:
     return where(equal(largest, 0), 0, scaled / sqrt(square(scaled).sum(-1, keepdims=True)))
 
 
-class Cosine(Loss):
+class VectorLoss(Loss):
+    """A term keeps its vectors' axis, with size 1, so that one kernel can go from the vectors to it and back."""
+
+    axis = -1
+
+    def prepare(self, mask: Node | None = None, **inputs: Any) -> Prepared:
+        ready = super().prepare(mask, **inputs)
+        return ready if ready.mask is None else ready._replace(mask=expand_dims(ready.mask, -1))
+
+
+class Cosine(VectorLoss):
     """With u and v the directions of a and b, the gradient of cos by a is (v − cos·u)/‖a‖."""
 
     formula = "1 − cos(a, b), or max(0, cos(a, b) − margin) where the target is −1"
@@ -58,13 +70,14 @@ class Cosine(Loss):
         return super().prepare(mask, **inputs)
 
     def term(self, a: Node, b: Node, is_alike: Node | None = None) -> Node:
-        u, v = _direction(a), _direction(b)
-        cos = (u * v).sum(-1)
-        apart = where(cos > 0.5, square(u - v).sum(-1) / 2, 1 - cos)  # 1 − cos would round a small angle away
-        return apart if is_alike is None else where(is_alike, apart, relu(cos - self.margin))
+        u, v = named("u", _direction(a)), named("v", _direction(b))
+        cos = named("cosine", (u * v).sum(-1, keepdims=True))
+        half_chord = square(u - v).sum(-1, keepdims=True) / 2  # 1 − cos would round a small angle away
+        apart = named("apart", where(cos > 0.5, half_chord, 1 - cos))
+        return apart if is_alike is None else where(expand_dims(is_alike, -1), apart, relu(cos - self.margin))
 
 
-class Triplet(Loss):
+class Triplet(VectorLoss):
     """Where a term is above 0, each distance passes on the gradient of its norm, which is 0 at a distance of 0."""
 
     formula = "max(0, ‖anchor − positive‖ − ‖anchor − negative‖ + margin)"
@@ -90,7 +103,7 @@ class Triplet(Loss):
         return relu(self._distance(anchor, positive) - far + self.margin)
 
     def _distance(self, a: Node, b: Node) -> Node:
-        return norm(a - b + self.eps, self.p, -1)
+        return named("distance", norm(a - b + self.eps, self.p, -1, keepdims=True))
 
 
 class IsTemperature(Check):
