@@ -47,7 +47,7 @@ class Attend(Routine):
     def can_read(self, sizes: Sizes, strides: Sizes) -> bool:
         return strides[-1] == 1
 
-    def part_count(self, wanted_tasks: int = 64) -> int:
+    def part_count(self, wanted_tasks: int) -> int:
         """How many tasks share a head. Each copies all of its keys."""
         outer, heads, queries, _ = self.inputs[0].known_shape
         return cast(int, computed(_part_count, outer * heads, queries, wanted_tasks))
@@ -118,7 +118,7 @@ def launches(call: Call, machine: Machine) -> list[Launch]:
         keys=keys,
         width=width,
         value_width=value_width,
-        parts=call.writes[1].sizes[0] if isinstance(op, AttendBack) else op.part_count(),
+        parts=call.writes[1].sizes[0] if isinstance(op, AttendBack) else op.part_count(max(8, 2 * machine.threads)),
         causal=op.causal,
         has_mask=op.has_mask,
         mask_columns=call.reads[3].sizes[3] if op.has_mask else 0,

@@ -12,8 +12,11 @@ MG_INLINE int64 even_part(int64 total, int64 most, int64 unit) {
     return ceil_divide(ceil_divide(total, ceil_divide(total, most)), unit) * unit;
 }
 
-// In a transposed a, a tile uses a few floats from each of many cache lines. A narrow tile has too little else to do,
-// so this puts them side by side. The 3 spare steps keep the tiles from meeting in one set of the cache.
+// In a transposed a, a tile uses a few floats from each of many cache lines. A narrow tile has too little else to do
+// while they load, and so has a wide one once each line is on a page of its own.
+enum { FAR_APART = TILE_VECTORS == 2 ? 65 : 1024 };
+
+// Puts them side by side. The 3 spare steps keep the tiles from meeting in one set of the cache.
 static void pack_band(float *band, const Strip *s) {
     const int64 whole = s->rows / TILE_ROWS * TILE_ROWS;
     for (int64 k = 0; k < s->depth; k++) {
@@ -50,7 +53,7 @@ static void by_tiles(const Product *m, const float *a, const float *b, float *c,
             for (int64 top = 0; top < rows; top += s.rows) {
                 s.rows = rows - top < BAND_ROWS + TILE_ROWS ? rows - top : BAND_ROWS;
                 s.a = a + top * down(&m->a) + k * across(&m->a), s.a_down = down(&m->a), s.a_across = across(&m->a);
-                const int packs_a = TILE_VECTORS == 2 && s.a_across > 64 && right - left > 4 * TILE_COLUMNS;
+                const int packs_a = s.a_across >= FAR_APART && right - left > 64;
                 if (packs_a) pack_band(band, &s);
                 for (int64 j = left; j < right; j += TILE_COLUMNS) {
                     s.b = is_packed ? b + j * m->depth + k * TILE_COLUMNS : block + (j - left) * s.depth;

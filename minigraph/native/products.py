@@ -15,7 +15,7 @@ from minigraph.native.launch import PRODUCT_PER_THREAD, Launch, Machine, launch_
 from minigraph.ops.matmul import AddProduct
 
 BY_TILES, BY_PACKED_TILES, BY_ROWS, BY_BLAS = range(4)  # as in matmul.c
-FEW_ROWS, BLOCK_COLUMNS, SCRATCH_BYTES = 4, 256, 2**19  # likewise
+FEW_ROWS, BLOCK_COLUMNS, SCRATCH_BYTES = 4, 256, 9 * 2**16  # likewise
 PANEL = 64  # columns: a whole number of panels on any processor
 PACKING = 12  # multiply-adds that take as long as packing one element
 LONG_TASK = 20 * PRODUCT_PER_THREAD
