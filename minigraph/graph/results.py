@@ -9,7 +9,7 @@ from minigraph.graph.dtypes import FLOAT32, Dtype, as_dtype
 from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node, Op, PureOp
 from minigraph.graph.origin import building
-from minigraph.graph.shapes import Shape
+from minigraph.graph.shapes import Shape, is_concrete
 
 
 class MultiOp(Op):
@@ -39,6 +39,12 @@ class MultiOp(Op):
     def _result_types(self) -> list[tuple[Shape | None, Dtype]]:
         dtypes = map(as_dtype, self.infer_dtype([node.dtype for node in self.inputs]))
         return list(zip(self._shape_when_known() or [None] * self.result_count, dtypes))
+
+    def _shape_when_known(self) -> Any:
+        """A pure op calculates with the varying sizes themselves, so a new shape need not ask it again."""
+        if isinstance(self, PureOp) and all(is_concrete(node.shape) for node in self.inputs):
+            return self.infer_shape([node.known_shape for node in self.inputs])
+        return super()._shape_when_known()
 
     def _checked_shape(self, shape: Any) -> Any:
         if not isinstance(shape, (list, tuple)) or len(shape) != self.result_count:
