@@ -31,15 +31,16 @@ def logits(quick: bool) -> Rows:
     extra, seconds = fresh(probes.wide_logits, "minigraph", *sizes)
     _, whole_seconds = fresh(probes.wide_logits, "minigraph", *sizes, True)
     torch_extra, torch_seconds = fresh(probes.wide_logits, "torch", *sizes)
+    quarter = 4 * tokens * classes / 4
     yield (
         f"Product and softmax loss, {tokens} × {width} × {classes}: memory beyond inputs and gradients",
         f"{mib(extra)}; PyTorch {mib(torch_extra)}",
-        f"under {mib(4 * tokens * classes / 4)}, a quarter of the logits",
+        aim(f"under {mib(quarter)}, a quarter of the logits", extra < quarter),
     )
     yield (
         "Its time, against the same step with the logits kept whole",
         f"{seconds / whole_seconds:.2f} times ({duration(seconds)}); PyTorch {duration(torch_seconds)}",
-        "at most 1.1 times",
+        aim("at most 1.1 times", seconds <= 1.1 * whole_seconds),
     )
 
 
@@ -82,7 +83,8 @@ def imports(quick: bool) -> Rows:
     with TemporaryDirectory() as folder:
         pairs = [(seconds("minigraph", folder), seconds("numpy", folder)) for _ in range(2 if quick else 10)]
     ours, numpy = map(statistics.median, zip(*pairs[1:]))
-    yield "`import minigraph`", f"{duration(ours)}, {ours / numpy:.2f} times NumPy's", "at most 2 times"
+    result = f"{duration(ours)}, {ours / numpy:.2f} times NumPy's"
+    yield "`import minigraph`", result, aim("at most 2 times", ours <= 2 * numpy)
 
 
 def first_step(models: list[Workload]) -> Rows:
@@ -102,7 +104,7 @@ def batches(quick: bool) -> Rows:
     largest = min(100, row.sizes[0])
     with TemporaryDirectory() as cache:
         count = fresh(probes.compiles_for_batches, row, largest, cache)
-    yield f"Compiles for the MLP's batch sizes 1 to {largest}", str(count), "at most 3"
+    yield f"Compiles for the MLP's batch sizes 1 to {largest}", str(count), aim("at most 3", count <= 3)
 
 
 def scaling(quick: bool) -> Rows:
@@ -136,7 +138,7 @@ def embedding(quick: bool) -> Rows:
     yield (
         f"Adam on 256 rows of width 16, in sparse tables of {counts[0]:,} and {counts[1]:,}",
         f"{duration(small)} and {duration(large)}, {large / small:.2f} times",
-        "at most 2 times",
+        aim("at most 2 times", large <= 2 * small),
     )
 
 
