@@ -67,7 +67,7 @@ def running_sum(first: Node, term: Node) -> Carry:
     return Carry(so_far, first, AddProduct(*term.inputs, so_far) if is_product else so_far + term)
 
 
-def _beneath_views(node: Node) -> Node:
+def beneath_views(node: Node) -> Node:
     while isinstance(node, (View, BroadcastTo)):
         node = node.inputs[0]
     return node
@@ -83,7 +83,7 @@ def _hoist(loop: Loop) -> Node | None:
     bound = dependents(order, [*(carry.parameter for carry in loop.carries), *filter(has_effect, order)])
     changing = dependents(order, [*bound, *loop.sequences])
     read = [*loop.body.results, *(x for node in order if node in changing for x in node.value_inputs)]
-    fixed = [x for x in dict.fromkeys(map(_beneath_views, read)) if x not in changing and x.value_inputs]
+    fixed = [x for x in dict.fromkeys(map(beneath_views, read)) if x not in changing and x.value_inputs]
     fixed = [x for x in fixed if not x._is_from_shapes and not isinstance(x, MultiOp)]
 
     def suits_all_steps(node: Node) -> bool:
@@ -114,7 +114,7 @@ def _sink(loop: Loop) -> Node | None:
     for index, (node, is_summed) in enumerate(loop.outputs):
         terms = [x for x in topological_order([node], linear_parts) if not linear_parts(x)]
         if is_summed and all(_has_total_rule(x) and changing.issuperset(x.value_inputs) for x in terms):
-            factors = list(dict.fromkeys(_beneath_views(x) for term in terms for x in term.value_inputs))
+            factors = list(dict.fromkeys(beneath_views(x) for term in terms for x in term.value_inputs))
             if _elements([x for x in factors if x not in loop.sequences]) <= 2 * _elements(terms):
                 sunk[index] = factors
     if not sunk:
@@ -136,7 +136,7 @@ def _sink(loop: Loop) -> Node | None:
 def _prepare_weights(loop: Loop, target: Target) -> Node | None:
     """A backend may lay a weight out for its products. That is the same in every step, so it is hoisted next."""
     order = topological_order(loop.body.results, operands)
-    products: list[Node] = [x for x in order if type(x) is Matmul and _beneath_views(x.inputs[1]) in loop.shared]
+    products: list[Node] = [x for x in order if type(x) is Matmul and beneath_views(x.inputs[1]) in loop.shared]
     forms = {}
     for product in products:
         with building(standing_for(product)):  # or a profile would name the loop

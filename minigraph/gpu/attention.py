@@ -68,9 +68,7 @@ class _Tiled:
     def __init__(self, op: Attention) -> None:
         self.op, self.batch = op, op.known_shape[:-2]
         self.q, self.k, self.v = op.inputs[:3]
-        self.mask = op.inputs[3] if len(op.inputs) > 3 else None
-        while isinstance(self.mask, BroadcastTo):  # a loop would copy it
-            self.mask = self.mask.inputs[0]
+        self.mask = op.small_mask
         self.heads, self.queries = cuts(math.prod(self.batch), op.known_shape[-2], _row_bytes(op))
 
     def value(self) -> Node:

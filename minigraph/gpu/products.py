@@ -1,5 +1,6 @@
 """Matrix products of float16 and bfloat16 stay narrow on a GPU, whose tensor cores sum them in float32."""
 
+from minigraph.compiler.hoisting import beneath_views
 from minigraph.graph.dtypes import FLOAT32, Dtype, is_narrow
 from minigraph.graph.node import Node
 from minigraph.ops.broadcast import BroadcastTo
@@ -20,20 +21,14 @@ def own_form(node: Node) -> Node | None:
 
 def _narrow_product(wide: Node, dtype: Dtype) -> Node | None:
     """`a @ b` for `(widen(a) @ widen(b)).astype(dtype)`, with any views between, as einsum and vmap spell it."""
-    product = _beneath_views(wide)
+    product = beneath_views(wide)
     if type(product) is not Matmul:
         return None
-    casts = [_beneath_views(x) for x in product.inputs]
+    casts = [beneath_views(x) for x in product.inputs]
     if not all(type(x) is Cast and x.inputs[0].dtype == dtype for x in casts):
         return None
     a, b = (_viewed_like(x, cast.inputs[0]) for x, cast in zip(product.inputs, casts))
     return _viewed_like(wide, Matmul(a, b))
-
-
-def _beneath_views(x: Node) -> Node:
-    while isinstance(x, (View, BroadcastTo)):
-        x = x.inputs[0]
-    return x
 
 
 def _viewed_like(x: Node, base: Node) -> Node:

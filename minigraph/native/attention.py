@@ -14,7 +14,7 @@ from minigraph.native import structs
 from minigraph.native.launch import Launch, Machine, launch_of
 from minigraph.native.library import get_num_threads
 from minigraph.ops.attention import Attention
-from minigraph.ops.broadcast import BroadcastTo, Unbroadcast, broadcast_to
+from minigraph.ops.broadcast import Unbroadcast, broadcast_to
 from minigraph.ops.elementwise import widen
 from minigraph.ops.logic import where
 from minigraph.ops.views import Transpose, swapaxes
@@ -79,8 +79,6 @@ def _as_heads(x: Node, batch: Sizes) -> Node:
 
 def _mask_to_add(mask: Node, batch: Sizes) -> Node:
     """It keeps its axes of size 1, or a mask of the padding would take as much memory as the scores."""
-    while isinstance(mask, BroadcastTo):
-        mask = mask.inputs[0]
     sizes = (1,) * (len(batch) + 2 - len(mask.known_shape)) + mask.known_shape
     added = (mask if is_float(mask.dtype) else where(mask, 0.0, -math.inf)).astype(FLOAT32).reshape(sizes)
     is_shared = all(size == 1 for size in sizes[:-3])
@@ -88,8 +86,8 @@ def _mask_to_add(mask: Node, batch: Sizes) -> Node:
 
 
 def _inputs(op: Attention) -> list[Node]:
-    batch = op.known_shape[:-2]
-    return [_as_heads(x, batch) for x in op.inputs[:3]] + [_mask_to_add(mask, batch) for mask in op.inputs[3:]]
+    batch, mask = op.known_shape[:-2], op.small_mask
+    return [_as_heads(x, batch) for x in op.inputs[:3]] + ([] if mask is None else [_mask_to_add(mask, batch)])
 
 
 def value(op: Attention) -> Node:

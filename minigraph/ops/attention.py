@@ -9,6 +9,7 @@ from minigraph.graph.errors import ShapeError
 from minigraph.graph.leaves import as_node, constant
 from minigraph.graph.node import Node
 from minigraph.graph.shapes import Shape, broadcast, check_stretches, same_size
+from minigraph.ops.broadcast import BroadcastTo
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import Identity, promote, stop_gradient, widen
 from minigraph.ops.logic import not_equal, where
@@ -34,6 +35,14 @@ class Attention(Composite):
     def __init__(self, q: Any, k: Any, v: Any, mask: Any, causal: bool) -> None:
         super().__init__(*promote(q, k, v), *([] if mask is None else [as_node(mask)]))
         self.causal = bool(causal)
+
+    @property
+    def small_mask(self) -> Node | None:
+        """The mask before it was stretched. A copy of a stretched one would take as much memory as the scores."""
+        mask = self.inputs[3] if len(self.inputs) > 3 else None
+        while isinstance(mask, BroadcastTo):
+            mask = mask.inputs[0]
+        return mask
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
         q, k, v, *masks = input_shapes
