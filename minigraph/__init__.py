@@ -130,7 +130,6 @@ from minigraph.ops.updates import segment_sum
 from minigraph.ops.views import expand_dims, matrix_transpose, moveaxis, reshape, squeeze, swapaxes, transpose
 from minigraph.ops.windows import avg_pool2d, max_pool2d
 from minigraph.runtime.executor import Executor, evaluate
-from minigraph.runtime.source import kernel_source
 from minigraph.transforms.calculus import hessian, hvp, jacobian
 from minigraph.transforms.gradient_check import check_gradients
 from minigraph.transforms.gradients import gradients, jvp
@@ -139,10 +138,11 @@ concat, permute_dims, pow, empty_like = concatenate, transpose, power, zeros_lik
 
 # Public too, but left out of `import *`, since they would hide Python's own or are slow to load.
 _NOT_STARRED = ("all", "any", "pow", "round", "gpu_links", "load_graph", "save_graph")
-_LAZY = {"explain": "viz", "load_graph": "graph_files", "save_graph": "graph_files"}
+_LAZY = {"explain": "viz", "kernel_source": "runtime.source", "load_graph": "graph_files", "save_graph": "graph_files"}
 
 if _typing.TYPE_CHECKING:
     from minigraph import gpu_links, onnx, viz
+    from minigraph.runtime.source import kernel_source
     from minigraph.viz import explain
 else:
 

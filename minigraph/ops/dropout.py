@@ -1,5 +1,7 @@
 """Dropout, from a generator that is a pure function of a position and a counter."""
 
+from __future__ import annotations  # or they would load numpy.random
+
 import math
 from typing import Any
 

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from minigraph.compiler.profile import Profile
-from minigraph.gpu.program import GpuBackend
 from minigraph.graph.device import Device, is_gpu_ctx
 from minigraph.graph.dtypes import Array, Dtype
 from minigraph.graph.errors import DeviceError, OptionError, check_choice
@@ -72,6 +71,8 @@ def choose_backend(ctx: Device, name: str, allow_tf32: bool = False) -> Backend:
     if is_gpu_ctx(ctx):
         if name == "numpy":
             raise OptionError(f"backend='numpy' runs on the CPU, but ctx is {ctx}")
+        from minigraph.gpu.program import GpuBackend  # here, so that only its users wait for it
+
         return GpuBackend(ctx, allow_tf32)
     if name == "numpy":
         return NumpyBackend()

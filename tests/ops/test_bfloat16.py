@@ -75,6 +75,7 @@ def test_each_op_keeps_the_dtype_and_agrees_with_float32():
 
 def test_optional_packages_load_only_when_they_are_used():
     script = """import sys, minigraph as mg
+assert "minigraph.gpu.codegen" not in sys.modules
 mg.evaluate(mg.exp(mg.arange(3)))
 assert not {"scipy", "ml_dtypes", "onnx"} & sys.modules.keys()
 assert mg.evaluate(mg.ones(2, "bfloat16").sum()) == 2"""
