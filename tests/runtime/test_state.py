@@ -110,6 +110,25 @@ def test_layers_that_are_made_in_another_order_are_not_swapped(tmp_path, wiring)
             load()
 
 
+@pytest.mark.parametrize(
+    "wiring",
+    [
+        lambda x, a, b: a(x) - b(x),
+        lambda x, a, b: mg.softmax(mg.dropout(a(x), 0.1) @ b(x).T) @ x,
+        lambda x, a, b: mg.concatenate([a(x), b(x)], 1),
+    ],
+)
+def test_a_swap_is_found_between_training_and_serving(wiring):
+    x = mg.placeholder("x", (None, 4))
+    trained, same, swapped = (two_layers(x, each, wiring) for each in (0, 0, 1))
+    loss = mg.square(trained).mean() + sum(mg.square(w).sum() for w in mg.variables(trained))
+    state = mg.Executor([mg.optim.SGDOptimizer().minimize(loss)], backend="numpy").state_dict()
+    mg.Executor([same], backend="numpy").load_dict(state)
+    assert_array_equal(*mg.evaluate([same, trained], {x: np.eye(4)}))
+    with pytest.raises(mg.CheckpointError, match="a namesake from another place in the graph"):
+        mg.Executor([swapped], backend="numpy").load_dict(state)
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_namesake_that_only_training_has_is_left_out(strict):
     def model():
