@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -147,5 +147,12 @@ class Operators:
 def _compared(node: Operators, other: object, name: str) -> Any:
     if issubclass(type(other), Operators):
         return _FUNCTIONS["comparison"](name, node, other)
-    is_data = isinstance(other, (numbers.Number, np.ndarray, np.generic, list))
-    return _FUNCTIONS[name](node, other) if is_data else NotImplemented
+    return _FUNCTIONS[name](node, other) if isinstance(other, list) or _is_data(other) else NotImplemented
+
+
+def _is_data(value: Any) -> bool:
+    """Any library's array, or numbers in a sequence. Other things, such as a tuple of nodes, are simply unequal."""
+    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
+        return len(value) > 0 and _is_data(value[0])
+    is_array = hasattr(type(value), "__array__") or hasattr(type(value), "__dlpack__")
+    return isinstance(value, numbers.Number) or (is_array and not issubclass(type(value), Operators))

@@ -1,5 +1,8 @@
 """Saturated numbers, numbers that a dtype cannot hold, and elements that are not selected."""
 
+from array import array
+from collections import deque
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +27,15 @@ def test_comparing_nodes_gives_a_node_whose_truth_is_identity(executor):
     assert z in [y, z] and z not in [y, None, "z"] and [y, z].index(z) == 1 and z != y and z == z
     with pytest.raises(mg.ShapeError):
         mg.mean(z == y)
+
+
+def test_labels_are_compared_in_any_container(executor):
+    torch = pytest.importorskip("torch")
+    guess, labels = variable([0, 1, 0, 3], "int32"), [0, 1, 2, 3]
+    held = [tuple(labels), range(4), deque(labels), array("i", labels), torch.tensor(labels), (tuple(labels),)]
+    nodes = [node for y in held for node in (mg.mean(guess == y), mg.mean(y == guess), 1 - mg.mean(guess != y))]
+    assert results(executor, nodes) == [0.75] * len(nodes)
+    assert guess not in [(), (guess, 1), ("a", 1), np.ndarray]
 
 
 def test_any_byte_but_zero_is_true(executor):
