@@ -7,7 +7,8 @@ from typing import Any
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError, OptionError, check_choice
-from minigraph.graph.node import Node, describe
+from minigraph.graph.function import FunctionOp, every_node
+from minigraph.graph.node import Node, Op, describe, innermost_trace
 from minigraph.graph.origin import building
 from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
@@ -89,10 +90,23 @@ def checked_ancestors(output: Node, targets: list[Node], unconnected: str) -> li
         )
     ancestors = topological_order([output])
     missing = set(targets).difference(ancestors)
+    _refuse_those_in_bodies([node for node in targets if node in missing], ancestors)
     if missing and unconnected == "error":
         names = ", ".join(describe(node) for node in targets if node in missing)
         raise GradientError(f"{describe(output)} does not depend on {names}: for zeros, pass unconnected='zero'")
     return ancestors
+
+
+def _refuse_those_in_bodies(missing: list[Node], ancestors: list[Node]) -> None:
+    """A body holds copies of the nodes that were made in it. They would seem unconnected, and 0 would be wrong."""
+    innermost_trace(missing)
+    made = {node._original: node for node in missing if isinstance(node, Op)}
+    for op in (x for x in ancestors if made and isinstance(x, FunctionOp)):
+        for node in (x for x in every_node(op.body.results) if isinstance(x, Op) and x._original in made):
+            raise GradientError(
+                f"{describe(made[node._original])} was made in the body of {describe(op)}, so there is no gradient "
+                "by it from outside. Make it before the body, and use it there"
+            )
 
 
 def _zeros(node: Node, output: Node) -> Node:

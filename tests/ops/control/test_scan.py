@@ -235,6 +235,21 @@ def test_a_node_that_leaks_is_refused(use):
         use(leaked[0])
 
 
+@pytest.mark.parametrize("unconnected", ["error", "zero"])
+def test_there_is_no_gradient_by_a_node_of_a_body(unconnected):
+    a, inside = mg.placeholder("a", ()), []
+
+    def squared(x):
+        inside.append(2 * x)
+        return inside[-1] ** 2
+
+    total = mg.recompute(squared)(a) + mg.cond(a > 0, lambda: squared(a), lambda: a)
+    total += mg.scan(lambda c, _: (c + squared(a) + squared(c), None), a, length=2)[0]
+    for node in inside:
+        with pytest.raises(mg.MinigraphError, match=r"'multiply'.* the body of"):
+            mg.gradients(total, [node], unconnected=unconnected)
+
+
 def test_check_gradients_looks_inside(random):
     w, xs = mg.Variable("w", random.normal(size=(2, 2))), mg.placeholder("xs", (None, 2))
     last, _ = mg.scan(lambda c, x: (mg.tanh(c @ w + x) * (x > 0).astype("float32"), None), np.ones(2), xs)
