@@ -39,7 +39,7 @@ class ParallelStep(PreparedStep):
         updated = (node.variable for node in self.outputs if isinstance(node, Update))
         self.counters = [variable for variable in updated if variable._moves_in_inference]
         # At the first step these are compared too, since one that is alike may belong among the replicated.
-        self.compared = {x for x in self.placeholders if not x.shape or x.shape[0] is not None} - self.unsharded
+        self.compared = set(self.placeholders) - self.unsharded
         self.alike: list[Node] = []
         self.unequal: list[Node] = []
         self.counting: list[Node] | None = None  # the feeds that were 0, 1, 2, ... on this rank at the first step
@@ -152,7 +152,11 @@ class ParallelStep(PreparedStep):
         joined = JoinedGraph.of(
             outputs, feeds, {x: [each[x] for each in shapes] for x in shards}, self.ranks.rank, self._warn
         )
+        # A feed with as many rows as one that differs may be a shard that is alike by chance, as a mask of ones is.
+        batches = [[each[x][0] for each in shapes] for x in shards if x not in self.alike]
         for node in self.alike if joined is None else ():
+            if node.shape and node.shape[0] is None and (not batches or [each[node][0] for each in shapes] in batches):
+                continue
             self._warn(
                 f"{describe(node)} is the same on every rank, but counts once for each. "
                 "If it is no shard of the batch, list it in DataParallel(replicated=[...])"

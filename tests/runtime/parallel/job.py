@@ -147,6 +147,10 @@ def what_no_shard_reaches():
     with pytest.raises(mg.OptionError, match=r"'k'.*differs between the ranks. It is declared replicated"):
         after_one_step(v, loss, {k: [2, RANK]}, replicated=[k])
 
+    x, positions = mg.placeholder("x", (None, 2)), mg.placeholder("positions", (None,), "int32")
+    with pytest.warns(RuntimeWarning, match=r"'positions'.*is the same on every rank"):
+        after_one_step(v, (x + v[positions]).mean() + v[positions].sum(), {x: np.full((3, 2), RANK), positions: [0, 1]})
+
 
 def sizes_written_into_the_graph():
     """Rank r has the rows 2r + 1 and 2r + 2."""
