@@ -131,7 +131,7 @@ class FromBackward(Unbroadcast):
             return super().infer_shape(input_shapes)
         except ShapeError:
             raise ShapeError(
-                "backward of custom_gradient must return the input's shape, or one it stretches to"
+                "backward of custom_gradient must return the input's shape, or a larger one that the input stretches to"
             ) from None
 
 
