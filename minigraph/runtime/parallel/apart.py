@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from copy import copy as shallow_copy
 from typing import Any, cast
 
-from minigraph.graph.dtypes import INT64, is_float
+from minigraph.graph.dtypes import BOOL, INT64, is_float
 from minigraph.graph.errors import DtypeError, GradientError, OptionError
 from minigraph.graph.function import Function, FunctionOp, Parameter
 from minigraph.graph.leaves import Placeholder, constant, literal
@@ -38,7 +38,7 @@ from minigraph.ops.reductions import Mean, OverAxes, Sum
 from minigraph.ops.size import Size, size
 from minigraph.ops.state import Assign, TrainOp
 from minigraph.runtime.parallel.collectives import JoinRanks, crosses_ranks, total
-from minigraph.runtime.parallel.mixing import warn_of_mixing
+from minigraph.runtime.parallel.mixing import TO_JOIN, warn_of_mixing
 from minigraph.runtime.parallel.statistics import BatchStatistics
 
 
@@ -102,6 +102,9 @@ class ShardRewriter:
                 self.sharded.add(node)
             if not self.from_totals.isdisjoint(node.inputs):
                 self.from_totals.add(node)
+            by = node._gradient_by
+            if by in self.from_totals and by not in self.sharded and node in self.sharded:
+                self.warn(f"the gradient by {describe(by)} has only one rank's part. {TO_JOIN}")
             with building(standing_for(node)):
                 copy = self._across_ranks(node, inputs)
                 if self._is_training_seed(node) and node not in self.from_whole_loss and not self._is_per_sample(node):
@@ -192,7 +195,8 @@ class ShardRewriter:
             self.sharded.discard(node)  # unless it spans the batch, which is found below
         if isinstance(node, BroadcastLike) and is_reduced:
             self.from_whole_loss.add(node)
-            upstream = total(MultiplyOrZero(self.has_data, inputs[0])) if x in self.shared_out else inputs[0]
+            is_part = x in self.shared_out or (x in self.sharded and _moves_a_mask(node))  # any rank may select it
+            upstream = total(MultiplyOrZero(self.has_data, inputs[0])) if is_part else inputs[0]
             return node.with_inputs([upstream, inputs[1]])
         if isinstance(node, Elementwise) and not self.counts.keys().isdisjoint(node.inputs):
             of_all = node.with_inputs([self.counts.get(each, own) for each, own in zip(node.inputs, inputs)])
@@ -202,10 +206,7 @@ class ShardRewriter:
             return self._of_all_ranks(node, of_all) if isinstance(node, Cast) else None
         is_asked = type(node) in (Sum, Mean, Size) and (node.forward_node is None or is_reduced)
         if not is_asked or not self._spans_batch(node, x) or not _agree([copy.shape for copy in self._copies(node)]):
-            if node.forward_node is None and node in self.sharded:
-                fullest = self.on_ranks[self.fullest]
-                batches = [fullest[shard].known_shape[0] for shard in self.shards]
-                warn_of_mixing(fullest[node], self._starts_with_batch(x), batches, self.warn)
+            self._warn_of_mixing(node, x)
             return None
         own = node.with_inputs(inputs)
         if not is_float(node.dtype):
@@ -217,6 +218,12 @@ class ShardRewriter:
             whole = whole / self._total(size(inputs[0], node.axes)) if isinstance(node, Mean) else whole
             return self._of_all_ranks(node, whole.astype(node.dtype))
         return own
+
+    def _warn_of_mixing(self, node: Node, x: Node) -> None:
+        if node.forward_node is None and node in self.sharded:
+            fullest = self.on_ranks[self.fullest]
+            batches = [fullest[shard].known_shape[0] for shard in self.shards]
+            warn_of_mixing(fullest[node], self._starts_with_batch(x), batches, self.warn)
 
     def _of_all_ranks(self, node: Node, value: Node) -> Node:
         self.sharded.discard(node)
@@ -251,6 +258,7 @@ class ShardRewriter:
     def _over_samples(self, op: FunctionOp, inputs: list[Node]) -> Node:
         """Nothing inside crosses ranks. Positions go on from those of the lower ranks, for the random numbers."""
         assert isinstance(op, Scan)
+        self._warn_of_mixing(op, op.inputs[op.carry_count])
         inputs[op.carry_count] = inputs[op.carry_count] + self._elements_before(op.inputs[op.carry_count])
         return op.with_inputs(inputs)
 
@@ -346,6 +354,14 @@ class ShardRewriter:
             is_whole = count not in self.sharded and ("divisor" in given or count in self.from_totals)
             self.divisors[key] = Divisor(loss) if is_whole else self._total(Divisor(loss))
         return loss._over(x, self.divisors[key])
+
+
+def _moves_a_mask(node: Node) -> bool:
+    """Whether a gradient rule was given the flags of the elements that count, and no gradient."""
+    rule_of = node.forward_node
+    while node.forward_node is rule_of and node.inputs and node.dtype != BOOL:
+        node = node.inputs[0]
+    return bool(node.dtype == BOOL)
 
 
 def _first_order(node: Op, subject: Op) -> Op:

@@ -15,6 +15,11 @@ from minigraph.ops.matmul import Matmul
 from minigraph.ops.reductions import Cumsum, OverAxes
 from minigraph.ops.softmax import AlongAxis
 
+TO_JOIN = (
+    "It would see all if the graph could run on the joined batch: write -1 or size(x, 0) for the batch size, "
+    "pad all shards to one length, and use no Op of your own"
+)
+
 
 def warn_of_mixing(op: Node, takes_batch: bool, batches: Sequence[int], warn: Callable[[str], None]) -> None:
     """`op` has the shapes of the rank with the most rows. `takes_batch`: its first input's first axis is that."""
@@ -23,11 +28,7 @@ def warn_of_mixing(op: Node, takes_batch: bool, batches: Sequence[int], warn: Ca
         return any(isinstance(batch, Varying) and is_multiple(size, batch) for batch in batches)
 
     if any(_reasons(op, takes_batch, grows)):
-        warn(
-            f"{describe(op)} works across samples, but sees only one rank's. It would see all if the graph could run "
-            "on the joined batch: write -1 or size(x, 0) for the batch size, pad all shards to one length, "
-            "and use no Op of your own"
-        )
+        warn(f"{describe(op)} works across samples, but sees only one rank's. {TO_JOIN}")
 
 
 def _reasons(op: Node, takes_batch: bool, grows: Callable[[int], bool]) -> Iterator[bool]:

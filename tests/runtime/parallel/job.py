@@ -84,6 +84,9 @@ def random_models():
     assert hunt(range(SIZE * 8, SIZE * 8 + 8), WHERE)["exact"] >= 6
     if SIZE > 1:
         exact_without_a_joined_batch()
+        # A scan along the batch, and a gradient by a variance. Then means of which each rank uses other elements.
+        assert hunt([84, 1740], WHERE) == {"warned": 2}
+        assert hunt([920, 952], WHERE) == {"exact": 2}
 
 
 def by_hand():
