@@ -7,11 +7,11 @@ from minigraph.viz.text import range_text, shape_text
 
 
 def is_small(array: Array) -> bool:
-    return array.ndim == 0 or (array.size <= 36 and array.shape[-1] <= 8)
+    return array.ndim == 0 or (array.size <= 100 and array.size // max(1, array.shape[-1]) <= 16)
 
 
-def summary(array: Array) -> str:
-    return f"{shape_text(array.shape)}, {range_text(array)}"
+def summary(array: Array, digits: int = 4) -> str:
+    return f"{shape_text(array.shape)}, {range_text(array, digits)}"
 
 
 def heat_map(array: Array, rows: int, columns: int) -> Array:

@@ -1,4 +1,4 @@
-"""What a walkthrough says about an op with a body, which it takes as one step."""
+"""What a walkthrough says about an op with a body that it takes as one step."""
 
 from collections.abc import Mapping
 

@@ -3,69 +3,78 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.viz.arrays import heat_map, is_small, summary
 from minigraph.viz.text import number_text
-from minigraph.viz.walkthrough.notation import latex_matrix, latex_text
-from minigraph.viz.walkthrough.steps import Step, large_arrays
+from minigraph.viz.walkthrough.notation import Formula, latex_matrix, latex_text
+from minigraph.viz.walkthrough.steps import Told
+from minigraph.viz.walkthrough.story import Story
 
-PHASES = {"forward": "Forward pass", "backward": "Backward pass", "check": "Check"}
+PHASES = {
+    "forward": "Forward pass",
+    "backward": "Backward pass",
+    "tangent": "Tangents",
+    "check": "Check",
+    "update": "Update",
+}
 SHADES = " ░▒▓█"
+COLUMNS = 8  # of an array, side by side; further ones follow below
 
 
-def as_text(title: str, steps: Sequence[Step]) -> str:
-    lines = [title]
-    for heading, numbered in _by_phase(steps):
+def as_text(story: Story, only: int | None = None) -> str:
+    """`only` is the number of a step."""
+    lines = [story.title, "", *(f"  {formula}" for formula in story.statement)]
+    for heading, numbered in _by_phase(story, only):
         lines += ["", heading, "-" * len(heading)]
         for number, step in numbered:
-            lines.append(f"{number}. {step.title}")
-            lines += [f"     {label:<12} {formula}" for label, formula in step.lines]
-            for name, array in large_arrays(step).items():
-                lines += [f"     {name}: {summary(array)}", *(f"       {row}" for row in _rows(array))]
-            lines += [f"     {note}" for note in step.notes]
-    return "\n".join(lines)
+            lines += [f"{number}. {step.title}", *(f"     {line}" for line in [*_lines(story, step), *step.notes])]
+    return "\n".join([*lines, *["", "Signs", "-----"] * bool(story.signs), *_signs(story)])
 
 
-def as_markdown(title: str, steps: Sequence[Step]) -> str:
+def as_markdown(story: Story, only: int | None = None) -> str:
     """Formulas are in code blocks, where every viewer shows them and no name can be read as markup."""
-    blocks = [f"# {_markdown(title)}"]
-    for heading, numbered in _by_phase(steps):
+    blocks = [f"# {_markdown(story.title)}", _fenced(map(str, story.statement))]
+    for heading, numbered in _by_phase(story, only):
         blocks.append(f"## {heading}")
         for number, step in numbered:
-            lines = [f"{label:<12} {formula}" for label, formula in step.lines]
-            for name, array in large_arrays(step).items():
-                lines += ["", f"{name}: {summary(array)}", *_rows(array)]
-            body = "\n".join(lines)
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-            blocks += [f"### {number}. {_markdown(step.title)}", f"{fence}text\n{body}\n{fence}"]
+            blocks += [f"### {number}. {_markdown(step.title)}", _fenced(_lines(story, step))]
             blocks += map(_markdown, step.notes)
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join([*blocks, *["## Signs", _fenced(_signs(story))] * bool(story.signs)]) + "\n"
 
 
-def as_latex(title: str, steps: Sequence[Step]) -> str:
+def as_latex(story: Story, only: int | None = None) -> str:
     preamble = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
-        r"\usepackage{amsmath,color}",
+        r"\usepackage{amsmath,color,graphicx}",
         r"\setlength{\parindent}{0pt}",
-        r"\newcommand{\formula}[2]{\par\smallskip\hangindent=7em\makebox[7em][l]{\itshape #1}$\displaystyle #2$\par}",
+        r"% A formula that is wider than the page is shrunk to fit.",
+        r"\newlength{\room}\setlength{\room}{\dimexpr\linewidth-7.5em}",
+        r"\newcommand{\fitted}[1]{\sbox0{#1}\ifdim\wd0>\room\resizebox{\room}{!}{\usebox0}\else\usebox0\fi}",
+        r"\newcommand{\formula}[2]{\par\smallskip\makebox[7em][l]{\itshape #1}\fitted{$\displaystyle #2$}\par}",
         r"\newcommand{\cell}[1]{\textcolor[rgb]{#1}{\rule{6pt}{6pt}}}",
     ]
-    lines = [r"\begin{document}\raggedright", rf"{{\Large {latex_text(title)}\par}}"]
-    for heading, numbered in _by_phase(steps):
+    lines = [r"\begin{document}\raggedright", rf"{{\Large {latex_text(story.title)}\par}}"]
+    lines += [rf"\formula{{}}{{{formula.latex}}}" for formula in story.statement]
+    digits = story.walk.values.digits
+    for heading, numbered in _by_phase(story, only):
         lines.append(rf"\section*{{{heading}}}")
         for number, step in numbered:
             lines.append(rf"\subsubsection*{{{number}. {latex_text(step.title)}}}")
             lines += [rf"\formula{{{label}}}{{{formula.latex}}}" for label, formula in step.lines]
-            for name, array in large_arrays(step).items():
-                lines.append(rf"\formula{{}}{{{name.latex}\colon\ \text{{{latex_text(summary(array))}}}}}")
-                if array.size:
-                    lines.append(rf"\formula{{}}{{{latex_matrix(array) if is_small(array) else _latex_heat(array)}}}")
+            for name, array in _arrays(story, step):
+                lines.append(rf"\formula{{}}{{{name.latex}\colon\ \text{{{latex_text(summary(array, digits))}}}}}")
+                if is_small(array):
+                    lines += [rf"\formula{{{x}}}{{{latex_matrix(part, digits)}}}" for x, part in _parts(array)]
+                elif array.size:
+                    lines.append(rf"\formula{{}}{{{_latex_heat(array)}}}")
             lines += [rf"\smallskip {latex_text(note)}\par" for note in step.notes]
+    lines += [r"\section*{Signs}"] * bool(story.signs)
+    lines += [rf"\formula{{}}{{{sign.latex}\colon\ \text{{{latex_text(meaning)}}}}}" for sign, meaning in story.signs]
     # pdfLaTeX stops at a letter that it has no font for, so it is told to print that letter's number.
     for code in sorted({ord(letter) for line in lines for letter in line if not letter.isascii()}):
         if code > 0xFF or not unicodedata.normalize("NFD", chr(code))[0].isascii():
@@ -73,22 +82,52 @@ def as_latex(title: str, steps: Sequence[Step]) -> str:
     return "\n".join([*preamble, *lines, r"\end{document}", ""])
 
 
-def _by_phase(steps: Sequence[Step]) -> Iterator[tuple[str, Iterator[tuple[int, Step]]]]:
-    return itertools.groupby(enumerate(steps, 1), lambda numbered: PHASES[numbered[1].phase])
+def _by_phase(story: Story, only: int | None) -> Iterator[tuple[str, Iterator[tuple[int, Told]]]]:
+    numbered = [(number, step) for number, step in enumerate(story.steps, 1) if only in (None, number)]
+    return itertools.groupby(numbered, lambda pair: PHASES[pair[1].phase])
+
+
+def _arrays(story: Story, step: Told) -> list[tuple[Formula, Array]]:
+    return [(name, story.walk.values[node]) for name, node in step.arrays.items()]
+
+
+def _lines(story: Story, step: Told) -> list[str]:
+    lines, digits = [f"{label:<12} {formula}" for label, formula in step.lines], story.walk.values.digits
+    for name, array in _arrays(story, step):
+        lines += [f"{name}: {summary(array, digits)}", *(f"  {row}" for row in _rows(array, digits))]
+    return lines
+
+
+def _signs(story: Story) -> list[str]:
+    return [f"{sign}: {meaning}" for sign, meaning in story.signs]
+
+
+def _fenced(lines: Iterable[str]) -> str:
+    body = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}text\n{body}\n{fence}"
 
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&#|~$!]", lambda match: "\\" + match[0], text)
 
 
-def _rows(array: Array) -> list[str]:
+def _parts(array: Array) -> list[tuple[str, Array]]:
+    """A matrix in stretches of columns, each with a label if there are several."""
+    width = array.shape[-1] if array.size else 0
+    labels = {x: f"columns {x}-{min(x + COLUMNS, width) - 1}" * (width > COLUMNS) for x in range(0, width, COLUMNS)}
+    return [(label, array.reshape(-1, width)[:, start : start + COLUMNS]) for start, label in labels.items()]
+
+
+def _rows(array: Array, digits: int) -> list[str]:
     """A small array whole, and a large one as shades: the darker, the further from 0."""
-    if array.size == 0:
-        return []
-    if is_small(array):
-        cells = [[number_text(x) for x in row] for row in array.reshape(-1, array.shape[-1]).tolist()]
-        width = max(len(cell) for row in cells for cell in row)
-        return ["  ".join(cell.rjust(width) for cell in row) for row in cells]
+    if is_small(array) or array.size == 0:
+        width = max((len(number_text(x, digits)) for x in array.ravel().tolist()), default=0)
+        return [
+            "  ".join(number_text(x, digits).rjust(width) for x in row) + f"   ({label})" * bool(label and index == 0)
+            for label, part in _parts(array)
+            for index, row in enumerate(part.tolist())
+        ]
     heat = np.abs(heat_map(array, 4, 48)) * (len(SHADES) - 1)
     return ["|" + "".join("!" if np.isnan(x) else SHADES[round(x)] for x in row) + "|" for row in heat.tolist()]
 

@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from minigraph.compiler.simplify import simplify
-from minigraph.graph.dtypes import Array
 from minigraph.graph.function import FunctionOp
-from minigraph.graph.interpreter import Interpreter
 from minigraph.graph.leaves import Placeholder, constant, literal
 from minigraph.graph.node import Node, Op, settings_of
 from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
 from minigraph.ops import arithmetic, logic
-from minigraph.ops.activations import Logaddexp
+from minigraph.ops.activations import Logaddexp, Sigmoid
 from minigraph.ops.broadcast import Broadcast, Fill, Unbroadcast
-from minigraph.ops.composite import Gradient
+from minigraph.ops.composite import Derivative, Gradient
 from minigraph.ops.control.loop import Positions
 from minigraph.ops.convolutions import Filtering
 from minigraph.ops.einsum import Einsum, Tensordot
@@ -25,10 +23,10 @@ from minigraph.ops.indexing import Index, SliceBySizes
 from minigraph.ops.losses.base import Loss
 from minigraph.ops.matmul import Matmul
 from minigraph.ops.random import Draw
-from minigraph.ops.reductions import Reduce
+from minigraph.ops.reductions import Reduce, Sum
 from minigraph.ops.size import Size
 from minigraph.ops.softmax import SoftmaxGradient
-from minigraph.ops.transcendental import Power, TanhSlope
+from minigraph.ops.transcendental import Exp, Log, Power, Sqrt, TanhSlope
 from minigraph.ops.trigonometry import Atan2, Hypot
 from minigraph.ops.updates import Places
 from minigraph.ops.views import Reshaping, Transpose
@@ -39,37 +37,39 @@ from minigraph.viz.pictures.public import public_settings
 from minigraph.viz.text import printable, shape_text
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.notation import Formula
+from minigraph.viz.walkthrough.values import Values
 
 SPELLED_OUT_OPS = 10
 LONGEST = 90  # characters; a longer part of a formula gets a name and a line of its own
 
-_INFIX: dict[type, tuple[str, str, int]] = {
-    arithmetic.Add: ("+", "+", n.SUM),
-    arithmetic.Subtract: ("−", "-", n.SUM),
-    arithmetic.Multiply: ("·", r"\cdot", n.PRODUCT),
-    arithmetic.MultiplyOrZero: ("·", r"\cdot", n.PRODUCT),
-    Matmul: ("@", r"\mathbin{@}", n.PRODUCT),
-    logic.Less: ("<", r"<", n.COMPARISON),
-    logic.LessEqual: ("≤", r"\le", n.COMPARISON),
-    logic.Greater: (">", r">", n.COMPARISON),
-    logic.GreaterEqual: ("≥", r"\ge", n.COMPARISON),
-    logic.Equal: ("==", "==", n.COMPARISON),
-    logic.NotEqual: ("≠", r"\ne", n.COMPARISON),
+_INFIX: dict[type, tuple[str, int]] = {
+    arithmetic.Add: ("+", n.SUM),
+    arithmetic.Subtract: ("−", n.SUM),
+    arithmetic.Multiply: ("·", n.PRODUCT),
+    arithmetic.MultiplyOrZero: ("·", n.PRODUCT),
+    Matmul: ("@", n.PRODUCT),
+    logic.Less: ("<", n.COMPARISON),
+    logic.LessEqual: ("≤", n.COMPARISON),
+    logic.Greater: (">", n.COMPARISON),
+    logic.GreaterEqual: ("≥", n.COMPARISON),
+    logic.Equal: ("==", n.COMPARISON),
+    logic.NotEqual: ("≠", n.COMPARISON),
 }
 _OTHERS: dict[type, Callable[..., Formula]] = {
     arithmetic.Divide: n.over,
     arithmetic.Negative: n.negated,
-    arithmetic.Square: lambda x: n.raised(x, "²", "2"),
-    Power: lambda x, y: n.raised(x, f"^{y.enclosed(n.ATOM)}", y.latex),
+    arithmetic.Square: n.squared,
+    Power: n.raised,
+    Exp: n.exponential,
+    Sqrt: n.root,
+    Log: lambda x: n.call("ln", [x]),
+    Sigmoid: lambda x: n.call("σ", [x]),
+    arithmetic.Abs: lambda x: n.between("|", x, "|"),
     Identity: lambda x: x,
-    TanhSlope: lambda x: _minus(n.number(1), n.raised(n.call("tanh", [x]), "²", "2")),
+    TanhSlope: lambda x: n.minus(n.number(1), n.squared(n.call("tanh", [x]))),
 }
 _FAMILIAR = (Elementwise, Reduce, Matmul, Broadcast, Reshaping, Transpose)
 _SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
-
-
-def _minus(a: Formula, b: Formula) -> Formula:
-    return n.infix(a, *_INFIX[arithmetic.Subtract], b)
 
 
 def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, Formula]:
@@ -103,7 +103,7 @@ def _is_number(node: Node) -> bool:
     return node.shape == () and literal(node) is not None
 
 
-def _is_idle_guard(node: Node, values: Mapping[Node, Array]) -> bool:
+def _is_idle_guard(node: Node, values: Values) -> bool:
     """Some rules make an exception at the origin or at infinity. Where that does not apply, it only hides the rule."""
     is_guard = isinstance(node, logic.Where) and isinstance(node.forward_node, (Atan2, Hypot, Logaddexp))
     return is_guard and not isinstance(node, Selected) and not values[node.inputs[0]].any()
@@ -112,7 +112,10 @@ def _is_idle_guard(node: Node, values: Mapping[Node, Array]) -> bool:
 class Reading:
     """The formula of `root` in terms of the nodes that have symbols, and the same with their values."""
 
-    def __init__(self, root: Node, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> None:
+    def __init__(
+        self, root: Node, symbols: Mapping[Node, Formula], values: Values, names: Mapping[Node, Formula] | None = None
+    ) -> None:
+        """`names` are for the parts that are too long to stand in the formula. Otherwise they are t1, t2, ..."""
 
         def reads(node: Node) -> list[Node]:
             if node not in symbols and _is_idle_guard(node, values):
@@ -127,33 +130,33 @@ class Reading:
         uses = Counter(source for node in self.inner for source in reads(node))
         spare = fresh_names("t", (symbols[node].text for node in self.operands))
         formulas = {node: symbols[node] for node in self.operands}
-        numbers = {node: n.value_of(values[node]) for node in self.operands}
+        numbers = {node: values.shown(node) for node in self.operands}
         for node in self.inner:
             formulas[node] = spell(node, [formulas[x] for x in reads(node)], values)
             numbers[node] = spell(node, [numbers[x] for x in reads(node)], values)
             is_long = len(formulas[node].text) > (LONGEST if uses[node] == 1 else LONGEST // 4)
             if is_long and node is not root and not isinstance(node, MultiOp):
-                name = n.symbol(next(spare))
+                name = names[node] if names and node in names else n.symbol(next(spare))
                 self.definitions.append(n.equation(name, formulas[node]))
-                formulas[node], numbers[node] = name, n.value_of(values[node])
+                formulas[node], numbers[node] = name, values.shown(node)
         self.formula, self.numbers = formulas[root], numbers[root]
 
 
-def spell_out(node: Gradient, symbols: Mapping[Node, Formula], values: Mapping[Node, Array]) -> Formula | None:
-    """A fused gradient in the simple ops that compute it, if they are few and familiar."""
+def spell_out(node: Derivative, symbols: Mapping[Node, Formula], values: Values) -> Formula | None:
+    """A fused derivative in the simple ops that compute it, if they are few and familiar."""
     stand_ins = _stand_ins(node, values)
     (root,) = simplify(expand([node.with_inputs(stand_ins)]))
     order = topological_order([root], operands)
     ops = [each for each in order if isinstance(each, Op)]
     if len(ops) > SPELLED_OUT_OPS or not all(isinstance(op, _FAMILIAR) for op in ops):
         return None
-    inner = dict(zip(order, Interpreter(order)({new: values[old] for new, old in zip(stand_ins, node.inputs)})))
+    inner = values.inside(order, stand_ins, node)
     names = {new: Reading(old, symbols, values).formula for new, old in zip(stand_ins, node.inputs)}
     reading = Reading(root, names, inner)
     return None if reading.definitions else reading.formula
 
 
-def spell_term(loss: Loss, values: Mapping[Node, Array]) -> tuple[Formula, list[Formula]]:
+def spell_term(loss: Loss, values: Values) -> tuple[Formula, list[Formula]]:
     """One term of a loss, and the definitions that it needs. Unless its class gives the text, `term` is read."""
     nearest = next(vars(kind) for kind in type(loss).__mro__ if vars(kind).keys() & {"formula", "term"})
     if "formula" in nearest:
@@ -161,12 +164,12 @@ def spell_term(loss: Loss, values: Mapping[Node, Array]) -> tuple[Formula, list[
     stand_ins = _stand_ins(loss, values)
     ready, terms = loss.with_inputs(stand_ins)._terms(tuple(stand_ins))
     order = topological_order([terms])
-    inner = dict(zip(order, Interpreter(order)({new: values[old] for new, old in zip(stand_ins, loss.inputs)})))
+    inner = values.inside(order, stand_ins, loss)
     reading = Reading(terms, {x: n.symbol(role) for role, x in ready.arguments.items() if isinstance(x, Node)}, inner)
     return reading.formula, reading.definitions
 
 
-def _stand_ins(node: Node, values: Mapping[Node, Array]) -> list[Node]:
+def _stand_ins(node: Node, values: Values) -> list[Node]:
     """Inputs whose shapes are all known."""
 
     def stand_in(x: Node) -> Node:
@@ -177,34 +180,36 @@ def _stand_ins(node: Node, values: Mapping[Node, Array]) -> list[Node]:
     return list(map(stand_in, node.inputs))
 
 
-def spell(node: Node, inputs: Sequence[Formula], values: Mapping[Node, Array]) -> Formula:
+def spell(node: Node, inputs: Sequence[Formula], values: Values) -> Formula:
     """One op, applied to the formulas of its operands."""
     kind: type = type(node)
     if not isinstance(node, Op) or isinstance(node, Size):
-        return n.value_of(values[node])
+        return values.fixed(node)
     if kind in _INFIX:
         return n.infix(inputs[0], *_INFIX[kind], inputs[1])
     if kind in _OTHERS:
         return _OTHERS[kind](*inputs)
     if isinstance(node, SoftmaxGradient):
         y, g = inputs
-        return n.times(y, _minus(g, n.call("sum", [n.times(g, y), _setting("axis", node.axis)])))
+        return n.times(y, n.minus(g, n.summed(n.times(g, y), f"axis={node.axis}")))
+    if isinstance(node, Sum) and kind is Sum:
+        return n.summed(inputs[0], "" if node.axes is None else _setting("axes", node.axes).text)
     if isinstance(node, (Selected, logic.Where)):
         return inputs[0] if len(inputs) == 1 else n.call("where", inputs)
     if isinstance(node, Gradient):
         *arguments, incoming = inputs
         return n.call(op_name(node), [incoming, *arguments])
     if isinstance(node, Result):
-        return Formula(f"{inputs[0].text}[{node.index}]", f"{inputs[0].latex}[{node.index}]")
+        return n.indexed(inputs[0], [n.number(node.index)])
     if isinstance(node, FunctionOp):
         return n.call(title_of(node), inputs)
     if isinstance(node, Fill):
         return n.number(node.number)
     if isinstance(node, Cast):
         is_number = _is_number(node.inputs[0]) or isinstance(node.inputs[0], Size)
-        return n.value_of(values[node]) if is_number else n.call(str(node.dtype), inputs)
+        return values.fixed(node) if is_number else n.call(str(node.dtype), inputs)
     if isinstance(node, (Broadcast, Unbroadcast, Reshaping, Transpose)):
-        return _spell_rearranging(node, inputs[0], values[node.inputs[0]].shape, values[node].shape)
+        return _spell_rearranging(node, inputs[0], values)
     if isinstance(node, Index):
         return _spell_index(node, inputs)
     if isinstance(node, SliceBySizes):
@@ -227,31 +232,33 @@ def summed_axes(before: tuple[int, ...], after: tuple[int, ...]) -> tuple[int, .
     return tuple(axis for axis, size in enumerate(before) if axis < added or size != after[axis - added])
 
 
-def _spell_rearranging(node: Node, x: Formula, before: tuple[int, ...], after: tuple[int, ...]) -> Formula:
+def _spell_rearranging(node: Node, x: Formula, values: Values) -> Formula:
+    before, after = values[node.inputs[0]].shape, values[node].shape
     if isinstance(node, Transpose):
         order, axes = node.permuted(range(len(before))), list(range(len(before)))
         if list(order) == axes:
             return x
         if len(axes) >= 2 and list(order) == axes[:-2] + axes[:-3:-1]:
-            return n.raised(x, "ᵀ", r"\top")
+            return n.transposed(x)
         return n.call("transpose", [x, n.words(str(order))])
     if before == after:
         return x
     if isinstance(node, Unbroadcast):
-        return n.call("sum", [x, _setting("axes", summed_axes(before, after))])
+        axes = summed_axes(before, after)
+        is_batch = axes == (0,) and values.has_batch(node.inputs[0])
+        return n.summed(x, "over the batch" if is_batch else _setting("axes", axes).text)
     return n.call("broadcast" if isinstance(node, Broadcast) else "reshape", [x, n.words(shape_text(after))])
 
 
 def _spell_index(node: Index, inputs: Sequence[Formula]) -> Formula:
-    x, arrays, entries = inputs[0].enclosed(n.ATOM), iter(inputs[1:]), []
+    arrays, entries = iter(inputs[1:]), []
     for entry in node.key[:-1] if node.key[-1] is ... and len(node.key) > 1 else node.key:
         if isinstance(entry, slice):
             ends = ["" if end is None else str(end) for end in (entry.start, entry.stop, entry.step)]
             entries.append(n.words(":".join(ends).removesuffix(":")))
         else:
             entries.append(next(arrays) if isinstance(entry, str) else n.words("…" if entry is ... else str(entry)))
-    text, latex = ", ".join(each.text for each in entries), ", ".join(each.latex for each in entries)
-    return Formula(f"{x.text}[{text}]", f"{x.latex}[{latex}]")
+    return n.indexed(inputs[0], entries)
 
 
 def _spell_slice(node: SliceBySizes, inputs: Sequence[Formula]) -> Formula:

@@ -1,0 +1,59 @@
+"""The step that compares a walk's gradients with finite differences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigraph.graph.leaves import constant
+from minigraph.graph.node import Node
+from minigraph.transforms.gradients import gradients
+from minigraph.viz.subject import Probe
+from minigraph.viz.walkthrough import notation as n
+from minigraph.viz.walkthrough.differences import EACH_NODE, Comparison, compare, compare_together
+from minigraph.viz.walkthrough.notation import Formula
+from minigraph.viz.walkthrough.steps import Told
+from minigraph.viz.walkthrough.walk import Walk
+
+HOW = "Each value was nudged up and down in float64, and the change in the output was measured."
+WHY_NOT = (
+    "The two differ where a gradient rule is wrong, where the graph overflows or loses its digits, at a kink such as "
+    "relu(0), and behind stop_gradient or a custom_gradient that is not the true one."
+)
+
+
+def check_step(walk: Walk, found: Sequence[Node]) -> Told:
+    """The differences are taken of the user's own graph, so they also check how its loops were written out."""
+    step, values = Told("check", "Compare with finite differences", walk.output), walk.values
+    task = walk.given_output, walk.given_wrt, [values[x] for x in found], values.feeds
+    if len(found) > EACH_NODE and (joint := compare_together(*task)).agrees:
+        _tell(step, walk, n.words("all gradients"), joint)
+        step.notes.append(f"All {len(found)} values were nudged at once in float64, along one random direction.")
+        return step
+    comparisons = compare(*task)
+    all_agree = all(each.agrees for each in comparisons)
+    of_executor = task[2] if all_agree else Probe(gradients(*task[:2], unconnected="zero"), True)(values.feeds)
+    for node, gradient, stable, comparison in zip(walk.wrt, task[2], of_executor, comparisons):
+        _tell(step, walk, walk.slope(node), comparison)
+        if not comparison.agrees and not np.array_equal(stable, gradient, equal_nan=True):
+            step.lines.append(("an executor", n.equation(walk.slope(node), n.value_of(stable, values.digits))))
+    step.notes.append(HOW)
+    if any(each.projected for each in comparisons):
+        step.notes.append("A large array is nudged along one random direction, which tests all of its elements.")
+    step.notes += [WHY_NOT] * (not all_agree)
+    return step
+
+
+def _tell(step: Told, walk: Walk, slope: Formula, found: Comparison) -> None:
+    """Two arrays are shown one below the other, since they would not fit on a line."""
+    left, digits = n.times(slope, n.words("direction")) if found.projected else slope, walk.values.digits + 2
+    if found.symbolic.size == 1:
+        symbolic, numeric = (n.number(x.item(), digits) for x in (found.symbolic, found.numeric))
+        line = n.phrase(n.equation(left, symbolic), ", and by differences ", numeric)
+    else:
+        with np.errstate(all="ignore"):
+            gap = np.abs(found.symbolic - found.numeric).max(initial=0)
+        line = n.phrase(left, " is within ", n.number(float(gap), 1), " of the differences")
+        for name, array in [(left, found.symbolic), (n.phrase(left, " by differences"), found.numeric)]:
+            step.arrays[name] = node = constant(array, array.dtype)
+            walk.values[node] = array
+    step.lines.append(("agrees" if found.agrees else "DIFFERS", line))
