@@ -15,14 +15,15 @@ from minigraph.graph.traversal import topological_order
 from minigraph.ops.broadcast import Fill
 from minigraph.transforms.gradients import gradients
 from minigraph.viz.page.kernel_views import kernel_views
-from minigraph.viz.page.views import View, array_json, graph_view, link_partners, walkthrough_view
+from minigraph.viz.page.views import View, array_json, graph_view, link_partners
+from minigraph.viz.page.walk_view import walkthrough_view
 from minigraph.viz.pictures.outline import outline_of
 from minigraph.viz.subject import Subject
 from minigraph.viz.text import printable
 from minigraph.viz.walkthrough.steps import Step, Walk
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ["web/layout.js", "web/canvas.js", "web/panel.js", "web/main.js"]
+_SCRIPTS = ["web/layout.js", "web/canvas.js", "web/panel.js", "web/steps.js", "web/main.js"]
 
 
 def walkthrough_page(title: str, walk: Walk, steps: Sequence[Step]) -> str:

@@ -3,7 +3,7 @@
 import linecache
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,19 +21,15 @@ from minigraph.viz.pictures.folding import (
     folded_box,
     heading,
 )
-from minigraph.viz.pictures.labels import kind_of, op_name, result_role, result_title
+from minigraph.viz.pictures.labels import kind_of, op_name, result_title
 from minigraph.viz.pictures.outline import Outline
 from minigraph.viz.pictures.picture import Frame, Picture
-from minigraph.viz.text import brief_text, number_text, printable, range_text, shape_text
-from minigraph.viz.walkthrough.formulas import spell
-from minigraph.viz.walkthrough.notation import Formula, symbol
-from minigraph.viz.walkthrough.steps import Step, Walk, awaits_more, large_arrays
+from minigraph.viz.text import number_text, printable, range_text, shape_text
 
 Json = dict[str, Any]
 ROOM = 40  # boxes when a page opens
 LONGEST = 150  # members of a frame that the browser lays out at once
 MAX_LINKS = 24
-WALKTHROUGH, GRAPH = "Walkthrough", "Graph"
 
 
 class View:
@@ -41,6 +37,7 @@ class View:
         self.name, self.picture, self.note = name, picture, note
         self.details: dict[str, Json] = defaultdict(lambda: {"facts": [], "arrays": [], "links": {}})
         self.extras: dict[str, Json] = {}  # further fields of a box
+        self.fields: Json = {}  # further fields of the view
         self.steps: list[Json] = []
         drop_shape_arrows(picture)
         if depth is None:
@@ -93,13 +90,14 @@ class View:
             "items": items,
             "arrows": self.picture.arrows,
             "steps": self.steps,
+            **self.fields,
         }
 
 
 def graph_view(
     outline: Outline, values: Mapping[Node, Array], gradients: Mapping[Node, Array], depth: int | None = None
 ) -> View:
-    view = View(GRAPH, picture_of(outline, values), "Every node of the graph, as it was written.", depth)
+    view = View("Graph", picture_of(outline, values), "Every node of the graph, as it was written.", depth)
     view.describe_nodes(values, gradients)
     link_partners(view, view)
     for node in sorted(outline.nodes, key=lambda node: node._serial):  # forward, then backward, then the updates
@@ -121,31 +119,6 @@ def link_partners(forward: View, backward: View) -> None:
                     backward.link(item.id, "forward partner", forward, other.id, partner.full_name)
 
 
-def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node, Array]) -> View:
-    note = "The forward graph, with each node's value and gradient. Step through it with the arrow keys."
-    outline = walk.outline
-    view = View(WALKTHROUGH, picture_of(outline, {}, with_results=True), note)
-    view.describe_nodes(walk.values, gradients)
-    for node in walk.symbols:
-        box, value = view.picture.items[outline, node], walk.values[node]
-        box.title, box.lines = _caption(node, walk), []
-        shape = f"{shape_text(value.shape)}  " if value.size > 4 else ""
-        view.extras[box.id] = {"value": shape + brief_text(value)}
-    for step in steps:
-        entry: Json = {"phase": step.phase, "title": step.title, "notes": step.notes}
-        entry["node"] = view.id(outline, step.node)
-        if isinstance(step.node, MultiOp):
-            entry["results"] = [view.id(outline, x) for x in outline.results_of(step.node)]
-        entry |= {"lines": [[label, formula.text] for label, formula in step.lines]}
-        entry |= {"arrays": [[name.text, array] for name, array in large_arrays(step).items()]}
-        if step.target is not None:
-            entry["target"] = view.id(outline, step.target)
-        if step.total is not None:  # "+ ?" stands for the contributions that are still to come
-            entry["gradient"] = brief_text(step.total) + " + ?" * awaits_more(step)
-        view.steps.append(entry)
-    return view
-
-
 def array_json(array: Array) -> Json:
     if array.ndim == 0:
         return {"text": number_text(array.item(), 7)}
@@ -159,22 +132,6 @@ def array_json(array: Array) -> Json:
     if is_small(array):
         shown["cells"] = [[number_text(x) for x in row] for row in array.reshape(heat.shape).tolist()]
     return shown
-
-
-def _caption(node: Node, walk: Walk) -> str:
-    name = walk.name(node).text
-    if not isinstance(node, Op):
-        return printable(node.name) if name in (node.full_name, symbol(printable(node.name)).text) else name
-    if isinstance(node, Result):
-        return f"{name} = {result_role(node) if node.op in walk.outline.bodies else f'result {node.index}'}"
-    formula = spell(node, [_short_name(x, walk) for x in node.value_inputs], walk.values).text
-    return f"{name} = {formula if len(formula) <= 22 else op_name(node)}"
-
-
-def _short_name(node: Node, walk: Walk) -> Formula:
-    """Without the scope, which the frames show."""
-    is_full = node in walk.symbols and walk.name(node).text == node.full_name
-    return symbol(node.name) if is_full else walk.name(node)
 
 
 def _type_text(node: Node, values: Mapping[Node, Array]) -> str:

@@ -77,7 +77,7 @@ class Canvas {
     const kind = item.isBody ? "body" : item.kind === "frame" ? "folded" : item.kind;
     const attributes = { class: `box ${kind}${item.backward ? " backward" : ""}`, transform: `translate(${x},${y})` };
     const ring = { class: "ring", x: -width / 2 - 6, y: -height / 2 - 6, width: width + 12, height: height + 12, rx: 14 };
-    const rows = this.view.rowsOf(item, 0).map(([, role], index, all) =>
+    const rows = this.view.rowsOf(item).map(([, role], index, all) =>
       svg("text", { class: role, y: (index - (all.length - 1) / 2) * ROW, style: `font: ${FONTS[role]}` }));
     const button = { "data-id": item.id, tabindex: 0, role: "button" };
     return svg("g", { ...attributes, ...button }, svg("rect", ring), ...outlines(item, width, height), ...rows);
@@ -86,11 +86,11 @@ class Canvas {
   // `marks` has, for each class, the ids of the boxes that get it. `isLit` says the same of an arrow.
   mark(marks, isLit, reversed) {
     for (const [id, element] of this.boxes) {
-      const item = this.view.byId.get(id), position = this.view.position;
+      const item = this.view.byId.get(id);
       const texts = element.querySelectorAll("text");
-      this.view.rowsOf(item, position).forEach(([text], index) => (texts[index].textContent = text));
+      this.view.rowsOf(item).forEach(([text], index) => (texts[index].textContent = text));
       for (const [name, ids] of Object.entries(marks)) element.classList.toggle(name, ids.has(id));
-      element.classList.toggle("waiting", position > 0 && item.computedAt > position);
+      element.classList.toggle("waiting", this.view.isWaiting(item));
     }
     for (const arrow of this.layout.arrows) {
       arrow.element.classList.toggle("lit", isLit(arrow));

@@ -17,12 +17,6 @@ class View {
     this.byId = new Map(this.items.map((item) => [item.id, item]));
     this.position = 0; // 0 is the overview, and 1 the first step
     this.openedByStep = [];
-    for (const item of this.items) item.gradients = [];
-    this.steps.forEach((step, index) => {
-      if (step.gradient) this.byId.get(step.target).gradients.push([index + 1, step.gradient]);
-      if (step.phase !== "forward" || !step.lines) return;
-      for (const id of [step.node, ...(step.results ?? [])]) this.byId.get(id).computedAt = index + 1;
-    });
   }
 
   // The frames around an item, from the outside in.
@@ -36,24 +30,29 @@ class View {
     return this.framesOf(id).find((frame) => frame.folded)?.id ?? id;
   }
 
-  // The rows of text in a box, each with its role, at one position of the walkthrough.
-  rowsOf(item, position) {
+  // The rows of text in a box, each with its role. They are asked for at each update, and their number is fixed.
+  rowsOf(item) {
     const title = item.kind === "frame" ? `⊞ ${item.title}` : item.title;
-    const rows = [[title, item.kind === "constant" ? "value" : "title"], ...item.lines.map((line) => [line, "line"])];
-    const known = (at) => position === 0 || at <= position;
-    if (item.value) rows.push([known(item.computedAt) ? item.value : "?", "value"]);
-    if (item.gradients.length) {
-      const latest = item.gradients.findLast(([at]) => known(at));
-      rows.push([latest ? `grad ${latest[1]}` : "", "gradient"]);
-    }
-    return rows;
+    return [[title, item.kind === "constant" ? "value" : "title"], ...item.lines.map((line) => [line, "line"])];
+  }
+
+  // The rows that a box must be wide enough for.
+  possibleRowsOf(item) {
+    return this.rowsOf(item);
+  }
+
+  isWaiting() {
+    return false;
+  }
+
+  // What the panel says of a step. Without that, it shows the details of the step's node.
+  panelOf() {
+    return [];
   }
 
   sizeOf(item) {
-    const rows = this.rowsOf(item, 0);
-    const partial = item.gradients.slice(0, 20).map(([, text]) => [`grad ${text}`, "gradient"]);
-    const width = Math.max(...[...rows, ...partial].map((row) => textWidth(...row)));
-    return { width: Math.ceil(width) + (item.kind === "constant" ? 10 : 26), height: rows.length * ROW + 10 };
+    const width = Math.max(...this.possibleRowsOf(item).map((row) => textWidth(...row)));
+    return { width: Math.ceil(width) + (item.kind === "constant" ? 10 : 26), height: this.rowsOf(item).length * ROW + 10 };
   }
 
   visibleArrows() {

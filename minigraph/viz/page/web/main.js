@@ -2,7 +2,7 @@
 
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const views = data.views.map((each) => new View(each));
+const views = data.views.map((each) => (each.isWalk ? new WalkView(each) : new View(each)));
 const canvas = new Canvas($("canvas"), click);
 let view, chosen, matches = [], matchNumber = -1;
 
@@ -95,7 +95,7 @@ function update() {
 
   // A step with no text of its own shows the details of its node.
   const described = chosen ?? (step && !step.lines ? step.node : undefined);
-  const panel = step?.lines ? stepPanel(view, step, data.arrays) : described ? [] : overviewPanel(view);
+  const panel = step?.lines ? view.panelOf(step, data.arrays) : described ? [] : overviewPanel(view);
   $("step").replaceChildren(...panel);
   $("details").replaceChildren(...(described ? detailsPanel(view.byId.get(described), data.arrays, goTo) : []));
   document.body.dataset.phase = step?.phase ?? "";

@@ -1,6 +1,5 @@
 // The side panel: the current step, and the chosen node.
 
-const PHASES = { forward: "Forward pass", backward: "Backward pass", check: "Check", update: "Update", run: "Run" };
 const LEGEND = [
   ["← →", "Step backwards and forwards."],
   ["Click", "A node shows its details. ⊞ opens a scope, a loop or a branch, and ⊟ folds it."],
@@ -61,28 +60,6 @@ function figures(named) {
 
 function overviewPanel(view) {
   return [html("div", "phase", "Overview"), html("h2", "", view.name), view.note, definitions(LEGEND, "legend")];
-}
-
-// The results of the last few steps of this pass, as they would stand on a blackboard.
-function trail(view, step) {
-  const earlier = view.steps.slice(Math.max(0, view.position - 7), view.position - 1);
-  const results = earlier.filter((each) => each.phase === step.phase).flatMap((each) => {
-    const line = each.lines.findLast(([label]) => /^(numbers|seed|sum|input|variable)/.test(label));
-    return line ? [html("li", "", line[1], line[0] === "sum so far" ? " + ?" : "")] : [];
-  });
-  return results.length && !step.arrays.length ? [html("h3", "", "So far"), html("ul", "trail", ...results)] : [];
-}
-
-function stepPanel(view, step, arrays) {
-  const scopes = view.framesOf(step.node).map((frame) => ` › ${frame.title}`).join("");
-  return [
-    html("div", "phase", PHASES[step.phase], html("span", "", step.phase === "check" ? "" : scopes)),
-    html("h2", "", step.title),
-    definitions(step.lines),
-    ...step.notes.map((note) => html("p", "note", note)),
-    figures(step.arrays.map(([name, index]) => [name, arrays[index]])),
-    ...trail(view, step),
-  ];
 }
 
 function detailsPanel(item, arrays, goTo) {
