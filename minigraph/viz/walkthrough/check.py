@@ -17,7 +17,7 @@ from minigraph.viz.walkthrough.walk import Walk
 HOW = "Each value was nudged up and down in float64, and the change in the output was measured."
 WHY_NOT = (
     "The two differ where a gradient rule is wrong, where the graph overflows or loses its digits, at a kink such as "
-    "relu(0), and behind stop_gradient or a custom_gradient that is not the true one."
+    "relu(0) or a branch's border, and behind stop_gradient or a custom_gradient that is not the true one."
 )
 
 

@@ -43,10 +43,6 @@ SPELLED_OUT_OPS = 10
 LONGEST = 90  # characters; a longer part of a formula gets a name and a line of its own
 
 _INFIX: dict[type, tuple[str, int]] = {
-    arithmetic.Add: ("+", n.SUM),
-    arithmetic.Subtract: ("−", n.SUM),
-    arithmetic.Multiply: ("·", n.PRODUCT),
-    arithmetic.MultiplyOrZero: ("·", n.PRODUCT),
     Matmul: ("@", n.PRODUCT),
     logic.Less: ("<", n.COMPARISON),
     logic.LessEqual: ("≤", n.COMPARISON),
@@ -56,6 +52,10 @@ _INFIX: dict[type, tuple[str, int]] = {
     logic.NotEqual: ("≠", n.COMPARISON),
 }
 _OTHERS: dict[type, Callable[..., Formula]] = {
+    arithmetic.Add: n.plus,
+    arithmetic.Subtract: n.minus,
+    arithmetic.Multiply: n.times,
+    arithmetic.MultiplyOrZero: n.times,
     arithmetic.Divide: n.over,
     arithmetic.Negative: n.negated,
     arithmetic.Square: n.squared,

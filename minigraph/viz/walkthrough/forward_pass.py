@@ -5,7 +5,6 @@ from collections import ChainMap
 from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node, Op
 from minigraph.graph.results import MultiOp, Result
-from minigraph.graph.traversal import topological_order
 from minigraph.ops.losses.base import Loss
 from minigraph.ops.random import Draw
 from minigraph.transforms.stable import stable_form
@@ -30,9 +29,9 @@ def told_nodes(walk: Walk) -> list[Node]:
 def statement(walk: Walk) -> list[Formula]:
     """The function that is walked, in terms of its inputs. Then the parts that the user named, or that are long."""
     ops = [x for x in walk.nodes if isinstance(x, Op)]
-    leaves = [walk.symbols[x] for x in topological_order([walk.output]) if x in walk.symbols and not isinstance(x, Op)]
+    leaves = [name for x, name in walk.symbols.items() if not isinstance(x, Op)]
     shown = leaves if len(leaves) <= 8 else [*leaves[:7], n.words("…")]
-    head = n.applied(walk.name(walk.output), sorted(shown, key=lambda x: x.text)) if ops else walk.name(walk.output)
+    head = n.applied(walk.name(walk.output), shown) if ops else walk.name(walk.output)
     if len(ops) > STATED_OPS or any(isinstance(x, MultiOp) for x in ops) or not isinstance(walk.output, Op):
         return [n.phrase(head, f" is computed in {len(ops)} ops." if ops else " is an input.")]
     named = [x for x in ops if has_own_name(x) and x is not walk.output]

@@ -90,6 +90,8 @@ def infix(a: Formula, sign: str, binding: int, b: Formula) -> Formula:
 
 
 def plus(a: Formula, b: Formula) -> Formula:
+    if len(b.math) == 3 and b.math[1] == ("mo", "−"):  # a + (−b) is written a − b
+        return minus(a, Formula(b.text[1:], b.latex[1:], PRODUCT, b.math[2]))
     return infix(a, "+", SUM, b)
 
 
@@ -98,7 +100,8 @@ def minus(a: Formula, b: Formula) -> Formula:
 
 
 def times(a: Formula, b: Formula) -> Formula:
-    return infix(a, "·", PRODUCT, b)
+    """a · (b · c) needs no parentheses, but a · (b @ c) does."""
+    return joined([a.enclosed(PRODUCT), b.enclosed(PRODUCT + (" @ " in b.text))], "·", PRODUCT)
 
 
 def over(a: Formula, b: Formula) -> Formula:

@@ -42,11 +42,14 @@ def chain_rule(op: Op, place: int, incoming: Node, walk: Walk, is_tangent: bool 
 
 def loss_value(op: Node, walk: Walk) -> Form | None:
     plain = _PlainLoss.of(op, walk) if isinstance(op, Loss) else None
-    return None if plain is None else plain.form(plain.total, None)
+    if plain is None:
+        return None
+    form = plain.form(plain.total, None)
+    return form if isinstance(op, Mse) else form._replace(root=-form.root)
 
 
 class _PlainLoss:
-    """A familiar loss with no mask, weights or smoothing: the `total` of its terms, and their `slope`."""
+    """A familiar loss with no mask, weights or smoothing: the `slope` of its terms, and their `total` less its sign."""
 
     @classmethod
     def of(cls, loss: Loss, walk: Walk) -> "_PlainLoss | None":
@@ -80,7 +83,7 @@ class _PlainLoss:
                 self.slope = p - t
             else:
                 self.slope = p * t.sum(loss.axis, keepdims=True) - t
-            self.total = -(t * log(p)).sum()
+            self.total = (t * log(p)).sum()
 
     def form(self, part: Node, factor: Node | None) -> Form:
         if self.loss.reduction == "mean":
@@ -96,4 +99,4 @@ class _PlainLoss:
 
 
 def _binary(p: Node, t: Node) -> Node:
-    return -(t * log(p) + (1 - t) * log(1 - p)).sum()
+    return (t * log(p) + (1 - t) * log(1 - p)).sum()
