@@ -4,7 +4,7 @@ import html
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from minigraph.compiler.kernel import Kernel
 from minigraph.compiler.plan import Nested, Plan, Stage
@@ -27,6 +27,7 @@ class ProfileRow:
     source: str = ""  # of a generated kernel
     _stage: Stage | None = field(default=None, repr=False)
     runs: int | None = 1  # in one step. None where values decide: in a while_loop, or in a branch within a loop
+    routine: str = ""  # what a library call calls
 
     @property
     def name(self) -> str:
@@ -138,13 +139,25 @@ def _as_html(table: _Table) -> str:
     return f"{opening}<thead>{line('th', table.titles)}</thead><tbody>{body}</tbody></table>"
 
 
-def profile_of(plan: Plan, seconds: dict[Stage, float], sources: dict[Stage, str], in_python: set[Stage]) -> Profile:
+class Code(Protocol):
+    """What a backend has made of a plan."""
+
+    in_python: set[Stage]
+
+    def source_of(self, stage: Stage) -> str: ...
+
+    def routine_of(self, stage: Stage) -> str: ...
+
+
+def profile_of(plan: Plan, seconds: dict[Stage, float], code: Code) -> Profile:
     rows = []
     for stage, runs in _with_runs(plan, seconds, 1):
-        kind = "kernel" if isinstance(stage, Kernel) else "python" if stage in in_python else "library"
+        kind = "kernel" if isinstance(stage, Kernel) else "python" if stage in code.in_python else "library"
         moved = stage_bytes(stage) * (1 if runs is None else runs)
         nodes = list(dict.fromkeys(map(users_node, stage.nodes)))
-        rows.append(ProfileRow(kind, nodes, seconds[stage], moved, sources.get(stage, ""), stage, runs))
+        rows.append(
+            ProfileRow(kind, nodes, seconds[stage], moved, code.source_of(stage), stage, runs, code.routine_of(stage))
+        )
     return Profile(rows, int(plan.arena_bytes + sum(result.buffer.nbytes for result in plan.results)), plan)
 
 

@@ -67,6 +67,11 @@ class CudaCode:
     def source_of(self, stage: Stage) -> str:
         return "\n".join(with_name(x.function) for x in self.launches[stage] if x.is_generated)
 
+    def routine_of(self, stage: Stage) -> str:
+        if stage in self.products:
+            return "gemm (cuBLAS)"
+        return ", ".join(dict.fromkeys(x.function for x in self.launches[stage] if not x.is_generated))
+
 
 def _is_sequel(kernel: Kernel, first: Kernel) -> bool:
     """Whether it needs only the first's totals, as the division that turns a sum into a mean does."""

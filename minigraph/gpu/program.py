@@ -147,8 +147,7 @@ class GpuProgram:
     def profile(self, feeds: list[Any]) -> Profile:
         seconds = dict.fromkeys(self.plan.every_stage(), 0.0)
         self.run(feeds, seconds)
-        sources = {stage: self.code.source_of(stage) for stage in seconds}
-        return profile_of(self.plan, seconds, sources, self.code.in_python)
+        return profile_of(self.plan, seconds, self.code)
 
     def _graphs(self) -> list[CudaGraph] | None:
         """A step is captured the second time that it is seen, when cuBLAS and the driver have loaded its code."""

@@ -22,3 +22,7 @@ class CCode:
 
     def source_of(self, stage: Stage) -> str:
         return "".join(with_name(x.function) for x in self.launches[stage] if x.is_generated)
+
+    def routine_of(self, stage: Stage) -> str:
+        called = (x.function + " (BLAS)" * x.uses_blas for x in self.launches[stage] if not x.is_generated)
+        return ", ".join(dict.fromkeys(called))

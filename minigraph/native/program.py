@@ -226,9 +226,7 @@ class NativeProgram:
             numbers[self.struct.entry] = False
         for stage, entry in self.timed:
             seconds[stage] += int(numbers[entry]) / 1e9
-        return profile_of(
-            self.plan, seconds, {x: self.code.source_of(x) for x in self.code.launches}, self.code.in_python
-        )
+        return profile_of(self.plan, seconds, self.code)
 
     def _find_arena(self) -> None:
         self.arena_size, start = self.backend.arena.size, self.backend.arena.ctypes.data

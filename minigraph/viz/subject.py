@@ -38,19 +38,18 @@ class Subject:
         key = fed_as(node)
         return not needs_feed or key in feeds or key.name in feeds or key.full_name in feeds
 
-    def values(self, gradients: Sequence[Node] = ()) -> dict[Node, Array]:
+    def values(self, gradients: Mapping[Node, Sequence[Node]] | None = None) -> dict[Node, Array]:
         """What the next step would compute, for each node whose inputs are fed. The first group decides.
 
-        Further `gradients` are computed with the first group that has a backward pass.
+        Further `gradients` are listed by the seed of their sweep, and computed with the first group that has it.
         """
         values: dict[Node, Array] = {}
         if self.feeds is None:
             return values
         placeholders = [node for node in self.nodes if isinstance(node, Placeholder)]
         for name, outputs in self.groups.items():
-            nodes = topological_order(outputs)
-            if any(node.forward_node is not None for node in nodes):
-                nodes, gradients = topological_order([*outputs, *gradients]), ()
+            further = [x for node in topological_order(outputs) for x in (gradients or {}).get(node, ())]
+            nodes = topological_order([*outputs, *further])
             ready: dict[Node, None] = {}
             for node in nodes:
                 if self.is_fed(node) and not isinstance(node, TrainOp) and all(x in ready for x in node.inputs):

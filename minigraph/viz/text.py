@@ -14,7 +14,11 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uf
 def printable(name: str) -> str:
     """A name on one line, with control characters spelled as Python spells them. No format can hold them."""
     shown = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name)
-    return shown if len(shown) <= MAX_NAME else shown[:MAX_NAME] + "…"
+    return cut_short(shown, MAX_NAME)
+
+
+def cut_short(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "…"
 
 
 def shape_text(shape: Shape | None) -> str:
@@ -54,3 +58,7 @@ def brief_text(array: Array) -> str:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def time_text(seconds: float, total: float) -> str:
+    return f"{seconds * 1e6:,.1f} µs, {seconds / (total or 1):.0%}"

@@ -45,6 +45,29 @@ def mlp():
     return mg.losses.sparse_softmax_cross_entropy(h, y), weights, feeds
 
 
+def penalty():
+    """A loss that holds a gradient."""
+    a, t = mg.Variable("a", [1.0, 2.0]), mg.placeholder("t", (2,))
+    u = mg.sum(a * t * t)
+    loss = mg.sum(mg.square(mg.gradients(u, [t])[0] - 1))
+    u.name, loss.name = "u", "L"
+    return loss, a, {t: [1, 3]}
+
+
+def blocks(count):
+    """Equal residual blocks with attention."""
+    h = x = mg.placeholder("x", (2, 4, 8))
+    for number in range(count):
+        with mg.scope(f"block{number}"):
+            with mg.scope("attention"):
+                change = mg.attention(*(h @ mg.Variable(name, np.eye(8, dtype="float32")) for name in "qkv"))
+            h = h + change
+            with mg.scope("mlp"):
+                change = mg.tanh(h @ mg.Variable("w", np.eye(8, dtype="float32")))
+            h = h + change
+    return mg.square(h).mean(), {x: np.linspace(-1, 1, 64).reshape(2, 4, 8)}
+
+
 def unrolled(count, scope_name="step{}"):
     """A cell of 10 ops, applied `count` times."""
     h = x = mg.placeholder("x", (4,))

@@ -84,11 +84,11 @@ def test_the_gradient_of_a_loop_is_a_backward_box_that_reads_the_forward_body(ex
     forward, backward = view.items["scan"], view.items["scan (backward)"]
     assert (forward["backward"], backward["backward"]) == (False, True)
     assert len(forward["lines"]) == 2  # its histories are not listed
-    assert backward["lines"] == ["loop of 4 steps, reversed", "summed (2, 2): [[0.336, 0.185], [-0.0238, 0.545]]"]
+    assert backward["lines"] == ["loop of 4 steps, reversed", "∂w (2, 2): [[0.336, 0.185], [-0.0238, 0.545]]"]
     assert ("scan/add", "scan (backward)/add", "saved") in view.arrows
     assert ("scan (backward)/next ∂tanh", "scan (backward)/∂tanh", "carry") in view.arrows
     shown = {label: view.arrays[index]["cells"] for label, index in forward["details"]["arrays"]}
-    assert shown == {"[0] value": [["0.9327", "0.8005"]], "[0] gradient": [["1", "1"]]}
+    assert shown == {"[0] value": [["0.9327", "0.8005"]], "[0] gradient of sum": [["1", "1"]]}
 
 
 def test_a_node_that_two_bodies_share_has_a_box_in_each(exported):
@@ -107,7 +107,7 @@ def test_a_custom_gradient_opens_to_the_users_rule(exported):
     x = mg.placeholder("x", ())
     view = Drawn(exported(mg.gradients(steep(x), [x]), ".html"))
     assert view.items["steep"]["lines"] == ["custom_gradient, function", "result scalar"]
-    names = ["output_grad", "cos", "multiply", "result"]
+    names = ["output_grad", "cos", "multiply", "∂x"]
     assert [view.items[f"steep (backward)/{name}"]["backward"] for name in names] == [True, False, True, True]
 
 
@@ -163,8 +163,10 @@ def test_the_panels_gradients_stop_at_a_body_without_a_rule(exported):
 
     x, w = mg.placeholder("x", ()), mg.Variable("w", 2.0)
     loss = mg.recompute(lambda: Opaque(Opaque, [x]))() * w
-    view = Drawn(exported(mg.gradients(loss, [w]), ".html", {x: 3}))
-    assert view.arrays[dict(view.items["w"]["details"]["arrays"])["gradient"]]["text"] == "3"
+    page = exported(mg.gradients(loss, [w]), ".html", {x: 3})
+    view = Drawn(page)
+    assert view.arrays[dict(view.items["w"]["details"]["arrays"])["gradient of multiply"]]["text"] == "3"
+    assert "An op has no gradient rule" in page
 
 
 @pytest.mark.parametrize("model", [rnn, nested])

@@ -11,11 +11,15 @@ import pytest
 from PIL import Image
 
 import minigraph as mg
+from minigraph.viz.files import picture_file
 from minigraph.viz.pictures import render
-from tests.viz.graphs import AWKWARD, mlp, named, unrolled
+from minigraph.viz.pictures.picture import Arrow, Box, Frame, Picture
+from minigraph.viz.tex import tex_text
+from tests.viz.browsing import program
+from tests.viz.graphs import AWKWARD, blocks, mlp, named, rnn, unrolled
 from tests.viz.reading import drawn, laid_out, mermaid_labels, page_data
 
-SUFFIXES = [".dot", ".svg", ".png", ".pdf", ".mmd", ".html"]
+SUFFIXES = [".dot", ".svg", ".png", ".pdf", ".tikz", ".mmd", ".html"]
 
 
 def test_names_are_never_syntax(exported):
@@ -44,6 +48,56 @@ def test_awkward_names_come_back_from_each_format(exported):
     assert [item["title"] for item in page_data(exported(nodes, ".html"))["views"][0]["items"]] == thrice
     assert Image.open(io.BytesIO(exported(nodes, ".png"))).width > 1000
     assert exported(nodes, ".pdf").startswith(b"%PDF")
+
+
+def test_tikz_has_each_box_frame_and_arrow(exported):
+    tikz = exported(rnn()[0], ".tikz", depth=1)
+    assert tikz.isascii() and tikz.startswith(r"\begin{tikzpicture}") and tikz.endswith("\\end{tikzpicture}\n")
+    assert [tikz.count(part) for part in (r"\node[", " rectangle ", "[->", "[<-")] == [11, 1, 10, 1]
+    assert r"{\bfseries next\ carry}" in tikz
+
+
+def test_text_for_tex():
+    assert tex_text("\\x{é}_v̄₁%权") == r"${\backslash}$x${\{}$\'{e}${\}}$\_\={v}${{}_1}$\%[U+6743]"
+
+
+def test_tikz_compiles_and_names_stay_text(exported, tmp_path):
+    pdflatex, pdftotext = program("pdflatex"), program("pdftotext")
+    if subprocess.run(["kpsewhich", "tikz.sty"], capture_output=True).returncode:
+        pytest.skip("needs TikZ")
+    names = [*AWKWARD, r"\input{absent}", "[1cm]", "a--b ^^41", "\u0338", ""]
+    loss, wrt, feeds = rnn()
+    exported([*(mg.placeholder(name, ()) for name in names), *mg.gradients(loss, wrt)], ".tikz", feeds, depth=1)
+    start = r"\documentclass{article}\usepackage{tikz}\pdfpagewidth=300cm\pdfpageheight=300cm\begin{document}"
+    (tmp_path / "figure.tex").write_text(start + r"\input{graph.tikz}\end{document}")
+    subprocess.run([pdflatex, "-halt-on-error", "-interaction=batchmode", "figure.tex"], cwd=tmp_path, check=True)
+    text = subprocess.check_output([pdftotext, "-raw", tmp_path / "figure.pdf", "-"], text=True).replace(" ", "")
+    for name in [AWKWARD[6], AWKWARD[4], r"\input{absent}", "[1cm]", "a--b", "[U+6743]", "∂w"]:
+        assert name.replace(" ", "") in text
+
+
+def test_a_picture_too_long_for_tex_is_refused(exported):
+    with pytest.raises(mg.OptionError, match="TeX's limit"):
+        exported(mg.placeholder("权" * 500, ()), ".tikz")
+
+
+@pytest.mark.parametrize(
+    "suffix, thick", [(".svg", 'stroke-width="3"'), (".tikz", "line width=2.1pt"), (".mmd", "stroke-width")]
+)
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_box_and_an_arrow_can_be_highlighted(suffix, thick, folded):
+    inner = Frame("s", "scope", members=[Box("b", "v", [], "op", highlighted=True)], folded=folded)
+    arrows = [Arrow("a", "b", "forward", highlighted=True), Arrow("a", "b", "forward")]
+    picture = Picture(Frame("root", "", members=[Box("a", "x", [], "input"), inner]), arrows)
+    lines = [line for line in picture_file(picture, suffix).decode().splitlines() if thick in line]
+    assert 0 < sum("#fff3bf" in line or "green,243;blue,191" in line for line in lines) < len(lines)
+
+
+def test_a_model_is_drawn_with_few_lines_and_its_backward_scopes_fold_alike(exported):
+    svg = exported(mg.optim.AdamOptimizer().minimize(blocks(4)[0]), ".svg")
+    titles = [lines[0] for lines in drawn(svg, "node")]
+    assert {"block1 … block3 (3 like block0)", "block1 … block3 (3 like block0) (backward)"} < set(titles)
+    assert len(titles) <= 60 and len(drawn(svg, "edge")) < 2 * len(titles)
 
 
 def test_control_characters_and_empty_or_endless_names(exported):
@@ -124,7 +178,7 @@ def test_each_group_reads_its_own_loader_without_moving_it(exported):
     data = page_data(exported(executor, ".html", {}))
     (item,) = [item for item in data["views"][0]["items"] if item["title"] == "w"]
     shown = {label: data["arrays"][index]["text"] for label, index in item["details"]["arrays"]}
-    assert shown == {"value": "2", "gradient": "3"}
+    assert shown == {"value": "2", "gradient of sum, which trains it": "3"}
     assert executor.run("train")[0] == 6
 
 

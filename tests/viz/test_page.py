@@ -1,58 +1,31 @@
 """The HTML page in headless Chromium, with the network off."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import minigraph as mg
-from tests.viz.graphs import AWKWARD, mlp, named, nested, rnn, unrolled
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tests.viz.browsing import fact, find, in_notebook, in_sight, settled, smallest_text, tab, titles
+from tests.viz.graphs import AWKWARD, blocks, mlp, named, nested, penalty, rnn, unrolled
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("these tests need chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu", "--no-first-run"])
+def model_file(tmp_path_factory):
+    loss, feeds = blocks(4)
+    file = tmp_path_factory.mktemp("model") / "page.html"
+    mg.viz.export(mg.Executor([loss, mg.optim.SGDOptimizer(0.1).minimize(loss)], backend="compiled"), file, feeds)
+    return file
 
 
 @pytest.fixture
-def file(tmp_path):
-    return tmp_path / "page.html"
+def model(page, file, model_file):
+    file.write_bytes(model_file.read_bytes())
+    page.goto(file.as_uri())
+    settled(page)
+    return page
 
 
-@pytest.fixture
-def page(browser, file):
-    """Any console message, error, dialog, or request for another file fails the test."""
-    context = browser.new_context(offline=True, color_scheme="dark")
-    page, problems = context.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url == file.as_uri() or problems.append(request.url))
-    yield page
-    context.close()
-    assert problems == []
-
-
-def titles(page, selector=".box"):
-    return page.locator(f"{selector} .title").all_text_contents()
-
-
-def find(page, text):
-    page.fill("#search", text)
-    page.press("#search", "Enter")
-    page.press("#search", "Escape")
-
-
-def fact(page, label):
-    return page.locator(f'#details dd[data-label="{label}"]')
+def microseconds(texts):
+    return [float(text.partition(" µs")[0].replace(",", "")) for text in texts]
 
 
 def test_step_to_the_end_fold_a_scope_and_find_the_executors_numbers(page, file):
@@ -109,20 +82,21 @@ def test_partners_kernels_and_their_source(page, file):
     assert source in [row.source for row in executor.profile(feed_dict=feeds).rows]
     assert "µs" in fact(page, "time").text_content()
 
-    for tab in ("Graph", "Optimized", "Kernels"):
-        page.get_by_role("button", name=tab, exact=True).click()
+    for name in ("Graph", "Optimized", "Kernels"):
+        tab(page, name)
         page.keyboard.press("End")
-        assert page.locator(".box.active").count() == 1
+        assert len(titles(page, ".active")) == 1
 
 
 def test_pan_zoom_turn_and_theme(page, file):
     mg.viz.export(mlp()[0], file)
     page.goto(file.as_uri())
+    page.click("#fit")
     box = page.locator(".box", has_text="tanh")
     start = box.bounding_box()
-    page.mouse.move(10, 100)
+    page.mouse.move(10, 200)
     page.mouse.down()
-    page.mouse.move(60, 100, steps=5)
+    page.mouse.move(60, 200, steps=5)
     page.mouse.up()
     assert box.bounding_box()["x"] == pytest.approx(start["x"] + 50, abs=1)
     page.keyboard.press("+")
@@ -199,8 +173,92 @@ def test_a_walk_takes_a_loop_as_one_step(page, file):
 
 def test_a_notebook_cell(page, file):
     x = mg.placeholder("x", ())
-    file.write_text(f'<meta charset="utf-8">{mg.explain(x * x, [x], {x: 3})._repr_html_()}', encoding="utf-8")
-    page.goto(file.as_uri())
-    frame = page.frame_locator("iframe")
+    frame = in_notebook(page, file, mg.explain(x * x, [x], {x: 3}))
     frame.locator("#next").click()
     assert frame.locator("#step h2").text_content() == "Read x"
+
+
+def test_a_variable_shows_the_gradient_that_trains_it_and_links_to_it_and_its_update(page, file):
+    loss, _, feeds = penalty()
+    mg.viz.export(mg.Executor([loss, mg.optim.SGDOptimizer(0.1).minimize(loss)], backend="numpy"), file, feeds)
+    page.goto(file.as_uri())
+    find(page, "variable")
+    figure = page.locator("#details figure", has_text="gradient of L, which trains it")
+    assert figure.locator("td").all_text_contents() == ["4", "132"]
+    for link, title in [("gradient node", "∂L/∂a"), ("gradient by", "a"), ("updated by", "assign a"), ("updates", "a")]:
+        fact(page, link).locator("button").click()
+        assert (titles(page, ".chosen"), in_sight(page, ".chosen")) == ([title], [True])
+    page.keyboard.press("Home")
+    times = microseconds(page.locator("#rankings output").all_text_contents())  # on NumPy, of the ops
+    assert times == sorted(times, reverse=True) and len(times) > 5
+
+
+def test_each_first_view_of_a_model_can_be_read(model):
+    assert {"⊞ block1 … block3 (3 like block0)", "⊞ block1 … block3 (3 like block0) (backward)"} < set(titles(model))
+    for name in ("Graph", "Optimized", "Kernels"):
+        tab(model, name)
+        assert len(titles(model)) <= 40
+        assert smallest_text(model, ".box text") >= 12
+        assert sum(in_sight(model, ".box")) >= 5
+
+
+def test_an_opened_scope_shows_its_label_and_a_breadcrumb_and_all_can_be_folded(model):
+    model.click("#fold-all")
+    folded = titles(model)
+    for name in ("block0", "attention"):
+        model.get_by_text(f"⊞ {name}", exact=True).first.click()
+        settled(model)
+        assert in_sight(model, f'.label:text-is("⊟ {name}")') == [True]
+    assert model.locator("#crumbs button").all_text_contents() == ["⊟ block0", "⊟ attention"]
+    model.locator("#crumbs button").last.click()
+    assert "⊞ attention" in titles(model)
+    model.click("#fold-all")
+    assert (titles(model), model.locator(".label, #crumbs button").count()) == (folded, 0)
+
+
+def test_links_differ_and_search_goes_both_ways(model):
+    find(model, "block0/attention/attention")
+    links = fact(model, "backward partners").locator("button").all_text_contents()
+    assert sorted(links) == [f"attention_gradient by {name}" for name in "kqv"]
+    model.fill("#search", " mlp/ tanh ")
+    seen = []
+    for key in ["Shift+Enter", "Shift+Enter", "Enter", "Enter"]:
+        model.press("#search", key)
+        seen.append((model.text_content("#matches"), fact(model, "name").text_content()))
+    assert seen == [(f"{number + 1} of 4", f"block{number}/mlp/tanh") for number in (3, 2, 3, 0)]
+
+
+def test_kernels_are_ranked_found_and_named_and_their_source_scrolls(model):
+    tab(model, "Kernels")
+    count = int(model.get_attribute("#position", "max"))
+    model.click("#rankings .more")
+    times = microseconds(model.locator("#rankings output").all_text_contents())
+    assert (len(times), times) == (count, sorted(times, reverse=True))
+    model.click("#fold-all")
+    settled(model)
+    assert model.locator(".box.folded").count() == model.locator(".box.folded", has_text="µs").count() >= 8
+    assert sum(microseconds(model.locator(".box text", has_text="µs").all_text_contents())) == pytest.approx(
+        sum(times), abs=0.1 * count
+    )
+    model.locator("#rankings button").first.click()
+    assert microseconds([fact(model, "time").text_content()]) == times[:1]
+    find(model, "matmul")
+    assert fact(model, "routine").text_content() in ("products.mg_matmul", "mg_gemm (BLAS)")
+
+    model.set_viewport_size({"width": 700, "height": 200})
+    find(model, "tanh")
+    model.press("#details pre", "End")
+    model.wait_for_function("() => document.querySelector('pre').scrollTop > 0")
+    assert model.input_value("#position") == "0"
+
+
+def test_a_long_list_says_how_much_it_holds_back(page, file):
+    x = mg.placeholder("x", (2,))
+    loss = mg.concatenate([x * number for number in range(2, 32)]).sum()
+    mg.viz.export(mg.gradients(loss, [x]), file)
+    page.goto(file.as_uri())
+    find(page, "concatenate")
+    links = fact(page, "backward partners").locator("button")
+    held_back = int(links.last.text_content().removeprefix("Show ").removesuffix(" more"))
+    links.last.click()
+    assert len(set(links.all_text_contents())) == links.count() == 24 + held_back >= 30

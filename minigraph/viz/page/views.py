@@ -3,16 +3,15 @@
 import linecache
 import os
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigraph.graph.dtypes import Array
-from minigraph.graph.node import Node, Op
-from minigraph.graph.results import MultiOp, Result
+from minigraph.graph.node import Node
+from minigraph.graph.results import MultiOp
 from minigraph.viz.arrays import heat_map, is_small, summary
-from minigraph.viz.pictures.drawing import picture_of
 from minigraph.viz.pictures.folding import (
     cut_into_parts,
     drop_shape_arrows,
@@ -20,16 +19,23 @@ from minigraph.viz.pictures.folding import (
     fold_to_fit,
     folded_box,
     heading,
+    hides_saved_arrows,
 )
 from minigraph.viz.pictures.labels import kind_of, op_name, result_title
 from minigraph.viz.pictures.outline import Outline
 from minigraph.viz.pictures.picture import Frame, Picture
-from minigraph.viz.text import number_text, printable, range_text, shape_text
+from minigraph.viz.text import number_text, printable, range_text, shape_text, time_text
 
 Json = dict[str, Any]
+Gradients = Mapping[Node, Sequence[tuple[str, Array]]]  # each with a label that says what it is the gradient of
 ROOM = 40  # boxes when a page opens
 LONGEST = 150  # members of a frame that the browser lays out at once
-MAX_LINKS = 24
+
+
+class Timed(NamedTuple):
+    id: str
+    text: str
+    seconds: float
 
 
 class View:
@@ -39,6 +45,8 @@ class View:
         self.extras: dict[str, Json] = {}  # further fields of a box
         self.fields: Json = {}  # further fields of the view
         self.steps: list[Json] = []
+        self.rankings: list[Json] = []
+        self.seconds: dict[str, float] = {}  # by id. A folded frame shows the sum of those in it.
         drop_shape_arrows(picture)
         if depth is None:
             fold_to_fit(picture, ROOM, LONGEST)
@@ -49,7 +57,7 @@ class View:
     def id(self, place: Outline, node: Node) -> str:
         return self.picture.items[place, node].id
 
-    def describe_nodes(self, values: Mapping[Node, Array], gradients: Mapping[Node, Array]) -> None:
+    def describe_nodes(self, values: Mapping[Node, Array], gradients: Gradients) -> None:
         for (place, node), item in self.picture.items.items():
             facts = {"name": printable(node.full_name), "op": op_name(node), "line": _source_line(node)}
             arrays = []
@@ -58,18 +66,22 @@ class View:
                     name = f"[{result.index}] {result_title(result)}"
                     facts[name] = _type_text(result, values)
                     arrays += [(f"[{result.index}] value", values.get(result))]
-                    arrays += [(f"[{result.index}] gradient", gradients.get(result))]
+                    arrays += [(f"[{result.index}] {label}", array) for label, array in gradients.get(result, ())]
             elif kind_of(node) != "update":
                 facts["shape"] = _type_text(node, values)
-                arrays = [("value", values.get(node)), ("gradient", gradients.get(node))]
+                arrays = [("value", values.get(node)), *gradients.get(node, ())]
             self.details[item.id]["facts"] += [fact for fact in facts.items() if fact[1]]
             self.details[item.id]["arrays"] += [pair for pair in arrays if pair[1] is not None]
 
     def link(self, id: str, label: str, view: "View", target: str, text: str) -> None:
         """A button in the panel of box `id` that leads to a box of any view."""
-        links = self.details[id]["links"].setdefault(label, [])
-        if len(links) < MAX_LINKS:
-            links.append([view.name, target, printable(text)])
+        self.details[id]["links"].setdefault(label, []).append([view.name, target, printable(text)])
+
+    def rank(self, title: str, parts: Sequence[Timed]) -> None:
+        """A list in the panel, of the parts of a step with the slowest first."""
+        total, parts = sum(part.seconds for part in parts), sorted(parts, key=lambda part: -part.seconds)
+        rows = [[part.id, printable(part.text), time_text(part.seconds, total)] for part in parts]
+        self.rankings.append({"title": title, "rows": rows})
 
     def as_json(self) -> Json:
         items = []
@@ -77,8 +89,10 @@ class View:
             entry = {"id": item.id, "parent": parent.id, "title": item.title, "backward": item.backward}
             if isinstance(item, Frame):
                 box = folded_box(item)
-                entry |= {"title": box.title, "lines": box.lines, "heading": heading(item)}
-                entry |= {"kind": "frame", "folded": item.folded}
+                entry |= {"title": box.title, "lines": box.lines + self._time_lines(item), "heading": heading(item)}
+                entry |= {"kind": "frame", "folded": item.folded, "hidesSaved": hides_saved_arrows(item)}
+                if item.kind == "branch":  # it opens and folds with its op
+                    entry["isBranch"] = True
                 if item.kind == "body":
                     entry |= {"isBody": True, "details": self.details[item.id]}
             else:
@@ -88,35 +102,17 @@ class View:
             "name": self.name,
             "note": self.note,
             "items": items,
-            "arrows": self.picture.arrows,
+            "arrows": [[arrow.source, arrow.target, arrow.kind] for arrow in self.picture.arrows],
+            "rankings": self.rankings,
             "steps": self.steps,
             **self.fields,
         }
 
-
-def graph_view(
-    outline: Outline, values: Mapping[Node, Array], gradients: Mapping[Node, Array], depth: int | None = None
-) -> View:
-    view = View("Graph", picture_of(outline, values), "Every node of the graph, as it was written.", depth)
-    view.describe_nodes(values, gradients)
-    link_partners(view, view)
-    for node in sorted(outline.nodes, key=lambda node: node._serial):  # forward, then backward, then the updates
-        if isinstance(node, Op) and not isinstance(node, Result):
-            phase = (
-                "update" if kind_of(node) == "update" else "backward" if node.forward_node is not None else "forward"
-            )
-            view.steps.append({"phase": phase, "node": view.id(outline, node)})
-    return view
-
-
-def link_partners(forward: View, backward: View) -> None:
-    for (_, node), item in backward.picture.items.items():
-        partner = node.forward_node
-        if partner is not None and isinstance(node, Op) and item.kind != "port":
-            for other in forward.picture.standing_for(partner)[:1]:  # any others are computed again for a gradient
-                forward.link(other.id, "backward partners", backward, item.id, node.name)
-                if forward is backward:
-                    backward.link(item.id, "forward partner", forward, other.id, partner.full_name)
+    def _time_lines(self, frame: Frame) -> list[str]:
+        if not self.seconds:
+            return []
+        inside = [self.seconds[x.id] for x in (frame, *(item for item, _ in frame.walk())) if x.id in self.seconds]
+        return [time_text(sum(inside), sum(self.seconds.values()))] if inside else []
 
 
 def array_json(array: Array) -> Json:

@@ -1,11 +1,10 @@
 """The walkthrough's tab of the page. `web/steps.js` shows it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from minigraph.graph.dtypes import Array
 from minigraph.graph.node import Node, Op
 from minigraph.graph.results import MultiOp, Result
-from minigraph.viz.page.views import Json, View
+from minigraph.viz.page.views import Gradients, Json, View
 from minigraph.viz.pictures.drawing import picture_of
 from minigraph.viz.pictures.labels import op_name, result_role
 from minigraph.viz.text import brief_text, printable, shape_text
@@ -14,7 +13,7 @@ from minigraph.viz.walkthrough.notation import Formula, symbol
 from minigraph.viz.walkthrough.steps import Step, Walk, awaits_more, large_arrays
 
 
-def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Mapping[Node, Array]) -> View:
+def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Gradients) -> View:
     note = "The forward graph, with each node's value and gradient. Step through it with the arrow keys."
     outline = walk.outline
     view = View("Walkthrough", picture_of(outline, {}, with_results=True), note)

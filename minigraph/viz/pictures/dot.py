@@ -4,10 +4,11 @@ import html
 from typing import Any
 
 from minigraph.viz.pictures.folding import folded_box, heading, visible_arrows
-from minigraph.viz.pictures.picture import Box, Frame, Picture
+from minigraph.viz.pictures.picture import Arrow, Box, Frame, Picture
 
 FONT = "Helvetica"
 INK, FAINT, BACKWARD, BODY = "#1f2937", "#566172", "#b4480b", "#0f766e"
+HIGHLIGHT = "#fff3bf"
 # Kinds differ in outline as well as in colour, so that a grey print keeps them apart.
 BOXES = {
     "input": {"shape": "box", "style": "filled", "fillcolor": "#dbeafe", "color": "#1d4ed8"},
@@ -44,16 +45,23 @@ def digraph_of(picture: Picture) -> Any:
         if isinstance(item, Frame) and not item.folded:
             open_frames.append(item)
             graph.body.append(f"\tsubgraph cluster_{item.id} {{\n")
-            graph.attr("graph", label=f"<{_text(heading(item))}>", **_frame_style(item))
+            graph.attr("graph", label=f"<{_text(heading(item))}>", **frame_style(item))
         else:
             box = folded_box(item) if isinstance(item, Frame) else item
-            graph.node(box.id, _label(box), **_box_style(box))
+            graph.node(box.id, _label(box), **box_style(box))
     graph.body += ["\t}\n"] * (len(open_frames) - 1)
     for arrow in visible_arrows(picture):
-        # A carry is laid out from its end, so that it cannot turn its body upside down.
-        ends = (arrow.target, arrow.source) if arrow.kind == "carry" else (arrow.source, arrow.target)
-        graph.edge(*ends, **ARROWS[arrow.kind])
+        graph.edge(*ends_of(arrow), **arrow_style(arrow))
     return graph
+
+
+def ends_of(arrow: Arrow) -> tuple[str, str]:
+    """A carry is laid out from its end, so that it cannot turn its body upside down."""
+    return (arrow.target, arrow.source) if arrow.kind == "carry" else (arrow.source, arrow.target)
+
+
+def arrow_style(arrow: Arrow) -> dict[str, str]:
+    return ARROWS[arrow.kind] | ({"penwidth": "3"} if arrow.highlighted else {})
 
 
 def _text(text: str) -> str:
@@ -68,14 +76,16 @@ def _label(box: Box) -> str:
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{rows}</TABLE>>'
 
 
-def _box_style(box: Box) -> dict[str, str]:
+def box_style(box: Box) -> dict[str, str]:
     style = BOXES[box.kind]
     if box.backward and box.kind != "constant":
-        return style | {"style": style["style"] + ",dashed", "fillcolor": "#ffedd5", "color": BACKWARD}
+        style = style | {"style": style["style"] + ",dashed", "fillcolor": "#ffedd5", "color": BACKWARD}
+    if box.highlighted:
+        style = style | {"style": style["style"].replace("solid", "filled"), "fillcolor": HIGHLIGHT, "penwidth": "3"}
     return style
 
 
-def _frame_style(frame: Frame) -> dict[str, str]:
+def frame_style(frame: Frame) -> dict[str, str]:
     if frame.backward:
         return {"style": "rounded,filled,dashed", "fillcolor": "#fffaf3", "color": "#e0a273", "fontcolor": BACKWARD}
     if frame.kind == "body":

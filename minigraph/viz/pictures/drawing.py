@@ -10,10 +10,11 @@ from minigraph.graph.results import Result
 from minigraph.graph.variable import Variable
 from minigraph.ops.control.branches import Cond
 from minigraph.ops.control.loop import Loop
-from minigraph.ops.state import Group
 from minigraph.viz.pictures import labels
-from minigraph.viz.pictures.outline import Outline
+from minigraph.viz.pictures.outline import Home, Outline, Scope
 from minigraph.viz.pictures.picture import Arrow, Box, Frame, Picture
+from minigraph.viz.pictures.scopes import Scopes
+from minigraph.viz.pictures.sweeps import Sweeps
 from minigraph.viz.text import brief_text, count_text, printable
 
 LISTED_RESULTS = 4  # in the box of a folded op
@@ -22,57 +23,44 @@ Sources = dict[Node, Box]  # in one place, the box that each node's value comes 
 
 def picture_of(outline: Outline, values: Mapping[Node, Array], with_results: bool = False) -> Picture:
     """`with_results` gives each result of a loop or branch a box outside it too."""
-    drawing = _Drawing(values, outline if with_results else None)
+    drawing = _Drawing(outline, values, outline if with_results else None)
     drawing.draw(outline, drawing.picture.root, {}, ())
     return drawing.picture
 
 
 class _Drawing:
-    def __init__(self, values: Mapping[Node, Array], with_results: Outline | None) -> None:
+    def __init__(self, outline: Outline, values: Mapping[Node, Array], with_results: Outline | None) -> None:
         self.values, self.with_results = values, with_results
         self.picture = Picture(Frame("root", ""), [])
-        self.scopes: dict[tuple[Frame, str, int, bool], Frame] = {}
+        self.scopes = Scopes(outline.optimizers)
+        self.titles = Sweeps(outline.nodes).titles if outline.homes is None else {}
         self.box_count = self.frame_count = 0
 
-    def draw(self, place: Outline, frame: Frame, given: Sources, around: tuple[str, ...]) -> Sources:
+    def draw(self, place: Outline, frame: Frame, given: Sources, around: Scope) -> Sources:
         """`given` has the parameters of a body, and `around` the scopes that its op is in."""
         sources = dict(given)
-        optimizers = {x.scope for x in place.nodes if isinstance(x, Group) and x.scope[-1:] == (x.name,)}
-        homes = _first_uses_in_modules(place.nodes) if place.scopes is None else {}
+        users = _first_uses_in_modules(place.nodes) if place.homes is None else {}
         for node in place.nodes:
             if node in sources and not (isinstance(node, Result) and place is self.with_results):
                 continue
-            parent = self._scope_of(homes.get(node, node), place, frame, around)
-            if node.scope in optimizers and place.scopes is None:
-                parent.kind = "optimizer"
+            home = _home_of(users.get(node, node), place, around)
+            parent = self.scopes.frame_of(home, frame)
             if isinstance(node, FunctionOp):
                 sources |= self._body(node, place, parent, sources)
                 continue
             # The user built the nodes of a custom gradient, so only what they read tells that they are backward.
             follows = frame.backward and any(sources[x].backward for x in node.value_inputs if x in sources)
-            lines, backward = labels.lines_of(node, self.values), node.forward_node is not None or follows
-            box = self._box(parent, labels.title_of(node), lines, labels.kind_of(node), backward)
+            title, backward = self.titles.get(node, labels.title_of(node)), node.forward_node is not None or follows
+            box = self._box(parent, title, labels.lines_of(node, self.values, title), labels.kind_of(node), backward)
             if node in sources:
                 self._arrow(sources[node], box, backward)
             for index, source in enumerate(node.inputs):
                 if source in sources:
-                    updates_it = node.scope in optimizers and source.scope != node.scope
-                    self._arrow(sources[source], box, backward or updates_it, index >= len(node.value_inputs))
+                    updates_it = node.scope in place.optimizers and source.scope != node.scope
+                    is_later = backward or home.backward or updates_it
+                    self._arrow(sources[source], box, is_later, index >= len(node.value_inputs))
             sources[node] = self.picture.items[place, node] = box
         return sources
-
-    def _scope_of(self, node: Node, place: Outline, frame: Frame, around: tuple[str, ...]) -> Frame:
-        if place.scopes is not None:
-            names, backward = place.scopes.get(node.op if isinstance(node, Result) else node, ()), False
-        else:
-            names = node.scope[len(around) :] if node.scope[: len(around)] == around else node.scope
-            backward = node.forward_node is not None
-        for name in names:
-            key = (frame, name, id(name) if isinstance(name, CallScope) else 0, backward)  # each call has a frame
-            if key not in self.scopes:
-                self.scopes[key] = self._frame(frame, printable(name), backward, "scope")
-            frame = self.scopes[key]
-        return frame
 
     def _body(self, op: FunctionOp, place: Outline, parent: Frame, outside: Sources) -> Sources:
         """Returns where each of the op's results comes from."""
@@ -120,7 +108,7 @@ class _Drawing:
         if not is_carry and len(ends) == 1 and place.is_saved(result):
             return ends[0]  # as outside a body, the gradient's arrow begins at the node that it reads
         start = ports.get(op.body.parameters[result.index]) if is_carry else None
-        title = labels.result_title(result) if start is None else f"next {start.title}"
+        title = self._result_title(result) if start is None else f"next {start.title}"
         lines = [labels.type_text("", result, value)]
         if value is not None:
             lines.append("last: " * (start is not None) + brief_text(value))
@@ -132,11 +120,14 @@ class _Drawing:
             self.picture.arrows.append(Arrow(port.id, start.id, "carry"))
         return port
 
+    def _result_title(self, result: Result) -> str:
+        return self.titles.get(result, labels.result_title(result))
+
     def _result_lines(self, op: FunctionOp, place: Outline) -> list[str]:
         results, lines = [x for x in place.results_of(op) if not place.is_saved(x)], []
         for result in results[:LISTED_RESULTS]:
             value = self.values.get(result)
-            text = labels.type_text(labels.result_title(result), result, value)
+            text = labels.type_text(self._result_title(result), result, value)
             lines.append(text if value is None else f"{text}: {brief_text(value)}")
         if len(results) > LISTED_RESULTS:
             lines.append(f"and {count_text(len(results) - LISTED_RESULTS, 'more result')}")
@@ -149,7 +140,7 @@ class _Drawing:
         return box
 
     def _frame(self, parent: Frame, title: str, backward: bool, kind: str) -> Frame:
-        frame = Frame(f"s{self.frame_count}", title, backward, kind)
+        frame = Frame(f"f{self.frame_count}", title, backward, kind)
         self.frame_count += 1
         parent.members.append(frame)
         return frame
@@ -157,6 +148,13 @@ class _Drawing:
     def _arrow(self, source: Box, target: Box, is_read_later: bool = False, only_shape: bool = False) -> None:
         kind = "shape" if only_shape else "backward" if source.backward else "saved" if is_read_later else "forward"
         self.picture.arrows.append(Arrow(source.id, target.id, kind))
+
+
+def _home_of(node: Node, place: Outline, around: Scope) -> Home:
+    if place.homes is not None:
+        return place.homes.get(node.op if isinstance(node, Result) else node, Home())
+    scope = node.scope[len(around) :] if node.scope[: len(around)] == around else node.scope
+    return Home(scope, node.forward_node is not None)
 
 
 def _first_uses_in_modules(nodes: list[Node]) -> dict[Node, Node]:

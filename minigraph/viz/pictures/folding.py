@@ -22,7 +22,7 @@ def fold_to_depth(picture: Picture, depth: int) -> None:
 
 
 def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
-    """Fold optimizers, and then repeated blocks and deep scopes, until about `room` boxes are left.
+    """Fold optimizers, and then repeated blocks and deep scopes, until at most about `room` boxes are left.
 
     A frame with more than `longest` members is cut into parts. Bodies stay folded, and each has that room to itself.
     """
@@ -35,7 +35,7 @@ def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
     cut_into_parts(picture, longest)
     for top in tops:
         if visible_count(top) > room:
-            _fold_deep_scopes(top, room)
+            _fold_deep_scopes(top, room // 2)  # a few whole scopes tell more than many half opened ones
 
 
 def _open_scopes(top: Frame) -> list[Frame]:
@@ -94,9 +94,9 @@ def visible_count(root: Frame) -> int:
 
 
 def folded_box(frame: Frame) -> Box:
-    if frame.kind == "body":
-        return Box(frame.id, frame_title(frame), frame.lines, "body", frame.backward)
-    return Box(frame.id, frame_title(frame), [count_text(len(frame.boxes()), "node")], "folded", frame.backward)
+    boxes = frame.boxes()
+    lines, kind = (frame.lines, "body") if frame.kind == "body" else ([count_text(len(boxes), "node")], "folded")
+    return Box(frame.id, frame_title(frame), lines, kind, frame.backward, any(box.highlighted for box in boxes))
 
 
 def frame_title(frame: Frame) -> str:
@@ -114,17 +114,24 @@ def visible_arrows(picture: Picture) -> list[Arrow]:
     for item, _ in picture.root.walk(skip_folded=True):
         if isinstance(item, Frame) and item.folded:
             shown_as |= {box.id: item.id for box in item.boxes()}
-    optimizers = {frame.id for frame in _frames(picture.root) if frame.kind == "optimizer"}
-    arrows, merged = [], {}
+    quiet = {frame.id for frame in _frames(picture.root) if hides_saved_arrows(frame)}
+    arrows = []
+    merged: dict[tuple[str, str], Arrow] = {}
     for arrow in picture.arrows:
         source, target = (shown_as.get(end, end) for end in arrow[:2])
         if (source, target) == arrow[:2]:
             arrows.append(arrow)
-        elif target in optimizers and arrow.kind == "saved":  # it reads every weight, which goes without saying
+        elif target in quiet and arrow.kind in ("saved", "shape") and not arrow.highlighted:
             continue
         elif source != target and (arrow.kind != "shape" or (source, target) not in merged):
-            merged[source, target] = Arrow(source, target, arrow.kind)
+            highlighted = arrow.highlighted or merged.get((source, target), arrow).highlighted
+            merged[source, target] = Arrow(source, target, arrow.kind, highlighted)
     return arrows + list(merged.values())
+
+
+def hides_saved_arrows(frame: Frame) -> bool:
+    """An optimizer reads every weight, and a backward scope its forward one. Once folded, that goes without saying."""
+    return frame.kind == "optimizer" or (frame.backward and frame.kind in ("scope", "repeats"))
 
 
 def _frames(root: Frame) -> list[Frame]:
@@ -151,6 +158,8 @@ def _gather_repeats(frames: list[Frame]) -> None:
 
 def _pattern(frame: Frame) -> Hashable:
     """Titles without their numbers, and shapes. Values may differ."""
-    items = itertools.chain([frame], (item for item, _ in frame.walk()))
-    shapes = tuple(line for box in frame.boxes() for line in box.lines[:1])
+    # Backward scopes fold as their forward ones do. They differ themselves, as the last block has one sum less.
+    model = frame.forward or frame
+    items = itertools.chain([model], (item for item, _ in model.walk()))
+    shapes = tuple(line for box in model.boxes() for line in box.lines[:1])
     return frame.backward, shapes, tuple(re.sub(r"\d+", "", item.title) for item in items)

@@ -74,10 +74,11 @@ def title_of(node: Node) -> str:
     return _name(node)
 
 
-def lines_of(node: Node, values: Mapping[Node, Array]) -> list[str]:
+def lines_of(node: Node, values: Mapping[Node, Array], title: str | None = None) -> list[str]:
+    """They name the op, unless the title above them does."""
     if isinstance(node, TrainOp) or (isinstance(node, Constant) and node.shape == ()):
         return []
-    role = "" if op_name(node) == title_of(node) or isinstance(node, Result) else op_name(node)
+    role = "" if op_name(node) == (title or title_of(node)) or isinstance(node, Result) else op_name(node)
     if isinstance(node, MultiOp):
         return [", ".join(filter(None, [role, _what_it_does(node, values)]))]
     value, settings = values.get(node), ", ".join(settings_text(public_settings(node)))

@@ -30,7 +30,7 @@ STYLES = {
 
 
 def mermaid_of(picture: Picture) -> str:
-    lines = ["flowchart TD"]
+    lines, highlights = ["flowchart TD"], []
     open_frames = [picture.root]
 
     def close_frames_inside(parent: Frame) -> None:
@@ -49,10 +49,15 @@ def mermaid_of(picture: Picture) -> str:
             left, right = BRACKETS[box.kind]
             label = "<br/>".join(map(_text, [box.title, *box.lines]))
             lines.append(f'{indent}{box.id}{left}"{label}"{right}:::{"backward" if box.backward else box.kind}')
+            if box.highlighted:
+                highlights.append(f"  style {box.id} fill:#fff3bf,stroke-width:3px")
     close_frames_inside(picture.root)
-    lines += [f"  {arrow.source} {ARROWS[arrow.kind]} {arrow.target}" for arrow in visible_arrows(picture)]
+    for number, arrow in enumerate(visible_arrows(picture)):
+        lines.append(f"  {arrow.source} {ARROWS[arrow.kind]} {arrow.target}")
+        if arrow.highlighted:
+            highlights.append(f"  linkStyle {number} stroke-width:4px")
     lines += [f"  classDef {kind} {style},color:#1f2937" for kind, style in STYLES.items()]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines + highlights) + "\n"
 
 
 # Even inside quotes Mermaid reads HTML, Markdown, math, icons ("fa:fa-x") and its own directives.

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from minigraph.graph.function import FunctionOp
 from minigraph.graph.node import Node, users_node
@@ -15,6 +16,16 @@ from minigraph.ops.control.branches import Call, Cond
 from minigraph.ops.control.loop import Loop
 from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.while_loop import WhileLoop
+from minigraph.ops.state import Group
+
+Scope = tuple[str, ...]
+
+
+class Home(NamedTuple):
+    """Where something is drawn: among the forward or the backward nodes of a scope."""
+
+    scope: Scope = ()
+    backward: bool = False
 
 
 @dataclass(eq=False)
@@ -24,7 +35,8 @@ class Outline:
     nodes: list[Node]  # in topological order
     results: dict[int, Node]  # by their numbers among the results of the op
     bodies: dict[Node, list[Outline]] = field(default_factory=dict)  # for each op with a body, one for each branch
-    scopes: dict[Node, tuple[str, ...]] | None = None  # groups the nodes otherwise than by their own scopes
+    homes: dict[Node, Home] | None = None  # groups the nodes otherwise than by their own scopes
+    optimizers: set[Scope] = field(default_factory=set)  # the scopes that optimizers made
 
     def arguments(self, op: FunctionOp) -> dict[Node, Node]:
         """The parameters that matter, each with its input."""
@@ -80,6 +92,7 @@ def _needed_for(results: dict[int, Node], edges: Edges) -> Outline:
                 outline.bodies[node] = _branches(node, used[node])
             needed.update(outline.inputs_of(node, edges))
     outline.nodes = [node for node in order if node in needed]
+    outline.optimizers = {x.scope for x in outline.nodes if isinstance(x, Group) and x.scope[-1:] == (x.name,)}
     return outline
 
 

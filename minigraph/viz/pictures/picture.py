@@ -17,6 +17,7 @@ class Box:
     lines: list[str]
     kind: str  # "input", "variable", "constant", "op", "update", a body's "port", or for a frame "folded" or "body"
     backward: bool = False
+    highlighted: bool = False
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Frame:
     members: "list[Box | Frame]" = field(default_factory=list)
     folded: bool = False
     lines: list[str] = field(default_factory=list)  # of a body: what kind of op it is, and then its results
+    forward: "Frame | None" = None  # of a backward scope: the frame of its forward nodes
 
     def walk(self, skip_folded: bool = False) -> "Iterator[tuple[Box | Frame, Frame]]":
         """Everything inside, with the frame that holds it. A frame comes before its members."""
@@ -48,6 +50,7 @@ class Arrow(NamedTuple):
     source: str
     target: str
     kind: str  # "forward", "backward", "saved" (used later), "shape" (no value is read) or "carry" (to the next step)
+    highlighted: bool = False
 
 
 @dataclass

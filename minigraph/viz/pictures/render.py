@@ -18,6 +18,7 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 
 def render(source: str, format: str) -> bytes:
+    """`format` is one of Graphviz's, such as "svg"."""
     environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # a PDF would otherwise hold the time of day
     try:
         done = subprocess.run(
@@ -40,6 +41,6 @@ def _command(format: str) -> list[str]:
     if importlib.util.find_spec("pygraphviz"):
         return [sys.executable, "-c", _WITH_PYGRAPHVIZ, format]
     raise DeviceError(
-        f'a .{format} file needs Graphviz: install your system\'s package, or run pip install ".[pictures]" in a '
+        'this format needs Graphviz: install your system\'s package, or run pip install ".[pictures]" in a '
         "clone of minigraph. The formats .html, .dot and .mmd need nothing"
     )

@@ -1,9 +1,10 @@
-// Which boxes of a view are visible, and where they go.
+// Where the visible boxes and arrows of a view go.
 
-const MAX_BOXES = 400, MAX_ARROWS = 800; // more would keep the browser busy for too long
 const SANS = 'system-ui, "Segoe UI", "DejaVu Sans", sans-serif';
-const FONTS = { title: `600 16px ${SANS}`, line: `13px ${SANS}`, value: `15px ${SANS}`, gradient: `600 15px ${SANS}` };
-const ROW = 19;
+const PLAIN = `16px ${SANS}`, BOLD = `600 ${PLAIN}`;
+const FONTS = { title: BOLD, line: PLAIN, value: PLAIN, gradient: BOLD };
+const ROW = 20;
+const QUICK = 150; // so many boxes and arrows are laid out before anybody notices
 const ruler = document.createElement("canvas").getContext("2d");
 
 function textWidth(text, role) {
@@ -11,84 +12,59 @@ function textWidth(text, role) {
   return ruler.measureText(text).width;
 }
 
-class View {
-  constructor(data) {
-    Object.assign(this, data);
-    this.byId = new Map(this.items.map((item) => [item.id, item]));
-    this.position = 0; // 0 is the overview, and 1 the first step
-    this.openedByStep = [];
-  }
+function sizeOf(view, item) {
+  const width = Math.max(...view.possibleRowsOf(item).map((row) => textWidth(...row)));
+  return { width: Math.ceil(width) + (item.kind === "constant" ? 10 : 26), height: view.rowsOf(item).length * ROW + 8 };
+}
 
-  // The frames around an item, from the outside in.
-  framesOf(id) {
-    const frames = [];
-    for (let frame = this.byId.get(id); (frame = this.byId.get(frame.parent)); ) frames.unshift(frame);
-    return frames;
-  }
+// All that `layOut` needs, as plain data that a worker can be sent.
+function sketchOf(view) {
+  const items = view.visibleItems().map((item) => {
+    return { id: item.id, parent: item.parent, size: isOpen(item) ? {} : sizeOf(view, item) };
+  });
+  return { items, arrows: view.visibleArrows(), direction: view.direction ?? "TB" };
+}
 
-  shownAs(id) {
-    return this.framesOf(id).find((frame) => frame.folded)?.id ?? id;
-  }
+function isQuick({ items, arrows }) {
+  return items.length + arrows.length <= QUICK;
+}
 
-  // The rows of text in a box, each with its role. They are asked for at each update, and their number is fixed.
-  rowsOf(item) {
-    const title = item.kind === "frame" ? `⊞ ${item.title}` : item.title;
-    return [[title, item.kind === "constant" ? "value" : "title"], ...item.lines.map((line) => [line, "line"])];
+// It also runs in a worker, and so may use nothing of the page but dagre. Each place is a middle and a size.
+function layOut({ items, arrows, direction }) {
+  const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
+  const ranker = items.length > 100 ? "tight-tree" : "network-simplex"; // the faster, or the tidier
+  const ranksep = direction === "TB" && items.every(({ parent }) => parent === "root") ? 30 : 40; // labels need room
+  graph.setGraph({ rankdir: direction, ranker, ranksep, nodesep: 22, edgesep: 14 });
+  for (const { id, parent, size } of items) {
+    graph.setNode(id, { ...size });
+    if (parent !== "root") graph.setParent(id, parent);
   }
+  // A carry is laid out from its end, so that it cannot turn its body upside down.
+  const edgeOf = ({ source, target, kind }) =>
+    kind === "carry" ? { v: target, w: source, name: kind } : { v: source, w: target };
+  for (const arrow of arrows) graph.setEdge(edgeOf(arrow), { weight: ["saved", "carry"].includes(arrow.kind) ? 1 : 3 });
+  if (items.length) dagre.layout(graph);
+  const routed = arrows.map((arrow) => ({ ...arrow, points: graph.edge(edgeOf(arrow)).points }));
+  // dagre's own size leaves out the arrows that swing wide.
+  const points = routed.flatMap((arrow) => arrow.points), { width = 1, height = 1 } = graph.graph();
+  const extent = (axis, end) => points.reduce(([a, b], p) => [Math.min(a, p[axis]), Math.max(b, p[axis])], [0, end]);
+  const [[left, right], [top, bottom]] = [extent("x", width), extent("y", height)];
+  const bounds = { x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top };
+  return { direction, bounds, arrows: routed, places: new Map(items.map(({ id }) => [id, graph.node(id)])) };
+}
 
-  // The rows that a box must be wide enough for.
-  possibleRowsOf(item) {
-    return this.rowsOf(item);
-  }
-
-  isWaiting() {
-    return false;
-  }
-
-  // What the panel says of a step. Without that, it shows the details of the step's node.
-  panelOf() {
-    return [];
-  }
-
-  sizeOf(item) {
-    const width = Math.max(...this.possibleRowsOf(item).map((row) => textWidth(...row)));
-    return { width: Math.ceil(width) + (item.kind === "constant" ? 10 : 26), height: this.rowsOf(item).length * ROW + 10 };
-  }
-
-  visibleArrows() {
-    const found = new Map();
-    for (const [from, to, kind] of this.arrows) {
-      const source = this.shownAs(from), target = this.shownAs(to);
-      const key = `${source} ${target}`;
-      if (source !== target && (kind !== "shape" || !found.has(key))) found.set(key, { source, target, kind });
-    }
-    return [...found.values()];
-  }
-
-  // Returns null if the picture would be too large, and folding could help.
-  layOut(direction) {
-    const items = this.items.filter((item) => this.shownAs(item.id) === item.id);
-    const arrows = this.visibleArrows();
-    const isOpen = (item) => item.kind === "frame" && !item.folded;
-    if ((items.length > MAX_BOXES || arrows.length > MAX_ARROWS) && items.some(isOpen)) return null;
-    const graph = new dagre.graphlib.Graph({ compound: true, multigraph: true });
-    const ranker = items.length > 100 ? "tight-tree" : "network-simplex"; // the faster, or the tidier
-    graph.setGraph({ rankdir: direction, ranker, nodesep: 22, ranksep: direction === "TB" ? 30 : 38, edgesep: 14 });
-    for (const item of items) {
-      graph.setNode(item.id, isOpen(item) ? {} : this.sizeOf(item));
-      if (item.parent !== "root") graph.setParent(item.id, item.parent);
-    }
-    // A carry is laid out from its end, so that it cannot turn its body upside down.
-    const edgeOf = ({ source, target, kind }) => (kind === "carry" ? { v: target, w: source, name: kind } : { v: source, w: target });
-    for (const arrow of arrows) graph.setEdge(edgeOf(arrow), { weight: ["saved", "carry"].includes(arrow.kind) ? 1 : 3 });
-    if (items.length) dagre.layout(graph);
-    const places = new Map(items.map((item) => [item.id, graph.node(item.id)]));
-    for (const arrow of arrows) arrow.points = graph.edge(edgeOf(arrow)).points;
-    // dagre's own size leaves out the arrows that swing wide.
-    const points = arrows.flatMap((arrow) => arrow.points), { width: right = 1, height: bottom = 1 } = graph.graph();
-    const extent = (axis, end) => points.reduce(([a, b], p) => [Math.min(a, p[axis]), Math.max(b, p[axis])], [0, end]);
-    const [[left, farRight], [top, farBottom]] = [extent("x", right), extent("y", bottom)];
-    const bounds = { left, top, width: farRight - left, height: farBottom - top };
-    return { frames: items.filter(isOpen), boxes: items.filter((item) => !isOpen(item)), arrows, places, ...bounds };
-  }
+// The page stays alive meanwhile. Returns a function that calls the work off.
+function layOutInBackground(sketch, done) {
+  const source = `${$("dagre").textContent}\n${layOut}\nonmessage = (event) => postMessage(layOut(event.data));`;
+  const address = URL.createObjectURL(new Blob([source], { type: "text/javascript" })), worker = new Worker(address);
+  const stop = () => {
+    worker.onmessage = worker.onerror = null;
+    worker.terminate();
+    URL.revokeObjectURL(address);
+  };
+  worker.onmessage = (event) => done(event.data);
+  // A notebook's own security policy may forbid workers. The page then has to wait for the same result.
+  worker.onerror = () => done(layOut(sketch));
+  worker.postMessage(sketch);
+  return stop;
 }

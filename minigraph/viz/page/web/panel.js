@@ -1,20 +1,14 @@
-// The side panel: the current step, and the chosen node.
+// The side panel: the overview, the chosen node, and the slowest parts.
 
+const LISTED = 24; // entries of a list, until the reader asks for the rest
 const LEGEND = [
   ["← →", "Step backwards and forwards."],
   ["Click", "A node shows its details. ⊞ opens a scope, a loop or a branch, and ⊟ folds it."],
-  ["Drag", "Move the graph. The wheel zooms."],
+  ["Drag", "Move the graph. The wheel or a pinch zooms."],
   ["Boxes", "Square: an input. Double sides: a variable. Round: an op. Dashed: a backward node. Pointed: an update."],
   ["Loops", "Values enter and leave through the teal boxes. A thick teal arrow takes a carry to the next step."],
   ["Heat maps", "Orange is positive and blue negative. A cell in the colour of this text is not finite."],
 ];
-
-function html(tag, className, ...children) {
-  const element = document.createElement(tag);
-  if (className) element.className = className;
-  element.append(...children);
-  return element;
-}
 
 function definitions(rows, className = "") {
   return html("dl", className, ...rows.flatMap(([label, ...content]) => {
@@ -59,19 +53,51 @@ function figures(named) {
 }
 
 function overviewPanel(view) {
-  return [html("div", "phase", "Overview"), html("h2", "", view.name), view.note, definitions(LEGEND, "legend")];
+  const legend = html("details", "", html("summary", "", "How to read this"), definitions(LEGEND, "legend"));
+  legend.open = !view.rankings.length; // which would else be out of sight
+  return [html("div", "phase", "Overview"), html("h2", "", view.name), view.note, legend];
+}
+
+// The first elements of a list, and a button that says how many more there are, and shows them.
+function shortened(entries, elementOf) {
+  const first = entries.slice(0, LISTED).map(elementOf);
+  if (entries.length <= LISTED) return first;
+  const more = button(`Show ${entries.length - LISTED} more`, () => {
+    const rest = entries.slice(LISTED).map(elementOf);
+    more.replaceWith(...rest);
+    rest[0].focus();
+  });
+  more.className = "more";
+  return [...first, more];
+}
+
+// Links that would read the same get numbers.
+function toldApart(links) {
+  const counts = new Map(), numbers = new Map();
+  const count = (map, text) => map.set(text, (map.get(text) ?? 0) + 1).get(text);
+  for (const [, , text] of links) count(counts, text);
+  return links.map(([view, id, text]) => [view, id, counts.get(text) > 1 ? `${text} (${count(numbers, text)})` : text]);
 }
 
 function detailsPanel(item, arrays, goTo) {
   const { facts, links, code } = item.details;
   const named = item.details.arrays.map(([name, index]) => [name, arrays[index]]);
   const numbers = named.filter(([, array]) => !array.heat).map(([name, array]) => [name, array.text]);
-  const button = ([view, id, text]) => Object.assign(html("button", "", text), { onclick: () => goTo(view, id) });
-  const buttons = Object.entries(links).map(([label, targets]) => [label, ...targets.map(button)]);
+  const link = ([view, id, text]) => button(text, () => goTo(view, id));
+  const buttons = Object.entries(links).map(([label, targets]) => [label, ...shortened(toldApart(targets), link)]);
   return [
     html("h2", "", item.title),
     definitions([...facts, ...numbers, ...buttons]),
     figures(named.filter(([, array]) => array.heat)),
-    ...(code ? [html("pre", "", code)] : []),
+    ...(code ? [Object.assign(html("pre", "", code), { tabIndex: 0, ariaLabel: "Source" })] : []),
   ];
+}
+
+function rankingsPanel(view, goTo) {
+  const row = ([id, text, time]) => {
+    const element = button(html("span", "", text), () => goTo(view.name, id));
+    element.append(html("output", "", time));
+    return element;
+  };
+  return view.rankings.flatMap(({ title, rows }) => [html("h2", "", title), ...shortened(rows, row)]);
 }
