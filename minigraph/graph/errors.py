@@ -41,6 +41,14 @@ class GradientError(MinigraphError, ValueError):
     """A gradient that cannot be built, or that fails its check."""
 
 
+class MissingRuleError(GradientError, NotImplementedError):
+    """A derivative through an op that has no gradient rule."""
+
+
+class NoValueError(GradientError, AttributeError):
+    """A gradient rule that takes a node for an array, as with `.asnumpy()`."""
+
+
 class NumericsError(MinigraphError, FloatingPointError, ValueError):
     """A NaN, an infinity, or a value outside a function's domain."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, TypeVar, cast
 from minigraph.graph.copying import Copyable, serials
 from minigraph.graph.device import Device, current_device
 from minigraph.graph.dtypes import BOOL, FLOAT32, Array, Dtype, as_dtype
-from minigraph.graph.errors import DtypeError, GradientError, OptionError, ShapeError, add_note
+from minigraph.graph.errors import DtypeError, MissingRuleError, OptionError, ShapeError, add_note
 from minigraph.graph.operators import Operators
 from minigraph.graph.origin import Origin, current_origin
 from minigraph.graph.shapes import Shape, Sizes, as_shape, check_limits, is_concrete
@@ -98,6 +98,16 @@ def describe(node: Node) -> str:
     return f"{node.full_name!r}{backward} (made at {node._origin.location})"
 
 
+def missing_rule(op: Op) -> MissingRuleError:
+    method = f"{type(op).__name__}.gradient(self, output_grad)"
+    if op.forward_node is None:
+        return MissingRuleError(f"{describe(op)} does not define gradient: write {method}, or use stop_gradient on it")
+    return MissingRuleError(
+        f"{describe(op.forward_node)} has only a first derivative: its rule builds {op.name!r}, which does not define "
+        f"gradient. For a higher one, write {method}, or build the rule from minigraph's ops"
+    )
+
+
 @cache
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
@@ -146,7 +156,7 @@ class Op(Node, metaclass=_InferAfterInit):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         """Given the gradient by this node, build the gradient by each input. None means zero."""
-        raise GradientError(f"{describe(self)} does not define gradient")
+        raise missing_rule(self)
 
     def forward_rule(self, tangents: list[Node | None]) -> Node | None:
         """This node's tangent, given each input's (None for zero). Without a rule, `gradient` serves."""

@@ -23,8 +23,20 @@ class Location(NamedTuple):
     file: str
     line: int
 
+    @property
+    def cell(self) -> str | None:
+        """In a notebook, what its tracebacks call the cell. The file is then only a temporary name."""
+        ipython = sys.modules.get("IPython")
+        compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
+        words = getattr(compiler, "format_code_name", lambda file: None)(self.file)
+        return " ".join(words) if words else None
+
+    @property
+    def is_users(self) -> bool:
+        return not self.file.startswith(_PACKAGE)
+
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.cell}, line {self.line}" if self.cell else f"{self.file}:{self.line}"
 
 
 class Origin(NamedTuple):

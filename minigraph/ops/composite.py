@@ -20,6 +20,7 @@ from minigraph.ops.elementwise import Identity
 from minigraph.ops.views import View
 from minigraph.transforms.forward import sweep_forward
 from minigraph.transforms.reverse import sweep
+from minigraph.transforms.rules import in_rule_of
 from minigraph.transforms.shortcuts import StableForm
 
 
@@ -148,7 +149,8 @@ class Gradient(Derivative):
         op = self.op.with_inputs(inputs)
         if 0 in op.known_shape:  # an op with an empty result is never spelled out, and need not know how to be
             return zeros_like(inputs[self.index])
-        by_hand = op.expand_gradient(self.index, output_grad, *inputs) if isinstance(op, Composite) else None
+        with in_rule_of(op):
+            by_hand = op.expand_gradient(self.index, output_grad, *inputs) if isinstance(op, Composite) else None
         if by_hand is not None and by_hand.shape != self.shape:
             raise ShapeError(f"{describe(self)} must have shape {self.shape}, but its formula gives {by_hand.shape}")
         return differentiate(op, self.index, output_grad, stable) if by_hand is None else by_hand.astype(self.dtype)

@@ -19,7 +19,7 @@ from minigraph.ops.elementwise import Elementwise
 from minigraph.ops.views import ReshapeLike
 from minigraph.transforms.contributions import contribution, may_be_stretched
 from minigraph.transforms.reverse import sweep
-from minigraph.transforms.rules import gradient_rule
+from minigraph.transforms.rules import gradient_rule, written_at
 from minigraph.transforms.shortcuts import Shortcuts, StableForm, derived_from
 
 Tangents = list[Node | None]  # None for zero
@@ -61,6 +61,11 @@ def sweep_forward(
 def _forward_rule(op: Op, tangents: Tangents, stable: StableForm) -> Tangents:
     if isinstance(op, FunctionOp):
         return op.forward(tangents, stable)
+    if type(op).forward_rule is Elementwise.forward_rule and written_at(op, "gradient"):
+        # Its forward rule trusts its `gradient`, so that is checked first, as in reverse mode.
+        local = gradient_rule(op, [ones_like(op)], [True] * len(op.inputs), stable)
+        if all(each is None for each in local):
+            return [None]
     stretched = [
         BroadcastLike(each, op)
         if each is not None and isinstance(op, Elementwise) and may_be_stretched(op, x)

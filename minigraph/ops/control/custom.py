@@ -19,7 +19,7 @@ from minigraph.ops.control.branches import Call, Inline
 from minigraph.ops.elementwise import Elementwise, Identity, astype
 from minigraph.ops.reductions import Reduce
 from minigraph.transforms.forward import by_reverse_rule
-from minigraph.transforms.rules import gradient_rule
+from minigraph.transforms.rules import gradient_rule, in_rule_of
 from minigraph.transforms.shortcuts import StableForm
 
 
@@ -93,7 +93,9 @@ def custom_gradient(fn: Callable[..., tuple[Any, Callable[[Node], Any]]]) -> Cal
                 raise GradientError(f"the function of {trace} must return (value, backward), not {outline(returned)}")
             value = as_result(returned[0], trace)
             output_grad = trace.parameter("output_grad", value.shape, value.dtype)
-            gradients = _checked(returned[1](output_grad), arguments, trace)
+            with in_rule_of(trace):
+                given = returned[1](output_grad)
+            gradients = _checked(given, arguments, trace)
 
             forward = {node for node in trace.nodes([value]) if trace.is_inside(node)}
             results = list(dict.fromkeys([value, *_read_from(forward, list(gradients.values()), trace)]))
