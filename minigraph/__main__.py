@@ -39,7 +39,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument("expression", help="numbers, names, + - * / ** @, parentheses and functions")
     command.add_argument("values", nargs="+", metavar="name=value", help="a number, or an array such as [[1,2],[3,4]]")
-    command.add_argument("-o", "--output", metavar="FILE", help="write an .html, .md or .tex file instead of printing")
+    command.add_argument("-o", "--output", metavar="FILE", help="write .html, .md, .tex, .svg, .pdf, .png or .tikz")
+    command.add_argument("--step", type=int, metavar="NUMBER", help="with -o: only this step, or open the page there")
+    command.add_argument("--table", action="store_true", help="print one row for each value, and not the steps")
+    command.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
+    command.add_argument("--digits", type=int, default=4)
+    command.add_argument("--learning-rate", type=float, metavar="RATE", help="end with a step of gradient descent")
     command.add_argument("--wrt", metavar="NAMES", help="differentiate only by these, as in w,b")
     command.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     command.set_defaults(run=_explain)
@@ -62,12 +67,17 @@ def _explain(options: argparse.Namespace) -> None:
         if name not in nodes:
             raise OptionError(f"--wrt takes some of {', '.join(nodes)}, but got {name!r}")
     feeds = {nodes[name]: value for name, value in values.items()}
-    explanation = explain(parse(options.expression, nodes), [nodes[name] for name in wrt], feeds)
-    if options.output is None:
-        print(explanation, flush=True)
-    else:
-        explanation.save(options.output)
-        print(f"Wrote {len(explanation.steps)} steps to {options.output}")
+    if options.step is not None and options.output is None:
+        raise OptionError("--step chooses what a file shows: add -o FILE")
+    output, targets = parse(options.expression, nodes), [nodes[name] for name in wrt]
+    explanation = explain(output, targets, feeds, options.mode, options.digits, options.learning_rate)
+    if options.table or options.output is None:
+        print(explanation.table() if options.table else explanation, flush=True)
+    if options.output is not None:
+        explanation.save(options.output, options.step)
+        print(
+            f"Wrote {f'step {options.step} of ' * bool(options.step)}{len(explanation.steps)} steps to {options.output}"
+        )
 
 
 def _info(options: argparse.Namespace) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import OptionError, check_choice, check_integer, check_number
 from minigraph.graph.node import Node
-from minigraph.viz.files import suffix_of
+from minigraph.viz.files import picture_file, suffix_of
 from minigraph.viz.page.html_file import in_frame, walkthrough_page
 from minigraph.viz.subject import Feeds, as_nodes, checked_feeds
 from minigraph.viz.walkthrough.documents import as_latex, as_markdown, as_text
+from minigraph.viz.walkthrough.figures import figure_of
 from minigraph.viz.walkthrough.steps import Step
 from minigraph.viz.walkthrough.story import Story
 from minigraph.viz.walkthrough.table import Table, rows_of
@@ -43,7 +44,7 @@ class Explanation:
         elif suffix in (".md", ".tex"):
             content = (as_markdown if suffix == ".md" else as_latex)(self._story, number).encode()
         else:
-            raise NotImplementedError
+            content = picture_file(figure_of(self._story, number), suffix)
         Path(path).write_bytes(content)
 
     def _number_of(self, step: int | Step | None) -> int | None:

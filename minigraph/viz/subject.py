@@ -70,9 +70,10 @@ class Probe:
         training: bool = False,
         group: str = "default",
         others: Sequence[Node] = (),
+        backend: NumpyBackend | None = None,
     ) -> None:
         # The mode is fixed here, and the step is told to infer, so that it gathers no updates.
-        options = Options(NumpyBackend(), stabilize, runs_once=True)
+        options = Options(backend or NumpyBackend(), stabilize, runs_once=True)
         silent = rewrite_everywhere(nodes, lambda x: x.inputs[0] if isinstance(x, PrintValue) else None)
         self.step = PreparedStep(in_mode(silent, training, None), group, True, options, others)
         del self.step.outputs[len(nodes) :]  # the updates of random ops' counters, which move even in inference

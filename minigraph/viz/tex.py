@@ -8,7 +8,7 @@ _IN_MATH = {
     "√": r"\surd", "∞": r"\infty", "‖": r"\|", "…": r"\ldots", "→": r"\rightarrow", "←": r"\leftarrow",
     "≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "⊙": r"\odot", "⟨": r"\langle", "⟩": r"\rangle", "µ": r"\mu",
     "ₜ": "{}_t", "ᵀ": r"{}^\top", "<": "<", ">": ">", "|": "|", "\\": r"\backslash", "{": r"\{", "}": r"\}",
-    "$": r"\$",
+    "$": r"\$", "≠": r"\neq", "ᵢ": "{}_i",
 }  # fmt: skip
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta lambda mu nu xi pi rho sigma tau phi chi psi omega"
 _IN_MATH |= {letter: f"\\{name}" for letter, name in zip("αβγδεζηθλμνξπρστφχψω", _GREEK.split())}

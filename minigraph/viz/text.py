@@ -51,9 +51,10 @@ def range_text(array: Array, digits: int = 4) -> str:
     return ", ".join(parts) or "empty"
 
 
-def brief_text(array: Array) -> str:
+def brief_text(array: Array, digits: int = 4) -> str:
     """A value that fits into a box."""
-    return array_text(array, 4 if array.ndim == 0 else 3) if 0 < array.size <= 4 else range_text(array, 3)
+    digits = max(1, digits - 1) if array.ndim else digits
+    return array_text(array, digits) if 0 < array.size <= 4 else range_text(array, digits)
 
 
 def count_text(count: int, noun: str) -> str:

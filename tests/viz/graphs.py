@@ -116,3 +116,10 @@ class Polar(mg.MultiOp):
     def gradient(self, output_grad):
         (x, y), (by_x, by_y) = self.results, output_grad
         return [(by_x * x + by_y * y) / self.inputs[0], by_y * x - by_x * y]
+
+
+def baydin(at=(2, 5)):
+    """The example of Baydin et al., with its values made in their order."""
+    x1, x2 = mg.placeholder("x1", ()), mg.placeholder("x2", ())
+    logarithm, product, sine = mg.log(x1), x1 * x2, mg.sin(x2)
+    return logarithm + product - sine, [x1, x2], {x1: at[0], x2: at[1]}

@@ -15,8 +15,16 @@ from minigraph.viz.pictures.outline import Outline
 from minigraph.viz.pictures.sweeps import Sweeps
 
 
-def graph_view(outline: Outline, values: Mapping[Node, Array], gradients: Gradients, depth: int | None = None) -> View:
-    view = View("Graph", picture_of(outline, values), "Every node of the graph, as it was written.", depth)
+def graph_view(
+    outline: Outline,
+    values: Mapping[Node, Array],
+    gradients: Gradients,
+    depth: int | None = None,
+    has_numbers: bool = True,
+) -> View:
+    """`has_numbers` puts the values into the boxes too, and not only into the panel."""
+    picture = picture_of(outline, values if has_numbers else {})
+    view = View("Graph", picture, "Every node of the graph, as it was written.", depth)
     view.describe_nodes(values, gradients)
     _link_gradients_and_updates(view, outline)
     link_partners(view, view)

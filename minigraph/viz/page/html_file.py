@@ -12,23 +12,30 @@ from minigraph.graph.traversal import topological_order
 from minigraph.viz.page.graph_view import graph_view, link_partners
 from minigraph.viz.page.kernel_views import kernel_views
 from minigraph.viz.page.training import PanelGradients
-from minigraph.viz.page.views import View, array_json
+from minigraph.viz.page.views import Json, View, array_json
 from minigraph.viz.page.walk_view import walkthrough_view
+from minigraph.viz.page.what_if import what_if
 from minigraph.viz.pictures.outline import outline_of
 from minigraph.viz.subject import Subject
 from minigraph.viz.text import printable
-from minigraph.viz.walkthrough.steps import Step, Walk
+from minigraph.viz.walkthrough.story import Story
 
 _HERE = Path(__file__).parent
-_SCRIPTS = "elements view layout camera canvas gestures panel steps address theme save page controls"  # in web/
+_SCRIPTS = "elements view layout camera canvas gestures panel address theme save"  # in web/
+_OF_WALKS = "functions evaluate numbers math differences what_if steps"
+_START = "page controls"
 
 
-def walkthrough_page(title: str, walk: Walk, steps: Sequence[Step]) -> str:
-    label = f"gradient of {walk.name(walk.output).text}"
-    found = {node: [(label, walk.values[total])] for node, total in walk.totals.items()}
-    walkthrough, graph = walkthrough_view(walk, steps, found), graph_view(outline_of(walk.ends), walk.values, found)
+def walkthrough_page(story: Story, start: int) -> str:
+    """The second tab has the sweep's nodes. Its numbers are only in the panel, where an edit reaches them."""
+    values, label = story.walk.values, f"gradient of {story.walk.name(story.walk.output)}"
+    found = {
+        x: [(label, values[total])] for step in story.steps for x, total in step.derivatives.items() if step.by is None
+    }
+    walkthrough = walkthrough_view(story, start)
+    graph = graph_view(outline_of(story.ends), values, found, has_numbers=False)
     link_partners(walkthrough, graph)
-    return _page(title, [walkthrough, graph])
+    return _page(story.title, [walkthrough, graph], story.walk.values.digits, *what_if(story))
 
 
 def graph_page(title: str, subject: Subject, depth: int | None) -> str:
@@ -59,7 +66,9 @@ def in_frame(page: str, height: int) -> str:
     return f'<iframe title="minigraph" sandbox="{allowed}" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
-def _page(title: str, views: Sequence[View]) -> str:
+def _page(
+    title: str, views: Sequence[View], digits: int = 4, live: Json | None = None, kernels: Sequence[str] = ()
+) -> str:
     arrays: dict[int, tuple[int, Array]] = {}
 
     def numbered(array: Array) -> int:
@@ -67,15 +76,18 @@ def _page(title: str, views: Sequence[View]) -> str:
         return arrays.setdefault(id(array), (len(arrays), array))[0]
 
     view_data = json.dumps([view.as_json() for view in views], default=numbered, separators=(",", ":"))
-    array_data = json.dumps([array_json(array) for _, array in arrays.values()], separators=(",", ":"))
+    live_data = json.dumps(live, default=numbered, separators=(",", ":"))
+    scripts = " ".join([_SCRIPTS, _OF_WALKS * bool(live), _START]).split()
+    array_data = json.dumps([array_json(array, digits) for _, array in arrays.values()], separators=(",", ":"))
     layout = re.sub(r"//# sourceMappingURL=.*", "", _read("third_party/dagre/dagre.min.js"))
     parts = {
         "title": html.escape(printable(title)),
-        "style": _read("web/page.css"),
+        "style": _read("web/page.css") + _read("web/walk.css"),
         # With no "<" in the data, no name can close the script element.
-        "data": f'{{"views":{view_data},"arrays":{array_data}}}'.replace("<", "\\u003c"),
+        "data": f'{{"views":{view_data},"arrays":{array_data},"live":{live_data}}}'.replace("<", "\\u003c"),
         "layout": f"/* dagre\n{_read('third_party/dagre/LICENSE')}*/\n{layout}",
-        "script": "\n".join(_read(f"web/{name}.js") for name in _SCRIPTS.split()),
+        "kernels": ",\n".join(f"(x, y, z, w) => ({text})" for text in kernels),
+        "script": "\n".join(_read(f"web/{name}.js") for name in scripts),
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _read("web/page.html"))
 

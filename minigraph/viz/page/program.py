@@ -37,10 +37,10 @@ MOST_WORK = 2_000_000  # elements and multiplications in one run, which a browse
 MOST_STORED = 50_000  # numbers that the file holds for it
 DTYPES = ("float32", "float64", "int32", "int64", "bool")
 
-# A kernel's C is also JavaScript, if it has only these words. `evaluate.js` defines the functions.
-FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh copysign cos cosh erf exp exp_negative expm1 floor floor_divide
-    gelu_tanh hypot log log10 log1p log2 log_normal max min normal_cdf pow remainder rint sigmoid sin sinh softplus sqrt
-    tan tanh tanh_slope"""
+# A kernel's C is also JavaScript, if it has only these words. `web/functions.js` defines the functions.
+FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh copysign cos cosh erf exp exp_negative expm1 floor
+    floor_divide gelu_tanh hypot log log10 log1p log2 log_normal max min normal_cdf pow remainder rint sigmoid sin sinh
+    softplus sqrt tan tanh tanh_slope"""
 _WORDS = {*"xyzw", "INFINITY", *(f"mg_{name}" for name in FUNCTIONS.split())}
 _SIGNS = r"[<>=!]=|&&|\|\||[-+*/?:(),<>&|^!]"
 _NUMBER = r"(?:0|[1-9]\d*)(?:\.\d*)?(?:e[-+]?\d+)?"
@@ -110,8 +110,8 @@ class ProgramWriter:
             return {"op": "map", "kernel": self.kernels.setdefault(text, len(self.kernels)), **refusal}
         if isinstance(node, (Broadcast, Reshaping)):
             return {"op": "broadcast" if isinstance(node, Broadcast) else "reshape"}
-        if isinstance(node, View):
-            return {"op": "view", **node.layout_from(_whole(node.inputs[0]))._asdict()}
+        if isinstance(node, View) and (layout := node.layout_from(_whole(node.inputs[0]))):
+            return {"op": "view", **layout._asdict()}
         if isinstance(node, Assemble):
             places = [region.within(_whole(node))._asdict() for region in node.regions]
             return {"op": "assemble", "places": places, "fill": str(node.fill or 0), "adds": node.adds}
@@ -129,7 +129,9 @@ class ProgramWriter:
             return {"op": "cond" if isinstance(node, Cond) else "call", "bodies": bodies}
         if isinstance(node, (Scan, WhileLoop)):
             loop = {"body": self._function(node.body, {}, times * (node.length or 1)), "carries": node.carry_count}
-            outputs = [self._type(x, times) | {"summed": s} for x, s in zip(node.results[node.carry_count :], node.summed)]
+            outputs = [
+                self._type(x, times) | {"summed": s} for x, s in zip(node.results[node.carry_count :], node.summed)
+            ]
             loop |= {"sequences": node.sequence_count, "outputs": outputs, "reverse": node.reverse}
             return {"op": "scan" if isinstance(node, Scan) else "loop", **loop}
         raise Fixed(f"the page cannot compute {op_name(users_node(node))}")

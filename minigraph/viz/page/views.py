@@ -24,7 +24,7 @@ from minigraph.viz.pictures.folding import (
 from minigraph.viz.pictures.labels import kind_of, op_name, result_title
 from minigraph.viz.pictures.outline import Outline
 from minigraph.viz.pictures.picture import Frame, Picture
-from minigraph.viz.text import number_text, printable, range_text, shape_text, time_text
+from minigraph.viz.text import brief_text, number_text, printable, range_text, shape_text, time_text
 
 Json = dict[str, Any]
 Gradients = Mapping[Node, Sequence[tuple[str, Array]]]  # each with a label that says what it is the gradient of
@@ -115,18 +115,19 @@ class View:
         return [time_text(sum(inside), sum(self.seconds.values()))] if inside else []
 
 
-def array_json(array: Array) -> Json:
+def array_json(array: Array, digits: int) -> Json:
+    shown: Json = {"sizes": array.shape, "brief": brief_text(array, digits)}
     if array.ndim == 0:
-        return {"text": number_text(array.item(), 7)}
+        return shown | {"text": number_text(array.item(), max(7, digits))}
     if array.size == 0:
-        return {"text": summary(array)}
+        return shown | {"text": summary(array)}
     heat = heat_map(array, *((array.size, array.size) if is_small(array) else (16, 40)))
     # One letter for each cell, from "a" for −1 to "y" for 1, and "z" for a cell that is not finite.
     letters = np.where(np.isnan(heat), 25, np.rint(12 + 12 * heat)).astype(np.uint8) + ord("a")
-    shown: Json = {"shape": shape_text(array.shape), "text": range_text(array)}
+    shown |= {"shape": shape_text(array.shape), "text": range_text(array, digits)}
     shown["heat"] = [row.tobytes().decode() for row in letters]
     if is_small(array):
-        shown["cells"] = [[number_text(x) for x in row] for row in array.reshape(heat.shape).tolist()]
+        shown["cells"] = [[number_text(x, digits) for x in row] for row in array.reshape(heat.shape).tolist()]
     return shown
 
 

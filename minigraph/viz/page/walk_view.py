@@ -1,55 +1,48 @@
 """The walkthrough's tab of the page. `web/steps.js` shows it."""
 
-from collections.abc import Sequence
-
-from minigraph.graph.node import Node, Op
-from minigraph.graph.results import MultiOp, Result
-from minigraph.viz.page.views import Gradients, Json, View
-from minigraph.viz.pictures.drawing import picture_of
-from minigraph.viz.pictures.labels import op_name, result_role
-from minigraph.viz.text import brief_text, printable, shape_text
-from minigraph.viz.walkthrough.formulas import spell
-from minigraph.viz.walkthrough.notation import Formula, symbol
-from minigraph.viz.walkthrough.steps import Step, Walk, awaits_more, large_arrays
+from minigraph.graph.results import MultiOp
+from minigraph.viz.page.views import Json, View
+from minigraph.viz.walkthrough.figures import bare_picture
+from minigraph.viz.walkthrough.glossary import signs_in
+from minigraph.viz.walkthrough.steps import Told
+from minigraph.viz.walkthrough.story import Story
+from minigraph.viz.walkthrough.table import rows_of
 
 
-def walkthrough_view(walk: Walk, steps: Sequence[Step], gradients: Gradients) -> View:
-    note = "The forward graph, with each node's value and gradient. Step through it with the arrow keys."
-    outline = walk.outline
-    view = View("Walkthrough", picture_of(outline, {}, with_results=True), note)
-    view.fields["isWalk"] = True
-    view.describe_nodes(walk.values, gradients)
+def walkthrough_view(story: Story, start: int) -> View:
+    """It opens at step number `start`."""
+    walk, values = story.walk, story.walk.values
+    note = "Each box has a value and its derivative. Step through them with the arrow keys."
+    view = View("Walkthrough", bare_picture(walk), note)
+    view.describe_nodes(values, {})  # the derivatives depend on the step
     for node in walk.symbols:
-        box, value = view.picture.items[outline, node], walk.values[node]
-        box.title, box.lines = _caption(node, walk), []
-        shape = f"{shape_text(value.shape)}  " if value.size > 4 else ""
-        view.extras[box.id] = {"value": shape + brief_text(value)}
-    for step in steps:
-        entry: Json = {"phase": step.phase, "title": step.title, "notes": step.notes}
-        entry["node"] = view.id(outline, step.node)
-        if isinstance(step.node, MultiOp):
-            entry["results"] = [view.id(outline, x) for x in outline.results_of(step.node)]
-        entry |= {"lines": [[label, formula.text] for label, formula in step.lines]}
-        entry |= {"arrays": [[name.text, array] for name, array in large_arrays(step).items()]}
-        if step.target is not None:
-            entry["target"] = view.id(outline, step.target)
-        if step.total is not None:  # "+ ?" stands for the contributions that are still to come
-            entry["gradient"] = brief_text(step.total) + " + ?" * awaits_more(step)
-        view.steps.append(entry)
+        view.extras[view.id(walk.outline, node)] = {"value": values[node], "symbol": walk.name(node).text}
+    view.steps = [_step(view, story, step) for step in story.steps]
+    heading, *rows = ([cell.math for cell in row] for row in rows_of(story))
+    ids = [view.id(walk.outline, x) for x in walk.nodes if x in walk.symbols]
+    view.fields = {
+        "isWalk": True,
+        "start": start,
+        "output": walk.name(walk.output).text,
+        "statement": [formula.math for formula in story.statement],
+        "signs": [[sign.math, meaning] for sign, meaning in story.signs],
+        "table": {"heading": heading, "rows": list(zip(ids, rows))},
+        "gaps": [values[node] for node in values.numbers],  # last, when every formula has been made
+    }
     return view
 
 
-def _caption(node: Node, walk: Walk) -> str:
-    name = walk.name(node).text
-    if not isinstance(node, Op):
-        return printable(node.name) if name in (node.full_name, symbol(printable(node.name)).text) else name
-    if isinstance(node, Result):
-        return f"{name} = {result_role(node) if node.op in walk.outline.bodies else f'result {node.index}'}"
-    formula = spell(node, [_short_name(x, walk) for x in node.value_inputs], walk.values).text
-    return f"{name} = {formula if len(formula) <= 22 else op_name(node)}"
-
-
-def _short_name(node: Node, walk: Walk) -> Formula:
-    """Without the scope, which the frames show."""
-    is_full = node in walk.symbols and walk.name(node).text == node.full_name
-    return symbol(node.name) if is_full else walk.name(node)
+def _step(view: View, story: Story, step: Told) -> Json:
+    walk, signs = story.walk, signs_in(formula for _, formula in step.lines)
+    entry: Json = {"phase": step.phase, "title": step.title, "notes": step.notes}
+    entry["node"] = view.id(walk.outline, step.node)
+    entry["lines"] = [[label, formula.math] for label, formula in step.lines]
+    entry["arrays"] = [[name.math, walk.values[node]] for name, node in step.arrays.items()]
+    entry["signs"] = [index for index, sign in enumerate(story.signs) if sign in signs]
+    entry["derivatives"] = [[view.id(walk.outline, x), walk.values[each]] for x, each in step.derivatives.items()]
+    entry |= {"isPartial": step.is_partial, "by": None if step.by is None else walk.first_element(step.by).text}
+    if isinstance(step.node, MultiOp):
+        entry["results"] = [view.id(walk.outline, x) for x in walk.results(step.node)]
+    if step.target is not None:
+        entry["target"] = view.id(walk.outline, step.target)
+    return entry

@@ -50,6 +50,9 @@ def digraph_of(picture: Picture) -> Any:
             box = folded_box(item) if isinstance(item, Frame) else item
             graph.node(box.id, _label(box), **box_style(box))
     graph.body += ["\t}\n"] * (len(open_frames) - 1)
+    if picture.caption:  # after the frames, which would inherit it
+        rows = "".join(f'<TR><TD ALIGN="LEFT">{_text(line)}</TD></TR>' for line in picture.caption)
+        graph.attr("graph", label=f'<<TABLE BORDER="0" CELLSPACING="0">{rows}</TABLE>>', labelloc="b")
     for arrow in visible_arrows(picture):
         graph.edge(*ends_of(arrow), **arrow_style(arrow))
     return graph

@@ -59,6 +59,7 @@ class Picture:
     arrows: list[Arrow]
     # By place and node, since a forward body and its backward body may share nodes.
     items: dict[tuple[Outline, Node], Box | Frame] = field(default_factory=dict)
+    caption: list[str] = field(default_factory=list)  # lines below the picture
 
     def standing_for(self, node: Node) -> list[Box | Frame]:
         """Wherever a node of the user's is drawn. A body holds copies of the nodes that the user made in it."""

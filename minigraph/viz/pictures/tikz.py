@@ -37,6 +37,9 @@ def tikz_of(picture: Picture) -> str:
     for edge in layout.get("edges", []):
         edges[layout["objects"][edge["tail"]]["name"], layout["objects"][edge["head"]]["name"]].append(edge)
     arrows = [_arrow(arrow, edges[dot.ends_of(arrow)].pop(0)) for arrow in visible_arrows(picture)]
+    if picture.caption:
+        text = r"\\".join(f"{{{tex_text(line)}}}" for line in picture.caption)
+        boxes.append(rf"\node[align=left] at ({layout['lp']}) {{{text}}};")
     start = rf"\begin{{tikzpicture}}[x=1pt, y=1pt, >=stealth, font={_FONT}]"
     return "\n  ".join([start, *frames, *arrows, *boxes]) + "\n\\end{tikzpicture}\n"
 

@@ -70,7 +70,9 @@ class ReverseMode:
 
     def _seed(self) -> Told:
         output, name = self.walk.output, self.walk.name(self.walk.output)
-        step = Told("backward", f"Start at {name}", output, output, self.seed, {output: self.seed}, rule=n.words("seed"))
+        step = Told(
+            "backward", f"Start at {name}", output, output, self.seed, {output: self.seed}, rule=n.words("seed")
+        )
         step.lines.append(("seed", n.equation(self.walk.slope(output), self.values.shown(self.seed))))
         if self.values[self.seed].ndim == 0:
             step.notes.append(f"{name} changes by 1 for each unit of itself. The rest follows by the chain rule.")
@@ -131,7 +133,8 @@ class ReverseMode:
             step.notes.append(
                 f"{self.walk.name(node.inputs[1])} was broadcast from {shape_text(after)} to {shape_text(before)}. "
                 f"Each copy has a gradient, so they are summed back over {along}."
-                + f" Axis 0 is the batch: all {before[0]} samples share it." * is_shared
+                + f" Axis 0 is the batch: all {before[0]} samples share it."
+                * is_shared
             )
 
     def _add_up(self, step: Told, node: Node, count: int) -> None:
@@ -141,7 +144,9 @@ class ReverseMode:
         if len(links) == 1:
             return
         first, last = (0, len(links)) if len(links) <= MOST_TERMS else (max(0, count - 3), min(len(links), count + 2))
-        terms = [n.labelled(self.values.shown(self.sums[node][first - 1]), n.words(f"{first} earlier"))] if first else []
+        terms = (
+            [n.labelled(self.values.shown(self.sums[node][first - 1]), n.words(f"{first} earlier"))] if first else []
+        )
         for index, link in enumerate(links[first:last], first):
             assert link.contribution is not None
             source = n.phrase("from ", walk.name(link.op), *[f", {_side(link)}"] * bool(_side(link)))

@@ -7,6 +7,8 @@ import numpy as np
 from minigraph.graph.leaves import constant
 from minigraph.graph.node import Node
 from minigraph.transforms.gradients import gradients
+from minigraph.transforms.rule_check import faulty_rules
+from minigraph.viz.pictures.labels import op_name
 from minigraph.viz.subject import Probe
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.differences import EACH_NODE, Comparison, compare, compare_together
@@ -25,7 +27,8 @@ def check_step(walk: Walk, found: Sequence[Node]) -> Told:
     """The differences are taken of the user's own graph, so they also check how its loops were written out."""
     step, values = Told("check", "Compare with finite differences", walk.output), walk.values
     task = walk.given_output, walk.given_wrt, [values[x] for x in found], values.feeds
-    if len(found) > EACH_NODE and (joint := compare_together(*task)).agrees:
+    faults = faulty_rules(walk.nodes, values, walk.wrt)  # a seed of 1 would hide a forgotten output_grad
+    if not faults and len(found) > EACH_NODE and (joint := compare_together(*task)).agrees:
         _tell(step, walk, n.words("all gradients"), joint)
         step.notes.append(f"All {len(found)} values were nudged at once in float64, along one random direction.")
         return step
@@ -33,13 +36,15 @@ def check_step(walk: Walk, found: Sequence[Node]) -> Told:
     all_agree = all(each.agrees for each in comparisons)
     of_executor = task[2] if all_agree else Probe(gradients(*task[:2], unconnected="zero"), True)(values.feeds)
     for node, gradient, stable, comparison in zip(walk.wrt, task[2], of_executor, comparisons):
-        _tell(step, walk, walk.slope(node), comparison)
+        if not (faults and comparison.agrees):  # it would only agree by luck
+            _tell(step, walk, walk.slope(node), comparison)
         if not comparison.agrees and not np.array_equal(stable, gradient, equal_nan=True):
             step.lines.append(("an executor", n.equation(walk.slope(node), n.value_of(stable, values.digits))))
-    step.notes.append(HOW)
+    step.lines += [("WRONG RULE", n.phrase("of ", walk.name(x.node), f", which is {op_name(x.node)}")) for x in faults]
+    step.notes += [*(fault.message for fault in faults), HOW]
     if any(each.projected for each in comparisons):
         step.notes.append("A large array is nudged along one random direction, which tests all of its elements.")
-    step.notes += [WHY_NOT] * (not all_agree)
+    step.notes += [WHY_NOT] * (not all_agree and not faults)
     return step
 
 

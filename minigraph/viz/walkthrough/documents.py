@@ -2,15 +2,15 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from minigraph.graph.dtypes import Array
 from minigraph.viz.arrays import heat_map, is_small, summary
+from minigraph.viz.tex import tex_text
 from minigraph.viz.text import number_text
-from minigraph.viz.walkthrough.notation import Formula, latex_matrix, latex_text
+from minigraph.viz.walkthrough.notation import Formula, latex_matrix
 from minigraph.viz.walkthrough.steps import Told
 from minigraph.viz.walkthrough.story import Story
 
@@ -58,27 +58,23 @@ def as_latex(story: Story, only: int | None = None) -> str:
         r"\newcommand{\formula}[2]{\par\smallskip\makebox[7em][l]{\itshape #1}\fitted{$\displaystyle #2$}\par}",
         r"\newcommand{\cell}[1]{\textcolor[rgb]{#1}{\rule{6pt}{6pt}}}",
     ]
-    lines = [r"\begin{document}\raggedright", rf"{{\Large {latex_text(story.title)}\par}}"]
+    lines = [r"\begin{document}\raggedright", rf"{{\Large {tex_text(story.title)}\par}}"]
     lines += [rf"\formula{{}}{{{formula.latex}}}" for formula in story.statement]
     digits = story.walk.values.digits
     for heading, numbered in _by_phase(story, only):
         lines.append(rf"\section*{{{heading}}}")
         for number, step in numbered:
-            lines.append(rf"\subsubsection*{{{number}. {latex_text(step.title)}}}")
+            lines.append(rf"\subsubsection*{{{number}. {tex_text(step.title)}}}")
             lines += [rf"\formula{{{label}}}{{{formula.latex}}}" for label, formula in step.lines]
             for name, array in _arrays(story, step):
-                lines.append(rf"\formula{{}}{{{name.latex}\colon\ \text{{{latex_text(summary(array, digits))}}}}}")
+                lines.append(rf"\formula{{}}{{{name.latex}\colon\ \text{{{tex_text(summary(array, digits))}}}}}")
                 if is_small(array):
                     lines += [rf"\formula{{{x}}}{{{latex_matrix(part, digits)}}}" for x, part in _parts(array)]
                 elif array.size:
                     lines.append(rf"\formula{{}}{{{_latex_heat(array)}}}")
-            lines += [rf"\smallskip {latex_text(note)}\par" for note in step.notes]
+            lines += [rf"\smallskip {tex_text(note)}\par" for note in step.notes]
     lines += [r"\section*{Signs}"] * bool(story.signs)
-    lines += [rf"\formula{{}}{{{sign.latex}\colon\ \text{{{latex_text(meaning)}}}}}" for sign, meaning in story.signs]
-    # pdfLaTeX stops at a letter that it has no font for, so it is told to print that letter's number.
-    for code in sorted({ord(letter) for line in lines for letter in line if not letter.isascii()}):
-        if code > 0xFF or not unicodedata.normalize("NFD", chr(code))[0].isascii():
-            preamble.append(rf"\ifdefined\pdftexversion\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}\fi")
+    lines += [rf"\formula{{}}{{{sign.latex}\colon\ \text{{{tex_text(meaning)}}}}}" for sign, meaning in story.signs]
     return "\n".join([*preamble, *lines, r"\end{document}", ""])
 
 

@@ -244,9 +244,9 @@ def _spell_rearranging(node: Node, x: Formula, values: Values) -> Formula:
     if before == after:
         return x
     if isinstance(node, Unbroadcast):
-        axes = summed_axes(before, after)
-        is_batch = axes == (0,) and values.has_batch(node.inputs[0])
-        return n.summed(x, "over the batch" if is_batch else _setting("axes", axes).text)
+        summed = summed_axes(before, after)
+        is_batch = summed == (0,) and values.has_batch(node.inputs[0])
+        return n.summed(x, "over the batch" if is_batch else _setting("axes", summed).text)
     return n.call("broadcast" if isinstance(node, Broadcast) else "reshape", [x, n.words(shape_text(after))])
 
 

@@ -8,7 +8,7 @@ from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.notation import Formula
 
 _A, _B, _U = map(n.symbol, "abu")
-_ONE = n.number(1)
+_ONE, _EXP = n.number(1), n.exponential(_U)
 
 # How a sign is found in a formula's text, how it is shown, and its meaning.
 _SIGNS = [
@@ -20,15 +20,15 @@ _SIGNS = [
     ("ᵀ", n.transposed(_A), "a with rows and columns swapped"),
     (r"\bln\(", n.call("ln", [_U]), "the natural logarithm, which is log in Python"),
     (r"σ\(", n.equation(n.call("σ", [_U]), n.over(_ONE, n.plus(_ONE, n.exponential(n.negated(_U))))), "the sigmoid"),
-    (r"softplus\(", n.equation(n.call("softplus", [_U]), n.call("ln", [n.plus(_ONE, n.exponential(_U))])), "a soft relu"),
+    (r"softplus\(", n.equation(n.call("softplus", [_U]), n.call("ln", [n.plus(_ONE, _EXP)])), "a soft relu"),
     (r"\brelu\(", n.call("relu", [_U]), "u where it is positive, and 0 elsewhere"),
-    (r"softmax\(", n.equation(n.call("softmax", [_U]), n.over(n.exponential(_U), n.summed(n.exponential(_U)))), "by row"),
-    (r"logsumexp\(", n.equation(n.call("logsumexp", [_U]), n.call("ln", [n.summed(n.exponential(_U))])), "by row"),
+    (r"softmax\(", n.equation(n.call("softmax", [_U]), n.over(_EXP, n.summed(_EXP))), "by row"),
+    (r"logsumexp\(", n.equation(n.call("logsumexp", [_U]), n.call("ln", [n.summed(_EXP)])), "by row"),
     (r"onehot\(", n.call("onehot", [_U]), "a row for each label, with 1 at that label and 0 elsewhere"),
     (r"\bwhere\(", n.call("where", [n.symbol("c"), _A, _B]), "a where c holds, and b elsewhere"),
     (r"\bbroadcast\(", n.call("broadcast", [_U, n.words("shape")]), "u, repeated to fill the shape"),
     (r"\bnormal_cdf\(", n.call("normal_cdf", [_U]), "the chance that a standard normal number is below u"),
-    (r"_gradient\(", n.call("op_gradient", [n.symbol("g"), n.words("…")]), "that op's rule, for the incoming gradient g"),
+    (r"_gradient\(", n.call("op_gradient", [n.symbol("g"), n.words("…")]), "that op's rule, for an incoming g"),
     (r"_tangent\(", n.call("op_tangent", [n.words("…")]), "that op's rule for tangents"),
 ]  # fmt: skip
 
@@ -46,7 +46,7 @@ _LEGENDS = {
     "Center": f"x is the prediction, and {_LABELS}",
     "Ctc": "log_prob is the prediction, and t counts its time steps",
     "SigmoidFocal": "p is the sigmoid of the prediction",
-    "BinaryFocal": "x is the prediction, t the target, pₜ the probability that x gives to t, and αₜ that class's weight",
+    "BinaryFocal": "x is the prediction, t the target, pₜ the probability that x gives to t, and αₜ the weight of t",
     "SoftmaxFocal": f"p is the softmax of the prediction, and {_LABELS}",
     "Cosine": "a and b are the first two inputs",
     "Triplet": "the anchor is the prediction",

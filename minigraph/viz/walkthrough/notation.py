@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minigraph.graph.dtypes import Array
+from minigraph.viz.tex import tex_text
 from minigraph.viz.text import array_text, number_text
 
 COMPARISON, SUM, PRODUCT, FRACTION, POWER, ATOM = range(6)  # how tightly a formula holds together
@@ -14,6 +15,8 @@ INLINE_ELEMENTS = 4  # a larger array stands in a formula by its shape
 # A MathML element: its tag, then its children. The page makes elements of these, so a name is never read as markup.
 # ("value", number, is_operand) is a gap, which the page fills with that array as it is now.
 Math = tuple[Any, ...]
+
+_SIGNS = {"−": "-", "·": r"\cdot", "@": r"\mathbin{@}", "≤": r"\le", "≥": r"\ge", "≠": r"\ne"}
 
 
 class Formula(NamedTuple):
@@ -40,8 +43,8 @@ def between(left: str, a: Formula, right: str) -> Formula:
 
 def symbol(name: str) -> Formula:
     """A name of the user's. It is quoted unless it is a plain word, so that "a+b" is not read as a sum."""
-    if re.fullmatch(r"[A-Za-z]", name) or name in _GREEK:
-        return Formula(name, _IN_MATH.get(name, name), ATOM, ("mi", name))
+    if len(name) == 1 and name.isalpha():
+        return Formula(name, name if name.isascii() else words(name).latex, ATOM, ("mi", name))
     if match := re.fullmatch(r"([A-Za-z](?=[0-9])|[A-Za-z]+(?=_))_?([0-9]+)", name):
         base = symbol(match[1])
         return Formula(name, f"{base.latex}_{{{match[2]}}}", ATOM, ("msub", base.math, ("mn", match[2])))
@@ -49,7 +52,7 @@ def symbol(name: str) -> Formula:
 
 
 def words(text: str) -> Formula:
-    return Formula(text, rf"\text{{{latex_text(text)}}}", ATOM, ("mtext", text))
+    return Formula(text, rf"\text{{{tex_text(text)}}}", ATOM, ("mtext", text))
 
 
 def number(value: float, digits: int = 4) -> Formula:
@@ -79,7 +82,7 @@ def latex_matrix(array: Array, digits: int) -> str:
 
 def joined(parts: Sequence[Formula], sign: str, binding: int) -> Formula:
     """With a sign between each two."""
-    before, latex = "" if sign == "," else " ", _IN_MATH.get(sign, sign)
+    before, latex = "" if sign == "," else " ", _SIGNS.get(sign, sign)
     math = [each for part in parts for each in (("mo", sign), part.math)][1:]
     texts, latexes = [x.text for x in parts], [x.latex for x in parts]
     return Formula(f"{before}{sign} ".join(texts), f"{before}{latex} ".join(latexes), binding, ("mrow", *math))
@@ -106,6 +109,8 @@ def times(a: Formula, b: Formula) -> Formula:
 
 def over(a: Formula, b: Formula) -> Formula:
     text = f"{a.enclosed(POWER if a.binding == FRACTION else PRODUCT)} / {b.enclosed(POWER)}"
+    if a.binding == FRACTION:  # a derivative over a line would be set too small
+        return times(a, over(number(1), b))._replace(text=text)
     return Formula(text, rf"\frac{{{a.latex}}}{{{b.latex}}}", PRODUCT, ("mfrac", a.math, b.math))
 
 
@@ -133,7 +138,7 @@ def _followed(a: Formula, b: Formula) -> Formula:
 
 
 def call(name: str, arguments: Sequence[Formula]) -> Formula:
-    return applied(symbol(name) if name in _GREEK else words(name), arguments)
+    return applied(symbol(name) if len(name) == 1 else words(name), arguments)
 
 
 def applied(function: Formula, arguments: Sequence[Formula]) -> Formula:
@@ -198,22 +203,3 @@ def equation(*sides: Formula) -> Formula:
     """The sides joined by =, without any that repeats the one before."""
     kept = [side for side, before in zip(sides, (None, *sides)) if before is None or side.text != before.text]
     return joined(kept, "=", COMPARISON)
-
-
-_IN_MATH = {
-    "−": "-", "·": r"\cdot", "×": r"\times", "∂": r"\partial", "Σ": r"\sum", "²": "^2", "ₜ": "_t",
-    "‖": r"\|", "…": r"\ldots", "→": r"\rightarrow", "←": r"\leftarrow", "<": "<", ">": ">", "|": "|",
-    "\\": r"\backslash", "~": r"\sim", "^": r"\hat{\ }", "{": r"\{", "}": r"\}", "_": r"\_", "#": r"\#", "%": r"\%",
-    "&": r"\&", "$": r"\$", "`": r"\grave{\ }", "‘": r"\lq", "’": "'",
-    "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "⟨": r"\langle", "⟩": r"\rangle", "@": r"\mathbin{@}", "ᵢ": "_i",
-    "Φ": r"\Phi", "ᵀ": r"^\top", "′": "'",
-}  # fmt: skip
-_SPELLED = "alpha beta gamma delta epsilon zeta eta theta lambda mu nu xi pi rho sigma tau phi chi psi omega"
-_GREEK = {letter: f"\\{name}" for letter, name in zip("αβγδεζηθλμνξπρστφχψω", _SPELLED.split())}
-_IN_MATH |= _GREEK
-
-
-def latex_text(text: str) -> str:
-    """Text that stays text. Signs are set in math mode, where the standard fonts have them."""
-    escaped = (f"${{{_IN_MATH[c]}}}$" if c in _IN_MATH else c for c in unicodedata.normalize("NFC", text))
-    return "".join(escaped).replace("}$${", "}{")

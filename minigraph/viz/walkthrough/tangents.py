@@ -130,7 +130,7 @@ class _Pass:
             step.notes.append("One pass gives the derivative of every element. Their sum is the gradient of the sum.")
         if size > 1:
             step.notes.append(
-                f"The rest of {walk.name(self.by)} would take one more pass for each of {size - 1} elements. Reverse mode "
-                "finds all of its elements in one pass, so training uses that, and so does the check below."
+                f"The rest of {walk.name(self.by)} would take one more pass for each of {size - 1} elements. "
+                "Reverse mode finds them all in one pass, so training uses that, and so does the check below."
             )
         return step

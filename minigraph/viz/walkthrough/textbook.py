@@ -36,7 +36,9 @@ def chain_rule(op: Op, place: int, incoming: Node, walk: Walk, is_tangent: bool 
     if type(op) is Sigmoid:
         return Form(incoming * (op * (1 - op)), {op: n.call("σ", [walk.name(op.inputs[0])])}, {})
     if place == 0 and isinstance(op, Loss) and (plain := _PlainLoss.of(op, walk)):
-        return plain.form((plain.slope * incoming).sum() if is_tangent else plain.slope, None if is_tangent else incoming)
+        return plain.form(
+            (plain.slope * incoming).sum() if is_tangent else plain.slope, None if is_tangent else incoming
+        )
     return None
 
 
@@ -53,11 +55,11 @@ class _PlainLoss:
 
     @classmethod
     def of(cls, loss: Loss, walk: Walk) -> "_PlainLoss | None":
-        if len(loss.inputs) != 2 or loss.reduction == "none" or getattr(loss, "smoothing", 0):
+        if len(loss.inputs) != 2 or loss.reduction == "none":
             return None
         x, t = (walk.values[node] for node in loss.inputs)
         if type(loss) is SparseSoftmaxCrossEntropy:
-            is_plain = loss.axis in (-1, x.ndim - 1) and not np.any(t == loss.ignore_index)
+            is_plain = loss.axis in (-1, x.ndim - 1) and not loss.smoothing and not np.any(t == loss.ignore_index)
         else:
             is_plain = type(loss) in (SoftmaxCrossEntropy, Mse, BinaryCrossEntropy, BinaryCrossEntropyWithLogits)
         return cls(loss, walk) if is_plain and x.size and loss.inputs[0] is not loss.inputs[1] else None

@@ -51,7 +51,9 @@ class _Place(NamedTuple):
 
     def inner(self, op: Node, part: str, position: int | None = None) -> "_Place":
         text = f"{part} of {title_of(op)}" + f", in {self.text}" * bool(self.text)
-        return _Place((*self.scope, f"{title_of(op)}, {part}"), text, self.suffix + f"_{position}" * (position is not None))
+        return _Place(
+            (*self.scope, f"{title_of(op)}, {part}"), text, self.suffix + f"_{position}" * (position is not None)
+        )
 
 
 def in_order_made(nodes: Sequence[Node], known: Container[Node] = ()) -> list[Node]:
@@ -163,7 +165,9 @@ class Unrolled:
 
     def _decide(self, condition: Node, op: Node, if_true: str, otherwise: str) -> bool:
         holds = bool(self._value(condition))
-        self.decisions[condition] = f"{'true' if holds else 'false'}, so {title_of(op)} {if_true if holds else otherwise}"
+        self.decisions[condition] = (
+            f"{'true' if holds else 'false'}, so {title_of(op)} {if_true if holds else otherwise}"
+        )
         return holds
 
     def _value(self, node: Node) -> Array:

@@ -9,6 +9,14 @@ const ACTIONS = {
   "zoom-out": () => moveCamera((camera) => camera.zoom(0.8)),
   turn,
   save: () => view.layout && saveSvg(view.position ? `${view.name} step ${view.position}` : view.name),
+  edit: () => {
+    $("what-if").scrollIntoView();
+    $("what-if").focus();
+  },
+  "show-table": () => {
+    view.showsTable = !view.showsTable;
+    refresh();
+  },
   "fold-all": foldAll,
   "previous-match": () => goToMatch(false),
   "next-match": () => goToMatch(true),
@@ -74,6 +82,9 @@ watchGestures($("canvas"), (id) => view.layout && click(id), ({ right, down, fac
 for (const type of ["click", "keyup", "change"]) addEventListener(type, () => rememberPlace());
 addEventListener("popstate", goToAddress);
 
+const start = location.hash ? 0 : views[0].start;
 startTheme();
+if (data.live) views[0].addControls(data.live, showNewNumbers);
 goToAddress();
+if (start) goToStep(start);
 new ResizeObserver(look).observe($("stage"));

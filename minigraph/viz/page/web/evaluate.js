@@ -6,9 +6,9 @@ const MOST_ROUNDS = 10000; // of a while_loop, which other numbers might never e
 const STORAGE = { float32: Float32Array, float64: Float64Array, int32: Int32Array, int64: Float64Array, bool: Uint8Array };
 const SPECIAL = { inf: Infinity, "-inf": -Infinity };
 
-const sizeOf = (shape) => shape.reduce((a, b) => a * b, 1);
-const stridesOf = (shape) => shape.map((_, axis) => sizeOf(shape.slice(axis + 1)));
-const blank = ({ shape, dtype }) => ({ shape, dtype, data: new STORAGE[dtype](sizeOf(shape)) });
+const countOf = (shape) => shape.reduce((a, b) => a * b, 1);
+const stridesOf = (shape) => shape.map((_, axis) => countOf(shape.slice(axis + 1)));
+const blank = ({ shape, dtype }) => ({ shape, dtype, data: new STORAGE[dtype](countOf(shape)) });
 const arrayOf = ({ shape, dtype }, numbers) => ({ shape, dtype, data: STORAGE[dtype].from(numbers) });
 const parsed = (text) => SPECIAL[text] ?? Number(text);
 const stored = (each) => arrayOf(each, each.values ? each.values.split(" ").map(parsed) : []);
@@ -67,7 +67,7 @@ const PRIMITIVES = {
   },
 
   reduce(op, x) {
-    const [identity, combine] = COMBINE[op.combine], totals = new Float64Array(sizeOf(op.shape)).fill(identity);
+    const [identity, combine] = COMBINE[op.combine], totals = new Float64Array(countOf(op.shape)).fill(identity);
     stretched(op.shape, x.shape).forEach((place, i) => (totals[place] = combine(totals[place], x.data[i])));
     return arrayOf(op, totals);
   },

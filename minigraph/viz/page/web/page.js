@@ -1,7 +1,7 @@
 // The state of the page, and what the reader can do to it. Each action changes the view, and then calls `refresh`.
 
 const data = JSON.parse($("data").textContent);
-const views = data.views.map((each) => (each.isWalk ? new WalkView(each) : new View(each)));
+const views = data.views.map((each) => (each.isWalk ? new WalkView(each, data.arrays) : new View(each)));
 const canvas = new Canvas();
 let view, matches = [], matchNumber = -1, stopLayout;
 let isFocusAdrift = false; // the button that had the focus is gone, so the box that it led to will take it
@@ -100,14 +100,22 @@ function aimAtMarks() {
 }
 
 function updatePanel() {
-  const { step } = view, told = step ? view.panelOf(step, data.arrays) : [];
+  const { step } = view, told = step ? view.panelOf(step) : [];
   const described = view.chosen ?? (told.length ? undefined : step?.node);
-  const key = [view.name, view.position, described, document.documentElement.dataset.theme].join();
+  const key = [view.name, view.position, view.showsTable, described, document.documentElement.dataset.theme].join();
   if (key === updatePanel.key) return; // new elements would lose the focus, and how far they are scrolled
   updatePanel.key = key;
   $("step").replaceChildren(...(step || described ? told : overviewPanel(view)));
-  $("details").replaceChildren(...(described ? detailsPanel(view.byId.get(described), data.arrays, goTo) : []));
+  $("details").replaceChildren(...(described ? detailsPanel(view, view.byId.get(described), data.arrays, goTo) : []));
+  $("table").replaceChildren(...(view.showsTable ? [view.tableOf()] : []));
+  $("table").querySelector(".current")?.scrollIntoView({ block: "nearest" });
   document.body.dataset.phase = step?.phase ?? "";
+}
+
+// The reader has edited a walk, and its boxes may need more room.
+function showNewNumbers() {
+  updatePanel.key = views[0].layout = undefined;
+  refresh();
 }
 
 function updateControls() {
@@ -119,6 +127,8 @@ function updateControls() {
   // A button that is really disabled would drop the focus.
   $("previous").setAttribute("aria-disabled", position === 0);
   $("next").setAttribute("aria-disabled", position === steps.length);
+  for (const id of ["function", "what-if", "edit", "show-table"]) $(id).hidden = !view.isWalk;
+  $("show-table").setAttribute("aria-pressed", Boolean(view.showsTable));
   $("scopes").hidden = !view.frames.length;
   const frames = here ? [...view.framesOf(here), view.byId.get(here)] : [];
   const open = frames.filter((frame) => isOpen(frame) && view.shownAs(frame.id) === frame.id);

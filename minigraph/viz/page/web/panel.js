@@ -54,8 +54,8 @@ function figures(named) {
 
 function overviewPanel(view) {
   const legend = html("details", "", html("summary", "", "How to read this"), definitions(LEGEND, "legend"));
-  legend.open = !view.rankings.length; // which would else be out of sight
-  return [html("div", "phase", "Overview"), html("h2", "", view.name), view.note, legend];
+  legend.open = !view.rankings.length && !view.isWalk; // their own sections would else be out of sight
+  return [html("div", "phase", "Overview"), html("h2", "", view.name), ...view.summary(), legend];
 }
 
 // The first elements of a list, and a button that says how many more there are, and shows them.
@@ -79,9 +79,9 @@ function toldApart(links) {
   return links.map(([view, id, text]) => [view, id, counts.get(text) > 1 ? `${text} (${count(numbers, text)})` : text]);
 }
 
-function detailsPanel(item, arrays, goTo) {
-  const { facts, links, code } = item.details;
-  const named = item.details.arrays.map(([name, index]) => [name, arrays[index]]);
+function detailsPanel(view, item, arrays, goTo) {
+  const details = view.detailsOf(item), { facts, links, code } = details;
+  const named = details.arrays.map(([name, index]) => [name, arrays[index]]);
   const numbers = named.filter(([, array]) => !array.heat).map(([name, array]) => [name, array.text]);
   const link = ([view, id, text]) => button(text, () => goTo(view, id));
   const buttons = Object.entries(links).map(([label, targets]) => [label, ...shortened(toldApart(targets), link)]);

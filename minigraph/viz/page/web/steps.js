@@ -1,61 +1,102 @@
-// The walkthrough: what its boxes and its panel say at each step.
+// The walkthrough: what its boxes, its panel and its table say at each step.
 
-const PHASES = { forward: "Forward pass", backward: "Backward pass", check: "Check" };
+const PHASES = { forward: "Forward pass", backward: "Backward pass", tangent: "Tangents", check: "Check", update: "Update" };
 
 class WalkView extends View {
-  constructor(data) {
+  // `arrays` are the page's. An edit replaces them, so they are looked up each time.
+  constructor(data, arrays) {
     super(data);
-    for (const item of this.items) item.gradients = [];
+    this.numbers = arrays;
+    this.typeset = (formula) => typeset(formula, (number) => arrays[this.gaps[number]]);
+    for (const item of this.items) item.derivatives = [];
     this.steps.forEach((step, index) => {
-      if (step.gradient) this.byId.get(step.target).gradients.push([index + 1, step.gradient]);
+      for (const [id, array] of step.derivatives) this.byId.get(id).derivatives.push({ ...step, at: index + 1, array });
       if (step.phase !== "forward") return;
       for (const id of [step.node, ...(step.results ?? [])]) this.byId.get(id).computedAt = index + 1;
     });
   }
 
-  rowsOf(item, position = this.position) {
-    const rows = super.rowsOf(item);
-    const known = (at) => position === 0 || at <= position;
-    if (item.value) rows.push([known(item.computedAt) ? item.value : "?", "value"]);
-    if (item.gradients.length) {
-      const latest = item.gradients.findLast(([at]) => known(at));
-      rows.push([latest ? `grad ${latest[1]}` : "", "gradient"]);
-    }
-    return rows;
+  // The overview shows the end of the walk.
+  hasReached(position) {
+    return this.position === 0 || position <= this.position;
+  }
+
+  // The gradient so far. In forward mode, the tangent of each pass that has come by.
+  derivativesOf(item) {
+    return new Map(item.derivatives.filter(({ at }) => this.hasReached(at)).map((each) => [each.by, each]));
+  }
+
+  numberRow(index) {
+    const { sizes, shape, brief } = this.numbers[index];
+    return countOf(sizes) > 4 ? `${shape}  ${brief}` : brief;
+  }
+
+  derivativeRow({ by, array, isPartial }) {
+    return [`${by === null ? "grad" : `∂/∂${by} =`} ${this.numbers[array].brief}${isPartial ? " + ?" : ""}`, "gradient"];
+  }
+
+  rowsOf(item) {
+    const rows = super.rowsOf(item), found = this.derivativesOf(item);
+    if ("value" in item) rows.push([this.hasReached(item.computedAt) ? this.numberRow(item.value) : "?", "value"]);
+    const passes = [...new Set(item.derivatives.map(({ by }) => by))];
+    // With many passes, a box has room only for the latest.
+    const shown = passes.length > 3 ? [[...found.keys()].at(-1)] : passes;
+    return [...rows, ...shown.map((by) => (found.has(by) ? this.derivativeRow(found.get(by)) : ["", "gradient"]))];
   }
 
   possibleRowsOf(item) {
-    const partial = item.gradients.slice(0, 20).map(([, text]) => [`grad ${text}`, "gradient"]);
-    return [...this.rowsOf(item, 0), ...partial];
+    const value = "value" in item ? [[this.numberRow(item.value), "value"]] : [];
+    return [...this.rowsOf(item), ...value, ...item.derivatives.slice(0, 20).map((each) => this.derivativeRow(each))];
   }
 
   isWaiting(item) {
-    return this.position > 0 && item.computedAt > this.position;
+    return "computedAt" in item && !this.hasReached(item.computedAt);
   }
 
-  panelOf(step, arrays) {
-    return stepPanel(this, step, arrays);
+  // A node's panel knows no more than the walk does.
+  detailsOf(item) {
+    if (!("value" in item)) return item.details;
+    const found = [...this.derivativesOf(item).values()], awaited = item.derivatives.length && !found.length;
+    const label = ({ by, isPartial }) => (by === null ? `gradient of ${this.output}${isPartial ? " so far" : ""}` : `tangent by ${by}`);
+    const facts = [
+      ...(this.isWaiting(item) ? [["value", "not computed yet"]] : []),
+      ...(awaited ? [[item.derivatives[0].by === null ? "gradient" : "tangent", "nothing has arrived yet"]] : []),
+    ];
+    const arrays = [...(this.isWaiting(item) ? [] : item.details.arrays), ...found.map((each) => [label(each), each.array])];
+    return { ...item.details, facts: [...item.details.facts, ...facts], arrays };
   }
-}
 
-// The results of the last few steps of this pass, as they would stand on a blackboard.
-function trail(view, step) {
-  const earlier = view.steps.slice(Math.max(0, view.position - 7), view.position - 1);
-  const results = earlier.filter((each) => each.phase === step.phase).flatMap((each) => {
-    const line = each.lines.findLast(([label]) => /^(numbers|seed|sum|input|variable)/.test(label));
-    return line ? [html("li", "", line[1], line[0] === "sum so far" ? " + ?" : "")] : [];
-  });
-  return results.length && !step.arrays.length ? [html("h3", "", "So far"), html("ul", "trail", ...results)] : [];
-}
+  summary() {
+    const rest = this.statement.slice(1).map((formula) => html("p", "", this.typeset(formula)));
+    return [...rest, html("p", "", this.note)];
+  }
 
-function stepPanel(view, step, arrays) {
-  const scopes = view.framesOf(step.node).map((frame) => ` › ${frame.title}`).join("");
-  return [
-    html("div", "phase", PHASES[step.phase], html("span", "", step.phase === "check" ? "" : scopes)),
-    html("h2", "", step.title),
-    definitions(step.lines),
-    ...step.notes.map((note) => html("p", "note", note)),
-    figures(step.arrays.map(([name, index]) => [name, arrays[index]])),
-    ...trail(view, step),
-  ];
+  panelOf(step) {
+    const isRedone = step.phase === "check" && this.whatIf?.results;
+    const { lines, notes, arrays } = isRedone ? this.whatIf.check() : step;
+    const scopes = this.framesOf(step.node).map((frame) => ` › ${frame.title}`).join("");
+    const signs = step.signs.map((index) => this.signs[index]).map(([sign, meaning]) => html("li", "", this.typeset(sign), `: ${meaning}`));
+    return [
+      html("div", "phase", PHASES[step.phase], html("span", "", step.phase === "check" ? "" : scopes)),
+      html("h2", "", step.title),
+      definitions(lines.map(([label, formula]) => [label, this.typeset(formula)]), "formulas"),
+      ...notes.map((note) => html("p", "note", note)),
+      figures(arrays.map(([name, index]) => [this.typeset(name), this.numbers[index]])),
+      html("ul", "signs", ...signs),
+    ];
+  }
+
+  tableOf() {
+    const current = this.step?.target ?? this.step?.node;
+    const row = (tag, cells, className = "") => html("tr", className, ...cells.map((cell) => html(tag, "", this.typeset(cell))));
+    const rows = this.table.rows.map(([id, cells]) => row("td", cells, id === current ? "current" : ""));
+    return html("table", "", row("th", this.table.heading), ...rows);
+  }
+
+  // The parts of the page that only a walk has. They are made once, so that a field keeps its focus.
+  addControls(live, changed) {
+    $("function").append(this.typeset(this.statement[0]));
+    this.whatIf = live.fixed ? null : new WhatIf(live, this.output, this.numbers, changed);
+    $("what-if").append(html("h2", "", "What if"), ...(this.whatIf?.panel() ?? [html("p", "", live.fixed)]));
+  }
 }

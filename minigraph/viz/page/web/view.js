@@ -38,7 +38,17 @@ class View {
     return false;
   }
 
-  // What the panel says of a step. If nothing, it shows the details of the step's node.
+  // What the panel says in the overview.
+  summary() {
+    return [this.note];
+  }
+
+  // What it says of a box.
+  detailsOf(item) {
+    return item.details;
+  }
+
+  // What it says of a step. If nothing, it shows the details of the step's node.
   panelOf() {
     return [];
   }
