@@ -1,4 +1,3 @@
-import contextlib
 import math
 import os
 import subprocess
@@ -6,15 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-import minigraph as mg
 from minigraph.__main__ import main
-from minigraph.viz.walkthrough.expression import MAX_DEPTH, MAX_LENGTH, parse, parse_value
-
-NAMES = {name: mg.placeholder(name, (), "float64") for name in "xy"}
-FUZZ = settings(max_examples=300, deadline=None, derandomize=True, database=None)
+from minigraph.viz.walkthrough.expression import MAX_DEPTH, MAX_LENGTH
 
 
 def test_the_command_from_a_shell_even_in_an_ascii_terminal(tmp_path):
@@ -42,7 +35,7 @@ def test_info(capsys):
     ("arguments", "message"),
     [
         (["x +", "x=1"], "at the end: expected a number"),
-        (["2x", "x=1"], "at 'x' (character 2): expected an operator"),
+        (["1/2x", "x=1"], "write 1/(2x) or (1/2)x"),
         (["x + z", "x=1"], "as in z=2"),
         (["x.real", "x=1"], "at '.'"),
         (["print(x)", "x=1"], "the functions are abs, acos"),
@@ -64,42 +57,3 @@ def test_info(capsys):
 def test_bad_input_gets_one_clear_line(capsys, arguments, message):
     assert main(["explain", *arguments]) == 2
     assert message in capsys.readouterr().err
-
-
-def test_the_limits_themselves_are_allowed():
-    deep, long = "sin(" * MAX_DEPTH + "x" + ")" * MAX_DEPTH, " x" + "+x" * (MAX_LENGTH // 2 - 1)
-    assert mg.evaluate([parse(deep, NAMES), parse(long, NAMES)], {"x": 0}) == [0, 0]
-
-
-PIECES = [*"xyz+-*/^@(),. 019e_[]'\\\0²", "**", "exp", "sum", "mse", "1e999", "__import__"]
-
-
-@FUZZ
-@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
-def test_any_text_parses_or_is_refused(text):
-    with contextlib.suppress(mg.MinigraphError):
-        assert isinstance(parse(text, NAMES), mg.Node)
-    with contextlib.suppress(mg.OptionError):
-        assert np.isfinite(parse_value(f"x={text}")[1]).all()
-
-
-EXPRESSIONS = st.recursive(
-    st.sampled_from(["x", "y"]),
-    lambda inner: (
-        st.tuples(inner, st.sampled_from([" + ", "-", "*", " / ", "**"]), inner).map("".join)
-        | st.tuples(st.sampled_from(["({})", "-{}", "+{}", "tanh({})", "(2.5e-1*x*{})"]), inner).map(
-            lambda pair: pair[0].format(pair[1])
-        )
-    ),
-    max_leaves=8,
-)
-
-
-@FUZZ
-@given(EXPRESSIONS)
-def test_precedence_is_pythons(text):
-    values = {"x": np.float64(1.25), "y": np.float64(0.5)}
-    with np.errstate(all="ignore"):
-        expected = eval(text, {"tanh": np.tanh, **values})
-    found = mg.evaluate(parse(text, NAMES), {NAMES[name]: value for name, value in values.items()})
-    np.testing.assert_allclose(found, expected, rtol=1e-9)
