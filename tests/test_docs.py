@@ -1,4 +1,7 @@
-"""Every Python block of the README and the manual runs, and every link within the project leads somewhere."""
+"""Every Python block of the README and the manual runs, and every link within the project leads somewhere.
+
+The lessons run as notebooks, in test_lessons.py.
+"""
 
 import os
 import re
@@ -44,7 +47,10 @@ def needs_gpu(page):
     return re.search(r"^[^#\n]*ctx=\w+\.gpu\(", code_of(page), re.MULTILINE)
 
 
-@each_of([pytest.param(page, marks=[pytest.mark.gpu] if needs_gpu(page) else []) for page in PAGES if code_of(page)])
+SCRIPTS = [page for page in PAGES if code_of(page) and page.parent.name != "lessons"]
+
+
+@each_of([pytest.param(page, marks=[pytest.mark.gpu] if needs_gpu(page) else []) for page in SCRIPTS])
 def test_the_code_runs(page, tmp_path):
     run(page, tmp_path)
 

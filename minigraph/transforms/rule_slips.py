@@ -109,12 +109,15 @@ def _on_upstream(trial: Trial, index: int) -> str | None:
 
 def _on_order(trial: Trial, index: int) -> str | None:
     upstream = trial.upstream()
-    for other in (i for i, rule in enumerate(trial.rules) if rule and i != index):
-        gradient = trial.gradient(other, upstream)
-        if gradient.shape == trial.point[index].shape and trial.slopes(index, upstream).agree_with(gradient):
-            own = trial.gradient(index, upstream)
-            if other not in trial.moving or trial.slopes(other, upstream).agree_with(own):
-                return f"The gradient for input {other} would fit here: return them in the order of the inputs."
+
+    def fits(place: int, source: int) -> bool:
+        gradient = trial.gradient(source, upstream, place=place)
+        return gradient.shape == trial.point[source].shape and trial.slopes(source, upstream).agree_with(gradient)
+
+    for other, rule in enumerate(trial.rules):
+        # Both ways, since x + y has the same gradient twice.
+        if rule and other != index and fits(other, index) and fits(index, other):
+            return f"The gradient for input {other} would fit here: return them in the order of the inputs."
     return None
 
 

@@ -72,9 +72,14 @@ class Trial:
         at, at_rest = (self.point, self.at_rest) if point is None else (point, self.compute(point))
         return Slopes(lambda x: self.compute([*at[:index], x, *at[index + 1 :]]), at[index], at_rest, upstream)
 
-    def gradient(self, index: int, upstream: Array, point: Sequence[Array] | None = None) -> Array:
-        """What the rule says, by one input. It is summed over a broadcast only where the sweep would do that."""
-        rule, shape = self.rules[index], self.point[index].shape
+    def gradient(
+        self, index: int, upstream: Array, point: Sequence[Array] | None = None, place: int | None = None
+    ) -> Array:
+        """What the rule says, by one input. It is summed over a broadcast only where the sweep would do that.
+
+        With a `place`, that item of the rule's list is taken for this input's.
+        """
+        rule, shape = self.rules[index if place is None else place], self.point[index].shape
         if rule is None:
             return np.zeros(shape)
         parts = np.split(upstream, np.cumsum([x.size for x in self.results])[:-1])

@@ -93,6 +93,7 @@ def test_one_wrong_number_is_not_taken_for_a_constant_factor():
 def test_swapped_gradients_and_one_that_is_left_out():
     a, b = mg.Variable("a", AT), mg.Variable("b", [3.0, 4.0, 5.0])
     assert "in the order of the inputs" in complaint(op_with(lambda g, a, b: [g * a, g * b], np.multiply)(a, b), [a])
+    assert "order" not in complaint(op_with(lambda g, a, b: [-g, g], np.add)(a, b), [a])
     partial = op_with(lambda g, a, b: [g * b, None], np.multiply)(a, b)
     assert "input 1 ('b')" in (message := complaint(partial, [a, b])) and "returns None for this input" in message
     assert faults(partial) == faults(partial, wrt=[a]) == [] and len(faults(partial, wrt=[b])) == 1
