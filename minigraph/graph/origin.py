@@ -64,9 +64,14 @@ def current_origin() -> Origin:
 
 def users_line() -> Location:
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and (frame.f_code.co_filename.startswith(_PACKAGE) or _constructs_op(frame)):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _constructs_op(frame: FrameType) -> bool:
+    """A user's op is made at the line that uses it. Its `super().__init__` is the same line for every use."""
+    return frame.f_code.co_name == "__init__" and hasattr(type(frame.f_locals.get("self")), "infer_shape")
 
 
 class building:

@@ -1,5 +1,6 @@
 """What a user is told of a wrong gradient rule, and that a right one is never blamed."""
 
+import inspect
 import math
 
 import numpy as np
@@ -17,6 +18,9 @@ AT = [0.5, -1.5, 2.0]
 def op_with(rule, compute=lambda x: x**3, base=mg.Op, name="Cube"):
     """An op whose gradient is `rule(output_grad, *inputs)`."""
 
+    def __init__(self, *inputs):
+        mg.Op.__init__(self, name, inputs)
+
     def fill(self, input_vals, output_val, stream_handle=None):
         output_val[...] = compute(*map(np.asarray, input_vals))
 
@@ -26,7 +30,7 @@ def op_with(rule, compute=lambda x: x**3, base=mg.Op, name="Cube"):
         "gradient": lambda self, output_grad: rule(output_grad, *self.inputs),
     }
     if base is mg.Op:
-        members["__init__"] = lambda self, *inputs: mg.Op.__init__(self, name, inputs)
+        members["__init__"] = __init__
     if base is mg.Elementwise:
         members = {"numpy": staticmethod(compute), "gradient": members["gradient"]}
     return type(name, (base,), members)
@@ -83,6 +87,12 @@ def test_a_forgotten_output_grad_is_found_at_the_output_where_the_seed_is_one():
         Forgetful(x), [x], {x: 2}
     )
     assert "forgets `output_grad`" in faults(Forgetful(x), {x: 2})[0].message
+
+
+def test_an_op_is_made_where_it_is_used_and_not_in_its_constructor():
+    x = mg.Variable("x", AT)
+    y, line = Forgetful(x), inspect.currentframe().f_lineno
+    assert f"'cube' (made at {__file__}:{line})" in complaint(y, [x])
 
 
 def test_one_wrong_number_is_not_taken_for_a_constant_factor():
