@@ -1,5 +1,6 @@
 """What a user is told of a wrong gradient rule, and that a right one is never blamed."""
 
+import inspect
 import math
 
 import numpy as np
@@ -17,6 +18,9 @@ AT = [0.5, -1.5, 2.0]
 def op_with(rule, compute=lambda x: x**3, base=mg.Op, name="Cube"):
     """An op whose gradient is `rule(output_grad, *inputs)`."""
 
+    def __init__(self, *inputs):
+        mg.Op.__init__(self, name, inputs)
+
     def fill(self, input_vals, output_val, stream_handle=None):
         output_val[...] = compute(*map(np.asarray, input_vals))
 
@@ -26,7 +30,7 @@ def op_with(rule, compute=lambda x: x**3, base=mg.Op, name="Cube"):
         "gradient": lambda self, output_grad: rule(output_grad, *self.inputs),
     }
     if base is mg.Op:
-        members["__init__"] = lambda self, *inputs: mg.Op.__init__(self, name, inputs)
+        members["__init__"] = __init__
     if base is mg.Elementwise:
         members = {"numpy": staticmethod(compute), "gradient": members["gradient"]}
     return type(name, (base,), members)
@@ -85,6 +89,12 @@ def test_a_forgotten_output_grad_is_found_at_the_output_where_the_seed_is_one():
     assert "forgets `output_grad`" in faults(Forgetful(x), {x: 2})[0].message
 
 
+def test_an_op_is_made_where_it_is_used_and_not_in_its_constructor():
+    x = mg.Variable("x", AT)
+    y, line = Forgetful(x), inspect.currentframe().f_lineno
+    assert f"'cube' (made at {__file__}:{line})" in complaint(y, [x])
+
+
 def test_one_wrong_number_is_not_taken_for_a_constant_factor():
     x = mg.Variable("x", 2.0)
     assert "Derive it again" in complaint(op_with(lambda g, x: [g * 3 * x])(x), [x])
@@ -93,6 +103,7 @@ def test_one_wrong_number_is_not_taken_for_a_constant_factor():
 def test_swapped_gradients_and_one_that_is_left_out():
     a, b = mg.Variable("a", AT), mg.Variable("b", [3.0, 4.0, 5.0])
     assert "in the order of the inputs" in complaint(op_with(lambda g, a, b: [g * a, g * b], np.multiply)(a, b), [a])
+    assert "order" not in complaint(op_with(lambda g, a, b: [-g, g], np.add)(a, b), [a])
     partial = op_with(lambda g, a, b: [g * b, None], np.multiply)(a, b)
     assert "input 1 ('b')" in (message := complaint(partial, [a, b])) and "returns None for this input" in message
     assert faults(partial) == faults(partial, wrt=[a]) == [] and len(faults(partial, wrt=[b])) == 1
