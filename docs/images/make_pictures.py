@@ -92,6 +92,7 @@ def screenshot(browser, file, name, step=0, tab=None, theme="light", size=(1100,
         page.get_by_role("button", name=tab, exact=True).click()
     for _ in range(step):
         page.keyboard.press("ArrowRight")
+    page.wait_for_selector('#canvas[aria-busy="false"]')
     Image.open(io.BytesIO(page.screenshot())).quantize(256).save(HERE / name, optimize=True)
 
 
