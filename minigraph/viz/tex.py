@@ -47,7 +47,7 @@ def _set(letter: str) -> str:
     """Empty if it cannot be set."""
     if letter in _SIGNS:
         return _SIGNS[letter]
-    base, *accents = unicodedata.normalize("NFD", letter)
+    base, *accents = list(unicodedata.normalize("NFD", letter))
     if not base.isascii() or (accents and (len(accents) > 1 or accents[0] not in _ACCENTS or not base.isalpha())):
         return ""
     return f"\\{_ACCENTS[accents[0]]}{{{base}}}" if accents else base

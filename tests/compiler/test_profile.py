@@ -144,3 +144,9 @@ def test_a_users_text_stays_text():
 
 def test_a_step_with_no_work_has_a_profile():
     assert str(Profile([], 0)).startswith("0.0 µs in 0 parts")
+
+
+def test_a_library_call_names_its_routine():
+    x = mg.init.ones((64, 64), dtype="float64")
+    rows = mg.Executor([mg.tanh(mg.cumsum(x @ x, 0))], backend="compiled").profile(repeats=1).rows
+    assert [row.routine for row in rows] == ["mg_gemm (BLAS)", "rows.mg_cumsum_float64", ""]

@@ -68,8 +68,8 @@ def test_tikz_compiles_and_names_stay_text(exported, tmp_path):
     names = [*AWKWARD, r"\input{absent}", "[1cm]", "a--b ^^41", "\u0338", ""]
     loss, wrt, feeds = rnn()
     exported([*(mg.placeholder(name, ()) for name in names), *mg.gradients(loss, wrt)], ".tikz", feeds, depth=1)
-    start = r"\documentclass{article}\usepackage{tikz}\pdfpagewidth=300cm\pdfpageheight=300cm\begin{document}"
-    (tmp_path / "figure.tex").write_text(start + r"\input{graph.tikz}\end{document}")
+    start = r"\documentclass{article}\usepackage{tikz}\begin{document}"
+    (tmp_path / "figure.tex").write_text(start + r"\resizebox{10cm}{!}{\input{graph.tikz}}\end{document}")
     subprocess.run([pdflatex, "-halt-on-error", "-interaction=batchmode", "figure.tex"], cwd=tmp_path, check=True)
     text = subprocess.check_output([pdftotext, "-raw", tmp_path / "figure.pdf", "-"], text=True).replace(" ", "")
     for name in [AWKWARD[6], AWKWARD[4], r"\input{absent}", "[1cm]", "a--b", "[U+6743]", "∂w"]:

@@ -220,12 +220,12 @@ def test_links_differ_and_search_goes_both_ways(model):
     find(model, "block0/attention/attention")
     links = fact(model, "backward partners").locator("button").all_text_contents()
     assert sorted(links) == [f"attention_gradient by {name}" for name in "kqv"]
-    model.fill("#search", " mlp/ tanh ")
+    model.fill("#search", " mlp/ w ")
     seen = []
     for key in ["Shift+Enter", "Shift+Enter", "Enter", "Enter"]:
         model.press("#search", key)
         seen.append((model.text_content("#matches"), fact(model, "name").text_content()))
-    assert seen == [(f"{number + 1} of 4", f"block{number}/mlp/tanh") for number in (3, 2, 3, 0)]
+    assert seen == [(f"{number + 1} of 4", f"block{number}/mlp/w") for number in (3, 2, 3, 0)]
 
 
 def test_kernels_are_ranked_found_and_named_and_their_source_scrolls(model):

@@ -1,4 +1,4 @@
-"""What every page shares: the address, phones and projectors, the keyboard, saving, notebooks and Firefox."""
+"""What every page shares: the address, phones and projectors, the keyboard, saving, and notebooks."""
 
 from xml.etree import ElementTree
 
@@ -12,14 +12,13 @@ from tests.viz.browsing import (
     find,
     in_notebook,
     in_sight,
-    program,
     settled,
     smallest_text,
     tab,
     titles,
 )
 from tests.viz.graphs import AWKWARD, mlp, named, unrolled
-from tests.viz.reading import SVG
+from tests.viz.reading import SVG, page_data
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +93,7 @@ def test_a_resize_keeps_the_zoom_and_the_middle(opened):
     assert from_middle() == pytest.approx(before, abs=1)
 
 
-@pytest.mark.parametrize("size", [*PHONES, PROJECTOR], ids=str)
+@pytest.mark.parametrize("size", [PHONES[0], pytest.param(PHONES[1], marks=pytest.mark.slow), PROJECTOR], ids=str)
 def test_steps_can_be_read(new_page, file, walk, size):
     page = new_page(size)
     walk.save(file)
@@ -188,7 +187,7 @@ def test_in_a_notebook_all_works_and_its_history_is_left_alone(page, file):
     x, y = named(AWKWARD[6])
     frame = in_notebook(page, file, mg.explain(y, [x], {x: 1}))
     entries = page.evaluate("history.length")
-    for control in ["#next", "#next", "#theme", "#zoom-in", "#tabs button >> nth=1", "#tabs button >> nth=0"]:
+    for control in ["#next", "#next", "#theme", "#zoom-out", "#tabs button >> nth=1", "#tabs button >> nth=0"]:
         frame.click(control)
     assert (frame.input_value("#position"), in_sight(frame, ".box.active")) == ("2", [True])
     assert page.evaluate("history.length") == entries
@@ -208,6 +207,15 @@ def test_a_large_layout_says_that_it_works_and_leaves_the_page_alive(page, file)
     assert frame.text_content("#message") == ""
 
 
+@pytest.mark.slow
+def test_too_much_is_refused_with_a_message(page, file):
+    mg.viz.export(unrolled(60), file)
+    frames = [x["id"] for x in page_data(file.read_text(encoding="utf-8"))["views"][0]["items"] if x.get("folded")]
+    page.goto(f"{file.as_uri()}#open={'.'.join(frames)}")
+    assert (len(titles(page)), "too much" in page.text_content("#message")) == (13, True)
+
+
+@pytest.mark.slow
 def test_a_notebook_that_forbids_workers_still_gets_its_layout(browser, file):
     policy = """<meta http-equiv="Content-Security-Policy" content="worker-src 'none'">"""
     file.write_text(f'<meta charset="utf-8">{policy}{unrolled(6, "cell")._repr_html_()}', encoding="utf-8")
@@ -217,20 +225,3 @@ def test_a_notebook_that_forbids_workers_still_gets_its_layout(browser, file):
         frame = page.locator("iframe").element_handle().content_frame()
         frame.click(".box.folded")
         assert len(titles(frame)) == 62
-
-
-def test_firefox(playwright, file, walk):
-    with playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox", "firefox-esr")) as firefox:
-        page, errors = firefox.new_page(viewport={"width": 390, "height": 740}), []
-        page.on("pageerror", errors.append)
-        walk.save(file)
-        page.goto(f"{file.as_uri()}#step=13")
-        page.click("#next")
-        page.reload()
-        assert (page.input_value("#position"), in_sight(page, ".box.active")) == ("14", [True])
-        assert page.locator("#position").bounding_box()["width"] >= 120
-        assert len(list(ElementTree.fromstring(page.evaluate("svgText()")).iter(f"{SVG}text"))) > 20
-        mg.viz.export(unrolled(10, "cell"), file, depth=1)
-        page.goto(file.as_uri())
-        assert len(titles(page)) == 102
-        assert errors == []

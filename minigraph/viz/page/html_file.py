@@ -20,7 +20,7 @@ from minigraph.viz.text import printable
 from minigraph.viz.walkthrough.steps import Step, Walk
 
 _HERE = Path(__file__).parent
-_SCRIPTS = "elements view layout camera canvas gestures panel steps address theme save page controls"  # in web/
+_SCRIPTS = "elements view layout camera canvas gestures panel steps theme save page actions address controls"  # in web/
 
 
 def walkthrough_page(title: str, walk: Walk, steps: Sequence[Step]) -> str:

@@ -79,23 +79,26 @@ class PanelGradients:
         nodes = [x for x in ancestors if is_float(x.dtype) and not isinstance(x, (Constant, MultiOp))]
         seed, stabilize = None if isinstance(sweep.seed, Fill) else sweep.seed, self.subject.stabilize
         try:
-            return dict(zip(nodes, gradients(sweep.output, nodes, seed, stabilize=stabilize)))
-        except (GradientError, NotImplementedError):  # an op without a rule, where the user's sweep never came
+            found = gradients(sweep.output, nodes, seed, stabilize=stabilize)
+        except (GradientError, NotImplementedError):  # from an op that the user's own sweep never came to
             self.notes.append(f"An op has no gradient rule, so some nodes show no gradient of {sweep.name}.")
-        reached = dependents(ancestors, sweep.seed._seed_for, lambda x: x.inputs if is_float(x.dtype) else [])
-        nodes = [x for x in nodes if x in reached]
-        return dict(zip(nodes, gradients(sweep.output, nodes, seed, stabilize=stabilize)))
+            reached = dependents(ancestors, sweep.seed._seed_for, lambda x: x.inputs if is_float(x.dtype) else [])
+            nodes = [x for x in nodes if x in reached]
+            found = gradients(sweep.output, nodes, seed, stabilize=stabilize)
+        return dict(zip(nodes, found))
 
 
 def _given_to(update: Update) -> list[Node]:
     """The ops outside an optimizer that one of its updates reads."""
     read = topological_order([update], lambda node: node.value_inputs if node.scope == update.scope else [])
-    given = []
-    for node in (x for x in read if isinstance(x, Op) and x.scope != update.scope):
-        while isinstance(node, (SameShape, Cast)) and node._gradient_by is None:  # the optimizer's own checks
-            node = node.inputs[0]  # type: ignore[assignment]
-        given.append(node)
-    return list(given)
+    return [_without_checks(x) for x in read if isinstance(x, Op) and x.scope != update.scope]
+
+
+def _without_checks(node: Node) -> Node:
+    """An optimizer checks the shape of a gradient, and widens it."""
+    while isinstance(node, (SameShape, Cast)) and node._gradient_by is None:
+        node = node.inputs[0]
+    return node
 
 
 def _label(sweep: Sweep, values: Mapping[Node, Array]) -> str:

@@ -22,19 +22,19 @@ def fold_to_depth(picture: Picture, depth: int) -> None:
 
 
 def fold_to_fit(picture: Picture, room: int, longest: int) -> None:
-    """Fold optimizers, and then repeated blocks and deep scopes, until at most about `room` boxes are left.
+    """Fold optimizers. If more than `room` boxes are left, fold repeated blocks and deep scopes, down to half as many.
 
     A frame with more than `longest` members is cut into parts. Bodies stay folded, and each has that room to itself.
     """
     for frame in _frames(picture.root):
         frame.folded = frame.kind in ("optimizer", "body")
     tops = [frame for frame in _frames(picture.root) if frame is picture.root or frame.kind in ("body", "branch")]
-    for top in tops:
-        if visible_count(top) > room:
-            _gather_repeats([top, *_open_scopes(top)])
+    crowded = [top for top in tops if visible_count(top) > room]
+    for top in crowded:
+        _gather_repeats([top, *_open_scopes(top)])
     cut_into_parts(picture, longest)
-    for top in tops:
-        if visible_count(top) > room:
+    for top in crowded:
+        if visible_count(top) > room // 2:
             _fold_deep_scopes(top, room // 2)  # a few whole scopes tell more than many half opened ones
 
 

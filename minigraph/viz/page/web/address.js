@@ -2,12 +2,16 @@
 
 // A notebook's frame has no address of its own, and the browser's Back button belongs to the notebook.
 const HAS_ADDRESS = location.protocol !== "about:";
+const STALE = "The address names a place that this page does not have.";
+let rememberTimer;
 
 // Such as "#view=Graph&step=3&node=n7&open=s1". The first view at its overview is "#".
 function addressOf(view) {
-  const changed = view.frames.filter((frame) => frame.folded !== frame.foldedAtFirst && !view.openedByStep.includes(frame));
+  const isChanged = (frame) => frame.folded !== frame.foldedAtFirst && !view.openedByStep.includes(frame);
+  const changed = view.frames.filter(isChanged);
   const ids = (folded) => changed.filter((frame) => frame.folded === folded).map((frame) => frame.id).join(".");
-  const parts = { view: view !== views[0] && view.name, step: view.position, node: view.chosen, open: ids(false), fold: ids(true) };
+  const name = view !== views[0] && view.name;
+  const parts = { view: name, step: view.position, node: view.chosen, open: ids(false), fold: ids(true) };
   return `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value))}`;
 }
 
@@ -28,13 +32,14 @@ function rememberPlace(replaces = false) {
   if (!HAS_ADDRESS) return;
   const address = addressOf(view), state = { direction: view.direction, camera: view.layout && { ...view.camera } };
   const isNew = address !== (location.hash || "#");
-  if (isNew && !replaces) history.pushState(state, "", address);
-  else if (isNew || JSON.stringify(state) !== JSON.stringify(history.state)) history.replaceState(state, "", isNew ? address : null);
+  if (isNew) history[replaces ? "replaceState" : "pushState"](state, "", address);
+  else if (JSON.stringify(state) !== JSON.stringify(history.state)) history.replaceState(state, "");
 }
 
+// For a camera that moves, once it has come to rest.
 function rememberSoon() {
-  clearTimeout(rememberSoon.timer);
-  rememberSoon.timer = setTimeout(rememberPlace, 300);
+  clearTimeout(rememberTimer);
+  rememberTimer = setTimeout(rememberPlace, 300);
 }
 
 function goToAddress() {
@@ -46,8 +51,6 @@ function goToAddress() {
   const ids = [chosen, ...markedIds()].filter(Boolean), open = view.frames.filter((frame) => !folded.has(frame));
   const fits = view.refold(open, [...folded]) && view.reveal(ids);
   [view.here] = ids;
-  refresh(camera ? null : aimAtMarks());
-  if (!fits) say(TOO_LARGE);
-  if (!place.isComplete) say("The address names a place that this page does not have.");
+  refresh(camera ? null : aimAtMarks(), !place.isComplete ? STALE : fits ? "" : TOO_LARGE);
   rememberPlace(true); // an address that was spelled otherwise must not become an entry of its own
 }

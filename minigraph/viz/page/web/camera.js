@@ -15,7 +15,7 @@ function around(places) {
 }
 
 function scaleToFit({ width, height }) {
-  const { clientWidth, clientHeight } = $("canvas");
+  const { clientWidth, clientHeight } = $("stage");
   return clamp(Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / height), 0.01, LARGEST);
 }
 
@@ -25,10 +25,15 @@ class Camera {
   scale = 1;
   isZoomed = false; // whether the reader chose the scale, which steps then keep
 
-  // All of `bounds` if that can be read, and else the place where the graph begins.
-  overview(bounds, start) {
+  // The whole layout if that can be read. Else its beginning, and there the part with the most boxes.
+  overview({ bounds, direction }, boxes) {
     if (!this.isZoomed) this.scale = Math.max(READABLE, scaleToFit(bounds));
-    this.center(start ?? bounds, bounds);
+    const starts = boxes.map(({ x, y }) => (direction === "TB" ? { x, y: -Infinity } : { x: -Infinity, y }));
+    const counts = starts.map((start) => {
+      this.center(start, bounds);
+      return boxes.filter((box) => this.sees(box)).length;
+    });
+    this.center(starts[counts.indexOf(Math.max(...counts))] ?? bounds, bounds);
   }
 
   fit(bounds) {
@@ -48,7 +53,7 @@ class Camera {
   }
 
   sees({ x, y, width, height }) {
-    const { clientWidth, clientHeight } = $("canvas"), ring = 8; // a marked box has a ring around it
+    const { clientWidth, clientHeight } = $("stage"), ring = 8; // a marked box has a ring around it
     return (
       (Math.abs(x - this.x) + width / 2 + ring) * this.scale <= clientWidth / 2 &&
       (Math.abs(y - this.y) + height / 2 + ring) * this.scale <= clientHeight / 2
@@ -57,7 +62,7 @@ class Camera {
 
   // As near to the middle as the place can come while the drawing still fills the window.
   center(place, bounds) {
-    for (const [axis, size, pixels] of [["x", "width", $("canvas").clientWidth], ["y", "height", $("canvas").clientHeight]]) {
+    for (const [axis, size, pixels] of [["x", "width", $("stage").clientWidth], ["y", "height", $("stage").clientHeight]]) {
       const spare = Math.max(0, bounds[size] / 2 - (pixels / 2 - MARGIN) / this.scale);
       this[axis] = clamp(place[axis], bounds[axis] - spare, bounds[axis] + spare);
     }

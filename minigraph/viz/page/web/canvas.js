@@ -39,7 +39,8 @@ class Canvas {
     Object.assign(this, { view, layout });
     this.buttons = new Map(items.map((item) => [item.id, isOpen(item) ? this.label(item) : this.box(item)]));
     this.arrows = layout.arrows.map((arrow) => svg("path", { class: `arrow ${arrow.kind}`, d: curve(arrow.points) }));
-    $("drawing").replaceChildren(...items.filter(isOpen).map((x) => this.frame(x)), ...this.arrows, ...this.buttons.values());
+    const frames = items.filter(isOpen).map((item) => this.frame(item));
+    $("drawing").replaceChildren(...frames, ...this.arrows, ...this.buttons.values());
   }
 
   focus(id) {
@@ -56,7 +57,8 @@ class Canvas {
   label(item) {
     const { y, height } = this.layout.places.get(item.id);
     const control = { "data-id": item.id, tabindex: 0, role: "button", "aria-expanded": true };
-    return svg("text", { class: "label", y: y - height / 2, style: `font: ${FONTS.title}`, ...control }, `⊟ ${item.heading}`);
+    const attributes = { class: "label", y: y - height / 2, style: `font: ${FONTS.title}` };
+    return svg("text", { ...attributes, ...control }, `⊟ ${item.heading}`);
   }
 
   box(item) {
@@ -97,7 +99,7 @@ class Canvas {
 
   // Show what a camera sees. A label slides along the top of its frame, to stay in sight.
   look({ x, y, scale }) {
-    const { clientWidth, clientHeight } = $("canvas"), edge = x - clientWidth / 2 / scale;
+    const { clientWidth, clientHeight } = $("stage"), edge = x - clientWidth / 2 / scale;
     $("drawing").setAttribute("transform", `translate(${-edge * scale},${clientHeight / 2 - y * scale}) scale(${scale})`);
     for (const label of $("drawing").querySelectorAll(".label")) {
       const frame = this.layout.places.get(label.dataset.id), left = frame.x - frame.width / 2;

@@ -1,19 +1,16 @@
-// The state of the page, and what the reader can do to it. Each action changes the view, and then calls `refresh`.
+// The state of the page, and how it is shown.
 
 const data = JSON.parse($("data").textContent);
 const views = data.views.map((each) => (each.isWalk ? new WalkView(each) : new View(each)));
 const canvas = new Canvas();
-let view, matches = [], matchNumber = -1, stopLayout;
+let view; // the tab that is shown
+let matches = [], matchNumber = -1; // of the search
+let stopLayout; // calls off the layout that is being made in the background
+let panelKey; // what the panel shows
 let isFocusAdrift = false; // the button that had the focus is gone, so the box that it led to will take it
 
-const TOO_LARGE = "That is too much to lay out at once. Fold something else first.";
-
-function say(text) {
-  $("message").textContent = text;
-}
-
 // Show the view as it is now. `aim` moves its camera once the layout is there, and again if the window changes.
-function refresh(aim = view.aim) {
+function refresh(aim = view.aim, warning = "") {
   const focused = document.activeElement;
   view.aim = aim;
   updatePanel();
@@ -23,11 +20,11 @@ function refresh(aim = view.aim) {
   const sketch = view.layout ? null : sketchOf(view);
   if (sketch && isQuick(sketch)) view.layout = view.direction ? layOut(sketch) : betterWayRound(sketch);
   $("canvas").setAttribute("aria-busy", !view.layout);
-  say(view.layout ? "" : `Laying out ${sketch.items.length} boxes…`);
+  $("message").textContent = view.layout ? warning : `Laying out ${sketch.items.length} boxes…`;
   if (view.layout) return draw();
   stopLayout = layOutInBackground(sketch, (layout) => {
     view.layout = layout;
-    refresh();
+    refresh(aim, warning);
   });
 }
 
@@ -70,9 +67,8 @@ function moveCamera(move) {
 }
 
 function aimAtStart() {
-  const { places, bounds, direction } = view.layout, axis = direction === "TB" ? "y" : "x";
-  const boxes = [...places].filter(([id]) => !isOpen(view.byId.get(id))).map(([, place]) => place);
-  view.camera.overview(bounds, boxes.sort((a, b) => a[axis] - b[axis])[0]);
+  const boxes = [...view.layout.places].filter(([id]) => !isOpen(view.byId.get(id))).map(([, place]) => place);
+  view.camera.overview(view.layout, boxes);
 }
 
 function aimAt(...ids) {
@@ -103,8 +99,8 @@ function updatePanel() {
   const { step } = view, told = step ? view.panelOf(step, data.arrays) : [];
   const described = view.chosen ?? (told.length ? undefined : step?.node);
   const key = [view.name, view.position, described, document.documentElement.dataset.theme].join();
-  if (key === updatePanel.key) return; // new elements would lose the focus, and how far they are scrolled
-  updatePanel.key = key;
+  if (key === panelKey) return; // new elements would lose the focus, and how far they are scrolled
+  panelKey = key;
   $("step").replaceChildren(...(step || described ? told : overviewPanel(view)));
   $("details").replaceChildren(...(described ? detailsPanel(view.byId.get(described), data.arrays, goTo) : []));
   document.body.dataset.phase = step?.phase ?? "";
@@ -124,81 +120,4 @@ function updateControls() {
   const open = frames.filter((frame) => isOpen(frame) && view.shownAs(frame.id) === frame.id);
   $("crumbs").replaceChildren(...open.map((frame) => button(`⊟ ${frame.title}`, () => click(frame.id))));
   $("crumbs").scrollLeft = $("crumbs").scrollWidth;
-}
-
-// Each view keeps its own step, chosen box, folds and camera.
-function switchTo(next) {
-  if (next === view) return;
-  view = next;
-  if (!view.camera) Object.assign(view, { camera: new Camera(), aim: aimAtStart });
-  views.forEach((each, index) => $("tabs").children[index].setAttribute("aria-current", each === view));
-  $("rankings").replaceChildren(...rankingsPanel(view, goTo));
-  findMatches();
-}
-
-function click(id) {
-  const item = view.byId.get(id);
-  view.here = id;
-  if (item?.kind === "frame") {
-    const fits = item.folded ? view.refold([item]) : view.refold([], [item]);
-    view.openedByStep = [];
-    view.chosen = item.isBody ? id : view.chosen;
-    refresh(aimCloselyAt(id));
-    if (!fits) say(TOO_LARGE);
-  } else {
-    view.chosen = id;
-    refresh();
-  }
-  if (item?.details) $("details").scrollIntoView({ block: "nearest" });
-}
-
-function goTo(name, id) {
-  switchTo(views.find((each) => each.name === name));
-  const fits = view.reveal([id]);
-  view.here = id;
-  view.chosen = view.byId.get(id).details ? id : undefined;
-  refresh(aimCloselyAt(id));
-  if (!fits) say(TOO_LARGE);
-  $("details").scrollIntoView({ block: "nearest" });
-}
-
-function goToStep(position) {
-  view.position = clamp(position, 0, view.steps.length);
-  view.chosen = undefined;
-  [view.here] = markedIds();
-  const fits = view.reveal(markedIds());
-  refresh(aimAtMarks());
-  if (!fits) say(TOO_LARGE);
-  $("panel").scrollTop = 0;
-}
-
-function goToOverview() {
-  view.camera.isZoomed = false;
-  goToStep(0);
-}
-
-function foldAll() {
-  view.refold([], view.frames.filter((frame) => !frame.isBranch));
-  view.openedByStep = [];
-  view.camera.isZoomed = false;
-  refresh(aimAtStart);
-}
-
-function turn() {
-  Object.assign(view, { direction: view.direction === "LR" ? "TB" : "LR", layout: undefined });
-  refresh(aimAtMarks());
-}
-
-function findMatches() {
-  matches = view.find($("search").value);
-  matchNumber = -1;
-  $("matches").textContent = `${matches.length} found`;
-  $("results").hidden = !$("search").value.trim();
-}
-
-function goToMatch(forwards) {
-  if (!matches.length) return;
-  matchNumber = forwards ? (matchNumber + 1) % matches.length : (matchNumber > 0 ? matchNumber : matches.length) - 1;
-  $("matches").textContent = `${matchNumber + 1} of ${matches.length}`;
-  goTo(view.name, matches[matchNumber]);
 }

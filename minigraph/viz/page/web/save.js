@@ -21,7 +21,8 @@ function svgText() {
   const [x, y, width, height] = [inner.x - MARGIN, inner.y - MARGIN, inner.width + 2 * MARGIN, inner.height + 2 * MARGIN];
   drawing.removeAttribute("transform");
   const paper = svg("rect", { x, y, width, height, fill: getComputedStyle(document.body).backgroundColor });
-  const file = svg("svg", { viewBox: `${x} ${y} ${width} ${height}`, width, height }, standalone($("heads")), paper, drawing);
+  const size = { viewBox: `${x} ${y} ${width} ${height}`, width, height };
+  const file = svg("svg", size, standalone($("heads")), paper, drawing);
   file.setAttributeNS("http://www.w3.org/XML/1998/namespace", "xml:space", "preserve");
   return new XMLSerializer().serializeToString(file);
 }
