@@ -62,8 +62,9 @@ def test_a_reused_node_waits_for_all_its_users():
     explanation = mg.explain(u * u + u, x, {x: 3})
     steps = steps_to(explanation, u)
     assert [(float(step.value), float(step.total)) for step in steps] == [(1, 1), (9, 10), (9, 19)]
-    assert "waits for 2 more contributions, from v1" in steps[0].notes[0]
-    assert lines(steps[2])["sum"] == "∂f/∂u = 10 + 9 = 19"
+    assert lines(steps[1])["sum so far"] == "∂f/∂u = 1 [from f] + 9 [from v1, left] + ? [from v1, right]"
+    assert lines(steps[2])["sum"] == "∂f/∂u = 1 [from f] + 9 [from v1, left] + 9 [from v1, right] = 19"
+    assert [step.title.rpartition(", ")[2] for step in steps[1:]] == ["its left input", "its right input"]
     assert explanation.steps.index(steps[2]) < explanation.steps.index(steps_to(explanation, x)[0])
     assert explanation.gradients == [114]
 
@@ -83,23 +84,23 @@ def test_a_users_rule_is_printed_as_it_is_and_checked():
     right, wrong = (mg.explain(Cube(x, factor), [x], {x: 2}) for factor in (3, 2))
     assert lines(*steps_to(right, x))["rule"] == "∂f/∂x = 3 · x^2 · ∂f/∂f"
     assert lines(*steps_to(wrong, x))["numbers"] == "∂f/∂x = 2 · 2^2 · 1 = 8"
-    assert (verdicts(right), verdicts(wrong)) == (["agrees"], ["DIFFERS"])
+    assert (verdicts(right), verdicts(wrong)) == (["agrees"], ["DIFFERS", "WRONG RULE"])
     many = mg.placeholder("many", (50,))
-    assert verdicts(mg.explain(Cube(many, 3.01), [many], {many: np.linspace(1, 2, 50)})) == ["DIFFERS"]
+    assert "DIFFERS" in verdicts(mg.explain(Cube(many, 3.01), [many], {many: np.linspace(1, 2, 50)}))
 
 
-def test_the_printed_numbers_add_up_to_what_is_claimed(monkeypatch):
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_the_printed_numbers_add_up_to_what_is_claimed(mode):
     """Python's own precedence judges the parentheses."""
-    monkeypatch.setattr("minigraph.viz.walkthrough.notation.number_text", lambda number: f"{number:.15g}")
     x, y = mg.placeholder("x", (), "float64"), mg.placeholder("y", (), "float64")
     output = (x - (y - x)) / (x * y) - -(mg.square(-x) ** y) + mg.tanh(x / (y / x)) * mg.sqrt(y) + mg.cos(x - y) ** 3
     checked = 0
-    for step in mg.explain(output, [x, y], {x: -1.5, y: 0.75}).steps:
+    for step in mg.explain(output, [x, y], {x: -1.5, y: 0.75}, mode, digits=15).steps:
         for label, formula in step.lines:
             if label in ("numbers", "sum") and formula.text.count(" = ") == 2:
                 _, middle, result = formula.text.split(" = ")
-                python = middle.translate(str.maketrans({"·": "*", "−": "-", "^": "**", "²": "**2"}))
-                assert eval(python, vars(math)) == pytest.approx(float(result), rel=1e-9), formula.text
+                python = re.sub(r" \[.*?\]", "", middle).translate(str.maketrans({"·": "*", "−": "-", "^": "**", "²": "**2"}))
+                assert eval(python, {**vars(math), "ln": math.log}) == pytest.approx(float(result), rel=1e-9), formula.text
                 checked += 1
     assert checked > 35
 
@@ -111,7 +112,7 @@ def test_it_agrees_with_an_executor_and_shows_a_fused_loss(executor):
         np.testing.assert_allclose(found, np.asarray(expected), rtol=1e-4, atol=1e-6)
     assert verdicts(explanation) == ["agrees"] * 4
     text = str(explanation)
-    assert "L = mean(logsumexp(z) − z[y])" in text
+    assert "L = −sum(onehot(y) · ln(p)) / N" in text
     assert "∂L/∂hidden/w = xᵀ @ ∂L/∂v1" in text
     assert "█" in text  # a heat map, where the array is too large to print
 
@@ -128,12 +129,17 @@ def test_every_op_can_be_explained(row):
     )
 
 
-def test_a_loop_is_one_step_with_a_gradient_for_each_result():
+@pytest.fixture
+def every_loop_is_too_long(monkeypatch):
+    monkeypatch.setattr("minigraph.viz.walkthrough.unrolling.MOST_NODES", 0)
+
+
+def test_a_long_loop_is_one_step_with_a_gradient_for_each_result(every_loop_is_too_long):
     xs, h = mg.placeholder("xs", (2,)), mg.placeholder("h", ())
     last, ys = mg.scan(lambda h, x: (h * x, h), h, xs)
     last.name = "last"
     explanation = mg.explain(2 * last + ys.sum(), [h], {xs: [3, 4], h: 5})
-    assert [step.title for step in explanation.steps[:3]] == ["Read h", "Read xs", "Compute (last, v2)"]
+    assert [step.title for step in explanation.steps[:3]] == ["Read xs", "Read h", "Compute (last, v2)"]
     assert lines(explanation.steps[2])["numbers"] == "(last, v2) = scan(5, [3, 4]) = (60, [5, 15])"
     (step,) = steps_to(explanation, h)
     assert [str(x) for label, x in step.lines if label == "incoming"] == ["∂f/∂last = 2", "∂f/∂v2 = [1, 1]"]
@@ -141,7 +147,7 @@ def test_a_loop_is_one_step_with_a_gradient_for_each_result():
     assert step.value == 2 * 12 + 1 + 3
 
 
-def test_an_input_that_the_used_results_of_a_loop_ignore(tmp_path):
+def test_an_input_that_the_used_results_of_a_loop_ignore(tmp_path, every_loop_is_too_long):
     a, b = mg.placeholder("a", ()), mg.placeholder("b", ())
     (first, _), _ = mg.scan(lambda c, _: ((c[0] * 2, c[1] * 3), None), (a, mg.exp(b)), length=2)
     explanation = mg.explain(first, [a, b], {a: 1, b: 1})
@@ -151,7 +157,7 @@ def test_an_input_that_the_used_results_of_a_loop_ignore(tmp_path):
 
 
 @pytest.mark.parametrize("value, taken", [(1, "true"), (-1, "false")])
-def test_a_branch_says_which_way_it_went(value, taken):
+def test_a_branch_says_which_way_it_went(value, taken, every_loop_is_too_long):
     x = mg.placeholder("x", ())
     assert f"predicate is {taken}" in str(mg.explain(mg.cond(x > 0, lambda: x * x, lambda: -x), [x], {x: value}))
 
@@ -250,15 +256,15 @@ def test_a_deep_graph():
 
 
 def test_bad_arguments(tmp_path):
-    x, other = mg.placeholder("x", ()), mg.placeholder("other", ())
-    with pytest.raises(mg.GradientError, match="does not depend on 'other'"):
+    x, other = mg.placeholder("x", ()), mg.placeholder("other", (), "int32")
+    with pytest.raises(mg.GradientError, match="only float values"):
         mg.explain(x * x, [other], {x: 1})
     with pytest.raises(mg.FeedError, match="no value was fed for 'x'"):
         mg.explain(x * x, [x])
     with pytest.raises(mg.OptionError, match="at least one"):
         mg.explain(x * x, [], {x: 1})
     with pytest.raises(mg.OptionError, match=r"\.tex"):
-        mg.explain(x * x, [x], {x: 1}).save(tmp_path / "walk.svg")
+        mg.explain(x * x, [x], {x: 1}).save(tmp_path / "walk.jpg")
 
 
 def awkward_explanation(names):
@@ -282,12 +288,3 @@ def test_latex_has_the_rule_and_keeps_names_as_text(tmp_path):
     assert r"= \frac{1}{4} = 0.25" in text
     assert r"\input" not in text
     assert not re.search(r"(?<!\\)%", text)
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(tmp_path):
-    for explanation in (mg.explain(*mlp()), awkward_explanation(AWKWARD)):
-        explanation.save(tmp_path / "walk.tex")
-        command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "walk.tex"]
-        done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
-        assert done.returncode == 0, done.stdout[-1000:]

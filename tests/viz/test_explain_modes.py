@@ -54,7 +54,7 @@ def test_every_op_in_forward_mode(row):
     explanation = mg.explain(output, wrt, feeds, mode="forward")
     ends = [step for step in explanation.steps if step.title.startswith("End of")]
     for end, gradient in zip(ends, mg.evaluate(mg.gradients(output, wrt), feeds), strict=True):
-        assert end.value.sum() == pytest.approx(np.ravel(gradient)[0], rel=2e-3, abs=1e-5)
+        assert end.value.sum() == pytest.approx(np.ravel(gradient)[:1].sum(), rel=2e-3, abs=1e-5)
     assert not any("leaves out" in note for step in explanation.steps for note in step.notes)  # rule and result agree
 
 

@@ -113,15 +113,21 @@ def test_after_an_edit_every_step_is_as_python_would_have_made_it(new_page, file
 
 
 @pytest.mark.parametrize("model", [mlp, rnn, nested])
-def test_gradient_steps_are_those_of_an_optimizer(page, file, model):
+def test_gradient_steps_are_those_of_python(page, file, model):
     loss, weights, feeds = model()
     opened(page, file, mg.explain(loss, weights, feeds, digits=6))
     edit(page, "learning rate", 0.01)
     for _ in range(3):
         page.click("#descend")
-    train = mg.optim.SGDOptimizer(0.01).minimize(loss, weights)
-    executor = mg.Executor([loss, train], backend="numpy")
-    expected = [float(executor.run(feed_dict=feeds)[0]) for _ in range(4)]
+    expected = []
+    for _ in range(4):
+        value, *gradients = mg.evaluate([loss, *mg.gradients(loss, weights)], feeds)
+        expected.append(float(value))
+        for x, gradient in zip(weights, gradients):
+            if x in feeds:
+                feeds[x] = feeds[x] - 0.01 * gradient
+            else:
+                x.assign(x.value - 0.01 * gradient)
     assert [float(x) for x in page.inner_text("#losses b").split(" → ")] == pytest.approx(expected, rel=2e-5)
     assert "falls" in page.inner_text("#losses")
     page.keyboard.press("End")
@@ -179,7 +185,7 @@ class Hostile(mg.Elementwise):
     [
         (Cube, (), "float32", "cube is computed by Python code"),
         (Hostile, (), "float32", "cannot compute hostile"),
-        (mg.sort, (3,), "float32", "cannot compute sort"),
+        (mg.sort, (3,), "float32", "cannot compute argsort"),
         (mg.tanh, (), "float16", "no float16"),
         (mg.tanh, (300, 300), "float32", "more than 50,000"),
         (lambda x: x @ x, (150, 150), "float32", "too slow"),

@@ -21,9 +21,9 @@ from minigraph.viz.text import printable
 from minigraph.viz.walkthrough.story import Story
 
 _HERE = Path(__file__).parent
-_SCRIPTS = "elements view layout camera canvas gestures panel address theme save"  # in web/
+_SCRIPTS = "elements view layout camera canvas gestures panel theme save"  # in web/
 _OF_WALKS = "functions evaluate numbers math differences what_if steps"
-_START = "page controls"
+_START = "page actions address controls"
 
 
 def walkthrough_page(story: Story, start: int) -> str:

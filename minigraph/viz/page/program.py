@@ -3,6 +3,7 @@
 `web/evaluate.js` runs it. Whatever no edit can change is computed here, and stored as a constant.
 """
 
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -73,7 +74,8 @@ class ProgramWriter:
         assert isinstance(plan, NumpyProgram)
         sized = dict(zip(probe.step.placeholders, plan.feeds))
         parameters = [sized.get(x, x) for x in [*self.inputs, *more_inputs]]
-        return self._function(Function(parameters, plan.results), dict(zip(plan.feeds, arrays)), 1)
+        function = self._function(Function(parameters, plan.results), dict(zip(plan.feeds, arrays)), 1)
+        return dict(json.loads(json.dumps(function, default=int)))  # the room of a loop is a size that may vary
 
     def _function(self, function: Function, fed: Mapping[Node, Array], times: int) -> Json:
         """Its registers are the parameters, and then one for each instruction. It runs about `times` times."""

@@ -52,7 +52,7 @@ def as_latex(story: Story, only: int | None = None) -> str:
         r"\usepackage[margin=2cm]{geometry}",
         r"\usepackage{amsmath,color,graphicx}",
         r"\setlength{\parindent}{0pt}",
-        r"% A formula that is wider than the page is shrunk to fit.",
+        # A formula that is wider than the page is shrunk to fit.
         r"\newlength{\room}\setlength{\room}{\dimexpr\linewidth-7.5em}",
         r"\newcommand{\fitted}[1]{\sbox0{#1}\ifdim\wd0>\room\resizebox{\room}{!}{\usebox0}\else\usebox0\fi}",
         r"\newcommand{\formula}[2]{\par\smallskip\makebox[7em][l]{\itshape #1}\fitted{$\displaystyle #2$}\par}",

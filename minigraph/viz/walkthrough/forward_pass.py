@@ -40,6 +40,8 @@ def statement(walk: Walk) -> list[Formula]:
     for node, left in [(walk.output, head), *((x, walk.name(x)) for x in reversed(named))]:
         reading = Reading(node, {x: name for x, name in known.items() if x is not node}, walk.values, walk.symbols)
         lines += [n.equation(left, reading.formula), *reversed(reading.definitions)]
+    if walk.unrolled.decisions:
+        lines[0] = n.phrase(lines[0], ", on the path that these numbers take")
     return list(dict.fromkeys(lines))
 
 

@@ -62,7 +62,7 @@ class _Pass:
     def steps(self, nodes: list[Node]) -> list[Told]:
         ruled = [x for x in nodes if isinstance(x, Op) and x is not self.by and self._moving_inputs(x)]
         rules = {op: self._rule(op) for op in ruled}
-        self.values.add([*self.tangents.values(), *(form.root for form, _ in rules.values())])
+        self.values.add([*self.tangents.values(), *(x for form, given in rules.values() for x in [form.root, *given])])
         steps = [self._seed([x for x in nodes if x not in rules]), *(self._step(op, *rules[op]) for op in ruled)]
         return [*steps, self._end()]
 
