@@ -1,7 +1,5 @@
 import math
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -99,8 +97,12 @@ def test_the_printed_numbers_add_up_to_what_is_claimed(mode):
         for label, formula in step.lines:
             if label in ("numbers", "sum") and formula.text.count(" = ") == 2:
                 _, middle, result = formula.text.split(" = ")
-                python = re.sub(r" \[.*?\]", "", middle).translate(str.maketrans({"·": "*", "−": "-", "^": "**", "²": "**2"}))
-                assert eval(python, {**vars(math), "ln": math.log}) == pytest.approx(float(result), rel=1e-9), formula.text
+                python = re.sub(r" \[.*?\]", "", middle).translate(
+                    str.maketrans({"·": "*", "−": "-", "^": "**", "²": "**2"})
+                )
+                assert eval(python, {**vars(math), "ln": math.log}) == pytest.approx(float(result), rel=1e-9), (
+                    formula.text
+                )
                 checked += 1
     assert checked > 35
 
@@ -139,11 +141,11 @@ def test_a_long_loop_is_one_step_with_a_gradient_for_each_result(every_loop_is_t
     last, ys = mg.scan(lambda h, x: (h * x, h), h, xs)
     last.name = "last"
     explanation = mg.explain(2 * last + ys.sum(), [h], {xs: [3, 4], h: 5})
-    assert [step.title for step in explanation.steps[:3]] == ["Read xs", "Read h", "Compute (last, v2)"]
-    assert lines(explanation.steps[2])["numbers"] == "(last, v2) = scan(5, [3, 4]) = (60, [5, 15])"
+    assert [step.title for step in explanation.steps[:3]] == ["Read xs", "Read h", "Compute (last, v1)"]
+    assert lines(explanation.steps[2])["numbers"] == "(last, v1) = scan(5, [3, 4]) = (60, [5, 15])"
     (step,) = steps_to(explanation, h)
-    assert [str(x) for label, x in step.lines if label == "incoming"] == ["∂f/∂last = 2", "∂f/∂v2 = [1, 1]"]
-    assert lines(step)["rule"] == "∂f/∂h = scan_gradient(∂f/∂last, ∂f/∂v2, h, xs)"
+    assert [str(x) for label, x in step.lines if label == "incoming"] == ["∂f/∂last = 2", "∂f/∂v1 = [1, 1]"]
+    assert lines(step)["rule"] == "∂f/∂h = scan_gradient(∂f/∂last, ∂f/∂v1, h, xs)"
     assert step.value == 2 * 12 + 1 + 3
 
 

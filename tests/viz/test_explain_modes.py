@@ -188,7 +188,8 @@ def test_textbook_forms_are_printed():
 
 
 @pytest.mark.parametrize(
-    "labels, options", [([2, -100], {"ignore_index": -100}), ([2, 0], {"label_smoothing": 0.1}), ([2, 0], {"mask": [1, 0]})]
+    "labels, options",
+    [([2, -100], {"ignore_index": -100}), ([2, 0], {"label_smoothing": 0.1}), ([2, 0], {"mask": [1, 0]})],
 )
 def test_no_textbook_form_where_it_would_be_false(labels, options):
     z = mg.Variable("z", np.ones((2, 3), "float32"))
@@ -217,7 +218,9 @@ def test_a_value_with_many_uses_makes_no_long_lines():
     explanation = mg.explain(mg.stack([x * i for i in range(1, 41)]).sum(), x, {x: 1})
     sums = [lines(step).get("sum so far") or lines(step)["sum"] for step in steps_to(explanation, x)]
     assert max(map(len, sums)) < 160
-    assert re.fullmatch(r"∂f/∂x = 814 \[37 earlier\] \+ 3 \[from v3\] \+ 2 \[from v2\] \+ 1 \[from v1\] = 820", sums[-1])
+    assert re.fullmatch(
+        r"∂f/∂x = 814 \[37 earlier\] \+ 3 \[from v3\] \+ 2 \[from v2\] \+ 1 \[from v1\] = 820", sums[-1]
+    )
 
 
 def test_a_forgotten_output_grad_is_not_approved():
@@ -245,7 +248,12 @@ def test_a_figure_has_what_is_known_at_its_step(tmp_path):
     assert not any("grad" in text for text in svg_text(file))
     explanation.save(file, step=steps_to(explanation, explanation.steps[0].node)[0])
     assert "grad 5 + ?" in svg_text(file)
-    for suffix, start in [(".png", b"\x89PNG"), (".pdf", b"%PDF"), (".tikz", rb"\begin{tikzpicture}"), (".md", b"# The")]:
+    for suffix, start in [
+        (".png", b"\x89PNG"),
+        (".pdf", b"%PDF"),
+        (".tikz", rb"\begin{tikzpicture}"),
+        (".md", b"# The"),
+    ]:
         explanation.save(file.with_suffix(suffix), step=3)
         assert file.with_suffix(suffix).read_bytes().startswith(start)
     assert re.findall("### .*", file.with_suffix(".md").read_text("utf-8")) == ["### 3. Compute v1"]

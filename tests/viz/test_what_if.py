@@ -217,7 +217,9 @@ def test_the_function_and_its_table_fit_a_projector(page, file, mode):
     opened(page, file, mg.explain(*baydin(), mode=mode)).click("#show-table")
     assert page.text_content("#function") == "f(x1,x2)=ln(x1)+x1·x2−sin(x2)"
     assert page.locator("#table tr").count() == 8
-    assert page.evaluate("(({ scrollWidth: a, clientWidth: b, scrollHeight: c, clientHeight: d }) => a <= b && c <= d)($('table'))")
+    assert page.evaluate(
+        "(({ scrollWidth: a, clientWidth: b, scrollHeight: c, clientHeight: d }) => a <= b && c <= d)($('table'))"
+    )
     assert page.locator("#table mfrac").count() > 0
     assert smallest_text(page, "#table math") >= 16
 
