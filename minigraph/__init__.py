@@ -1,6 +1,6 @@
 """minigraph: a small define-and-run autodiff framework that compiles whole training steps."""
 
-# ruff: noqa: F401, F405 (some names are not in __all__, and the `*_op` names come from minigraph.hetu)
+# ruff: noqa: F401 (some names are not in __all__)
 
 import typing as _typing
 from importlib import import_module as _import_module
@@ -24,6 +24,7 @@ from minigraph.graph.errors import (
     OptionError,
     ShapeError,
 )
+from minigraph.graph.hetu_calls import left_out as _left_out
 from minigraph.graph.leaves import constant, placeholder
 from minigraph.graph.model import Model
 from minigraph.graph.node import Node, Op, PureOp
@@ -31,7 +32,6 @@ from minigraph.graph.operators import answers as _answers
 from minigraph.graph.origin import scope
 from minigraph.graph.results import MultiOp
 from minigraph.graph.variable import Variable, variables
-from minigraph.hetu import *  # noqa: F403
 from minigraph.native.library import get_num_threads, set_num_threads
 from minigraph.ndarray import array, empty, gpu  # the package of that name is loaded by now, so this one stays
 from minigraph.ops import indexing as _indexing  # it registers node[key]
@@ -137,25 +137,52 @@ from minigraph.transforms.gradients import gradients, jvp
 concat, permute_dims, pow, empty_like = concatenate, transpose, power, zeros_like  # the Array API's names
 
 # Public too, but left out of `import *`, since they would hide Python's own or are slow to load.
-_NOT_STARRED = ("all", "any", "pow", "round", "gpu_links", "load_graph", "save_graph")
+_NOT_STARRED = ("all", "any", "pow", "round", "gpu_links", "hetu", "load_graph", "save_graph")
 _LAZY = {"explain": "viz", "kernel_source": "runtime.source", "load_graph": "graph_files", "save_graph": "graph_files"}
+# Hetu's names for some of our modules. These and its ops are found when asked for, but not offered by `dir`.
+_HETUS_MODULES = {
+    "dataloader": data,
+    "distributed_strategies": dist,
+    "initializers": init,
+    "lr_scheduler": lr,
+    "optimizer": optim,
+}
 
 if _typing.TYPE_CHECKING:
-    from minigraph import gpu_links, onnx, viz
+    from minigraph import gpu_links, hetu, onnx, viz  # noqa: I001
+    from minigraph.hetu import (
+        abs_op, add_op, addbyconst_op, array_reshape_op, avg_pool2d_op, batch_matmul_op, batch_normalization_op,
+        binarycrossentropy_gradient_op, binarycrossentropy_op, binarycrossentropywithlogits_op, broadcast_shape_op,
+        broadcastto_op, concat_op, concatenate_op, conv2d_add_bias_op, conv2d_op, crossentropy_op,
+        crossentropy_sparse_op, div_const_op, div_op, dropout_op, embedding_lookup_op, exp_op, gelu_op,
+        layer_normalization_op, leaky_relu_op, linear_op, log_op, log_softmax_op, matmul_op, max_pool2d_op,
+        minus_byconst_op, minus_op, mul_byconst_op, mul_op, nll_loss_op, one_hot_op, oneslike_op, opposite_op, pad_op,
+        placeholder_op, power_op, reduce_mean_op, reduce_mul_op, reduce_sum_op, reducesumaxiszero_op, relu_op, rsqrt_op,
+        sigmoid_op, slice_op, softmax_op, softmaxcrossentropy_op, softmaxcrossentropy_sparse_op, sqrt_op,
+        stop_gradient_op, sum_op, tanh_op, transpose_op, where_op, zeroslike_op,
+    )  # fmt: skip
     from minigraph.runtime.source import kernel_source
     from minigraph.viz import explain
 else:
 
     def __getattr__(name):
-        """Pictures and files are a third of the code, so they load when they are first used."""
-        if name in ("array_api", "gpu_links", "onnx", "viz"):
+        """Pictures, files and Hetu's spellings are a third of the code, so they load when they are first used."""
+        if name in ("array_api", "gpu_links", "gpu_ops", "hetu", "onnx", "viz"):
             return _import_module(f"minigraph.{name}")
         if name in _LAZY:
             return getattr(_import_module(f"minigraph.{_LAZY[name]}"), name)
         if name in ("bfloat16", "float16", "float32", "float64", "int32", "int64"):
             return _as_dtype(name)
-        lacks = f": NumPy's {name} has no counterpart here" if name[0] != "_" and name in dir(_numpy) else ""
-        raise AttributeError(f"module 'minigraph' has no attribute {name!r}{lacks}")
+        if name in _HETUS_MODULES:
+            return _HETUS_MODULES[name]
+        if name == "sparse_array":
+            return ndarray.sparse_array
+        if name[:1] == "_" or name in dir(_numpy):
+            lacks = "" if name[0] == "_" else f": NumPy's {name} has no counterpart here"
+            raise AttributeError(f"module 'minigraph' has no attribute {name!r}{lacks}")
+        hetu = _import_module("minigraph.hetu")
+        refuse = _left_out(__name__, _import_module("minigraph.hetu.absent").ADVICE)
+        return getattr(hetu, name) if name in hetu.__all__ else refuse(name)
 
     def __dir__():
         return sorted({*globals(), *__all__, *_NOT_STARRED, *_LAZY})
@@ -196,7 +223,7 @@ __all__ = [  # noqa: RUF022
     # Loops, transforms, and your own ops
     "Composite", "MultiOp", "PureOp", "cond", "custom_gradient", "kernel_source", "recompute", "scan", "vmap",
     "while_loop",
-    # Hetu's spellings
+    # Hetu's most common spellings. All are in `hetu.__all__`.
     "abs_op", "add_op", "addbyconst_op", "array_reshape_op", "avg_pool2d_op", "batch_matmul_op",
     "batch_normalization_op", "binarycrossentropy_gradient_op", "binarycrossentropy_op",
     "binarycrossentropywithlogits_op", "broadcast_shape_op", "broadcastto_op", "concat_op", "concatenate_op",

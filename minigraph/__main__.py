@@ -1,7 +1,8 @@
-"""The command line: `python -m minigraph explain ...` and `python -m minigraph info`."""
+"""The command line: `python -m minigraph` with `explain`, `hetu` or `info`."""
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +15,8 @@ from minigraph.viz.walkthrough.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGT
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     given = sys.argv[1:] if arguments is None else arguments
+    if list(given[:1]) == ["hetu"]:  # the script's arguments, output and errors stay as they are
+        return _hetu(parser, parser.parse_args(given))
     options = parser.parse_args([_not_an_option(argument) for argument in given])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no ∂
@@ -43,6 +46,13 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--wrt", metavar="NAMES", help="differentiate only by these, as in w,b")
     command.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     command.set_defaults(run=_explain)
+    command = commands.add_parser(
+        "hetu",
+        help="run a script in which `import hetu` means minigraph",
+        description="For example: hetu --cpu train.py --epochs 3",
+    )
+    command.add_argument("--cpu", action="store_true", help="make every gpu(i) mean the CPU")
+    command.add_argument("script", nargs=argparse.PARSER, help="a Python file, and then its own arguments")
     commands.add_parser("info", help="show the compiler, threads and GPU in use").set_defaults(run=_info)
     return parser
 
@@ -68,6 +78,16 @@ def _explain(options: argparse.Namespace) -> None:
     else:
         explanation.save(options.output)
         print(f"Wrote {len(explanation.steps)} steps to {options.output}")
+
+
+def _hetu(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    from minigraph.hetu.script import run
+
+    path, *arguments = options.script
+    if not os.path.isfile(path):
+        parser.exit(2, f"minigraph: there is no file {path!r}\n")
+    run(path, arguments, gpus_are_cpu=options.cpu)
+    return 0
 
 
 def _info(options: argparse.Namespace) -> None:

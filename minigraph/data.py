@@ -1,13 +1,15 @@
 """Inputs that feed themselves, batch by batch, from arrays in memory."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, as_dtype
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, ShapeError, check_integer
+from minigraph.graph.hetu_calls import hetus_order, left_out
 from minigraph.graph.leaves import check_name, stored_as
 from minigraph.graph.locks import state_at_rest
 from minigraph.graph.node import Node, describe
@@ -19,9 +21,10 @@ __all__ = ["Dataloader", "dataloader_op"]
 class Dataloader:
     """Samples along the first axis of `raw_data`, for the group `name` (or for each in a list of names).
 
-    `func` is applied once, to all the data, and `batch_func` to each batch.
+    `func` is applied once, to all the data, and `batch_func` to each batch. The first epoch begins at batch `offset`.
     """
 
+    @hetus_order("offset dtype", first_is=Integral)
     def __init__(
         self,
         raw_data: Any,
@@ -32,6 +35,8 @@ class Dataloader:
         shuffle: bool = False,
         drop_last: bool = True,
         dtype: Any = np.float32,
+        *,
+        offset: int = 0,
     ) -> None:
         self.name = tuple(map(check_name, name)) if isinstance(name, (list, tuple)) else check_name(name)
         self.batch_size = check_integer("batch_size", batch_size, 1)
@@ -53,6 +58,7 @@ class Dataloader:
                 f"the loader {self.name!r} has {len(self._data)} samples, which is less than one batch of "
                 f"{self.batch_size}: use a smaller batch, or drop_last=False"
             )
+        self._offset = offset if check_integer("offset", offset, 0) < self.get_batch_num() else 0
 
     def get_batch_num(self) -> int:
         """The number of batches in an epoch."""
@@ -85,6 +91,8 @@ class _LoaderInput(Batches):
         sample = samples.pop() if len(samples) == 1 else None
         super().__init__("dataloader", None if sample is None else (None, *sample), loaders[0].dtype, ctx)
         self._cursors = {group: Cursor(self) for group in self._loaders}
+        for group, loader in self._loaders.items():
+            self._cursors[group].load_dict({"position": loader._offset})
 
     def get_batch_num(self, name: str = "default") -> int:
         return self._loader(name).get_batch_num()
@@ -130,3 +138,13 @@ def _as_loader(item: Any, defaults: dict[str, Any]) -> Dataloader:
     if isinstance(item, (list, tuple)):
         return Dataloader(*item, **defaults)
     raise DtypeError(f"expected a Dataloader, or a list or dict of its arguments, but got a {type(item).__name__}")
+
+
+if not TYPE_CHECKING:  # or any name would pass the type checker
+    __getattr__ = left_out(
+        __name__,
+        {
+            "mnist cifar10 cifar100 normalize_cifar tf_normalize_cifar": "load the data set yourself, as NumPy arrays",
+            "convert_to_one_hot": "use np.eye(classes)[labels], or one_hot_op",
+        },
+    )

@@ -5,13 +5,14 @@ Each `Gen*` function takes a distribution's arguments, and returns a function of
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import ShapeError, check_number
+from minigraph.graph.hetu_calls import left_out
 from minigraph.graph.shapes import Sizes, as_shape
 from minigraph.graph.variable import Initializer, Variable
 
@@ -209,3 +210,16 @@ def GenLecunNormal() -> Maker:
 
 def GenLecunUniform() -> Maker:
     return lecun_uniform
+
+
+if not TYPE_CHECKING:  # or any name would pass the type checker
+    __getattr__ = left_out(
+        __name__,
+        {
+            "nulls GenEmpty": "use zeros",
+            "general_xavier_normal general_xavier_uniform GenGeneralXavierNormal GenGeneralXavierUniform": (
+                "give random_normal a stddev, or random_uniform a limit, of √(gain / fan)"
+            ),
+            "reversed_truncated_normal GenReversedTruncatedNormal": "pass values from NumPy to Variable",
+        },
+    )

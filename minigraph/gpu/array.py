@@ -11,6 +11,7 @@ import numpy as np
 from minigraph.gpu import dlpack
 from minigraph.gpu.device import Gpu, Memory, call_driver, open_gpu
 from minigraph.graph import dtypes
+from minigraph.graph.array import as_result
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype
 from minigraph.graph.errors import DeviceError, DtypeError
@@ -72,7 +73,7 @@ class DeviceArray:
     def asnumpy(self) -> Array:
         host = np.empty(self.shape, self.dtype)
         self.download(host)
-        return host
+        return as_result(host)
 
     def download(self, into: Array) -> None:
         if into.size:

@@ -1,12 +1,18 @@
 """The losses' kernels, launched directly on device arrays. Where Hetu has a link, the name and the order are its."""
 
 from minigraph.gpu_links.losses import (
+    CuDNN_softmax_cross_entropy,
+    CuDNN_softmax_cross_entropy_gradient,
     binary_cross_entropy,
     binary_cross_entropy_gradient,
     binary_cross_entropy_with_logits,
     binary_cross_entropy_with_logits_gradient,
     center_loss,
     center_loss_gradient,
+    cross_entropy,
+    cross_entropy_gradient,
+    cross_entropy_sparse,
+    cross_entropy_sparse_gradient,
     masked_mse,
     masked_mse_gradient,
     nll_loss_grad_link,
@@ -20,12 +26,18 @@ from minigraph.gpu_links.losses import (
 )
 
 __all__ = [
+    "CuDNN_softmax_cross_entropy",
+    "CuDNN_softmax_cross_entropy_gradient",
     "binary_cross_entropy",
     "binary_cross_entropy_gradient",
     "binary_cross_entropy_with_logits",
     "binary_cross_entropy_with_logits_gradient",
     "center_loss",
     "center_loss_gradient",
+    "cross_entropy",
+    "cross_entropy_gradient",
+    "cross_entropy_sparse",
+    "cross_entropy_sparse_gradient",
     "masked_mse",
     "masked_mse_gradient",
     "nll_loss_grad_link",

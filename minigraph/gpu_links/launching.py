@@ -12,12 +12,16 @@ from minigraph.gpu.device import Gpu
 from minigraph.gpu.program import GpuBackend, GpuProgram
 from minigraph.gpu_links.arrays import Borrowed, borrow, gpu_of, handle_of, wait_for
 from minigraph.gpu_links.graphs import Link, graph_of
+from minigraph.graph.array import NDArray
 from minigraph.graph.device import Device
-from minigraph.graph.dtypes import Array, working_dtype
+from minigraph.graph.dtypes import Array, Dtype, working_dtype
 from minigraph.graph.errors import OptionError, check_number
+from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Node
 from minigraph.graph.origin import Location, Origin, building
 from minigraph.graph.shapes import Sizes
+from minigraph.graph.traversal import topological_order
+from minigraph.runtime.executor import evaluate
 from minigraph.runtime.step import Options, PreparedStep
 
 ALIGNMENT = 16  # bytes, so that kernels can move 128 bits at once
@@ -27,10 +31,12 @@ MAY_BE_NUMBERS = {"upstream": -np.inf, "num_positives": 0}  # each with its leas
 def launch(loss: Callable[..., Node], stream: Any, settings: dict[str, Any], **given: Any) -> None:
     """`given` are the loss's inputs in their order, `upstream` for a gradient, and `out`."""
     handle = handle_of(stream)
+    if all(isinstance(x, NDArray) or _is_number(name, x) for name, x in given.items()):
+        return _launch_on_cpu(loss, settings, given)
     arrays, scalars = _read(given)
     inputs: list[Any] = [(arrays | scalars)[name] for name in given]
     link = Link(loss, tuple(settings.items()), tuple((name, x.dtype) for name, x in zip(given, inputs)))
-    _check_shapes(link, tuple(x.shape for x in inputs))
+    _checked_graph(link, tuple(x.shape for x in inputs))
     out = arrays["out"]
     for name, array in arrays.items():
         if name != "out" and array.overlaps(out):
@@ -52,22 +58,42 @@ def launch(loss: Callable[..., Node], stream: Any, settings: dict[str, Any], **g
         gpu.stream.synchronize()  # so that the caller's later work sees the result, on whichever stream
 
 
+def _launch_on_cpu(loss: Callable[..., Node], settings: dict[str, Any], given: dict[str, Any]) -> None:
+    """For arrays on `cpu()`. Some of Hetu's op files call a link on either device."""
+    prediction, out = next(iter(given.values())), given["out"]
+    arrays = {name: _as_fed(name, x, prediction.dtype) if _is_number(name, x) else x for name, x in given.items()}
+    link = Link(loss, tuple(settings.items()), tuple((name, x.dtype) for name, x in arrays.items()))
+    result = _checked_graph(link, tuple(x.shape for x in arrays.values()))
+    for name in (name for name, x in arrays.items() if name != "out" and np.may_share_memory(x, out)):
+        raise OptionError(f"out shares memory with {name}: give it an array of its own")
+    if not out.flags.writeable:
+        raise OptionError("out is read-only")
+    out[...] = evaluate(result, {x: arrays[x.name] for x in topological_order([result]) if isinstance(x, Placeholder)})
+
+
+def _is_number(name: str, value: Any) -> bool:
+    return name in MAY_BE_NUMBERS and isinstance(value, numbers.Real)
+
+
+def _as_fed(name: str, number: float, of_prediction: Dtype) -> Array:
+    return np.array(check_number(name, number, MAY_BE_NUMBERS[name]), working_dtype(of_prediction))
+
+
 def _read(given: dict[str, Any]) -> tuple[dict[str, Borrowed], dict[str, Array]]:
     """The device arrays, and the plain numbers. Those are fed, so that a new value needs no new kernel."""
     arrays: dict[str, Borrowed] = {}
     scalars: dict[str, Array] = {}
     for name, value in given.items():
-        if name in MAY_BE_NUMBERS and isinstance(value, numbers.Real):
-            prediction = next(iter(arrays.values()))
-            scalars[name] = np.array(check_number(name, value, MAY_BE_NUMBERS[name]), working_dtype(prediction.dtype))
+        if _is_number(name, value):
+            scalars[name] = _as_fed(name, value, next(iter(arrays.values())).dtype)
         else:
             arrays[name] = borrow(name, value, is_written=name == "out")
     return arrays, scalars
 
 
 @lru_cache(maxsize=1024)
-def _check_shapes(link: Link, shapes: tuple[Sizes, ...]) -> None:
-    graph_of(link, shapes)
+def _checked_graph(link: Link, shapes: tuple[Sizes, ...]) -> Node:
+    return graph_of(link, shapes)
 
 
 @lru_cache(maxsize=128)

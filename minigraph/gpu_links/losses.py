@@ -7,6 +7,7 @@ from minigraph.gpu_links.launching import launch
 from minigraph.graph.errors import check_integer, check_number
 from minigraph.graph.node import Node
 from minigraph.ops.gather import as_indices
+from minigraph.ops.losses import hetu
 from minigraph.ops.losses.center import Center
 
 
@@ -42,6 +43,13 @@ def softmax_cross_entropy_gradient(logits: Any, target: Any, upstream: Any, out:
     launch(losses.softmax_cross_entropy, stream, {"reduction": "none"}, **arrays)
 
 
+CuDNN_softmax_cross_entropy = softmax_cross_entropy  # Hetu has a second kernel for it, and we have one
+
+
+def CuDNN_softmax_cross_entropy_gradient(upstream: Any, logits: Any, target: Any, out: Any, stream: Any = None) -> None:
+    softmax_cross_entropy_gradient(logits, target, upstream, out, stream)
+
+
 def softmax_cross_entropy_sparse(logits: Any, labels: Any, ignored_index: int, out: Any, stream: Any = None) -> None:
     """logsumexp(z) − z[y], for each row along the last axis. It is 0 where the label is `ignored_index`."""
     launch(losses.sparse_softmax_cross_entropy, stream, _ignoring(ignored_index), logits=logits, labels=labels, out=out)
@@ -56,6 +64,28 @@ def softmax_cross_entropy_sparse_gradient(
 
 def _ignoring(index: int) -> dict[str, Any]:
     return {"ignore_index": check_integer("ignored_index", index), "reduction": "none"}
+
+
+def cross_entropy(prediction: Any, target: Any, out: Any, stream: Any = None) -> None:
+    """−Σ t·log p, for each row of probabilities along the last axis."""
+    launch(hetu.cross_entropy, stream, {}, prediction=prediction, target=target, out=out)
+
+
+def cross_entropy_gradient(upstream: Any, prediction: Any, target: Any, out: Any, stream: Any = None) -> None:
+    launch(hetu.cross_entropy, stream, {}, prediction=prediction, target=target, upstream=upstream, out=out)
+
+
+def cross_entropy_sparse(prediction: Any, labels: Any, ignored_index: int, out: Any, stream: Any = None) -> None:
+    """−log p[y], for each row of probabilities along the last axis. It is 0 where the label is `ignored_index`."""
+    settings = {"ignore_index": check_integer("ignored_index", ignored_index)}
+    launch(hetu.sparse_cross_entropy, stream, settings, prediction=prediction, labels=labels, out=out)
+
+
+def cross_entropy_sparse_gradient(
+    upstream: Any, prediction: Any, labels: Any, ignored_index: int, out: Any, stream: Any = None
+) -> None:
+    arrays = dict(prediction=prediction, labels=labels, upstream=upstream, out=out)
+    launch(hetu.sparse_cross_entropy, stream, {"ignore_index": check_integer("ignored_index", ignored_index)}, **arrays)
 
 
 def nll_loss_link(log_prob: Any, labels: Any, out: Any, stream: Any = None) -> None:

@@ -17,6 +17,7 @@ from minigraph.graph.leaves import Placeholder, check_name, stored_as
 from minigraph.graph.limits import check_fits
 from minigraph.graph.locks import StateLock
 from minigraph.graph.node import Node, describe
+from minigraph.graph.operators import registered
 from minigraph.graph.origin import outside_calls
 from minigraph.graph.shapes import Sizes
 from minigraph.graph.traversal import as_nodes, topological_order
@@ -47,6 +48,8 @@ class Variable(Node):
     def __new__(cls, name: str, value: Any = None, initializer: Any = None, *args: Any, **options: Any) -> Any:
         if value is None and initializer is None:
             return _hetu_placeholder(name, *args, **options)
+        if hasattr(value, "tocoo"):  # as in Hetu, a sparse value is fixed
+            return registered("sparse_constant")(value, check_name(name))
         return super().__new__(cls)
 
     def __init__(

@@ -6,24 +6,13 @@ from minigraph import losses
 from minigraph.graph.errors import check_integer
 from minigraph.graph.node import Node
 from minigraph.hetu.context import Ctx, on
-from minigraph.ops.broadcast import BroadcastLike
-from minigraph.ops.composite import Gradient
-from minigraph.ops.elementwise import astype
-from minigraph.ops.losses.binary import BinaryCrossEntropy
-from minigraph.ops.losses.distributions import CrossEntropy
-from minigraph.ops.losses.hetu import LogProbability, as_labels
+from minigraph.ops.losses.hetu import as_labels, cross_entropy, sparse_cross_entropy
 from minigraph.ops.views import reshape
 
 
 def binarycrossentropy_op(node_A: Any, node_B: Any, ctx: Ctx = None) -> Node:
     """Of probabilities and labels."""
     return on(ctx, losses.binary_cross_entropy(node_A, as_labels(node_B, node_A), reduction="none"))
-
-
-def binarycrossentropy_gradient_op(node_A: Any, node_B: Any, node_C: Any, ctx: Ctx = None) -> Node:
-    """The gradient by the probabilities node_A, given the labels node_B and the upstream gradient node_C."""
-    loss = BinaryCrossEntropy(node_A, as_labels(node_B, node_A), reduction="none")
-    return on(ctx, Gradient(loss, 0, BroadcastLike(astype(node_C, loss.dtype), loss.inputs[0])))
 
 
 def binarycrossentropywithlogits_op(inputs: Any, targets: Any, ctx: Ctx = None) -> Node:
@@ -42,12 +31,12 @@ def softmaxcrossentropy_sparse_op(node_A: Any, node_B: Any, ignored_index: int =
 
 def crossentropy_op(node_y: Any, node_y_: Any, ctx: Ctx = None) -> Node:
     """Of probabilities and one-hot or soft labels."""
-    return on(ctx, CrossEntropy(LogProbability(node_y), as_labels(node_y_, node_y), -1, reduction="none"))
+    return on(ctx, cross_entropy(node_y, node_y_))
 
 
 def crossentropy_sparse_op(node_y: Any, node_y_: Any, ignored_index: int = -1, ctx: Ctx = None) -> Node:
     """Of probabilities and class numbers."""
-    return on(ctx, losses.nll(LogProbability(node_y), node_y_, ignore_index=ignored_index, reduction="none"))
+    return on(ctx, sparse_cross_entropy(node_y, node_y_, ignored_index))
 
 
 def nll_loss_op(input: Any, target: Any, cols: int, ctx: Ctx = None) -> Node:

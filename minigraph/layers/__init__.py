@@ -1,5 +1,8 @@
 """Objects that own their variables and are called on nodes. Calling one twice shares its variables."""
 
+from typing import TYPE_CHECKING
+
+from minigraph.graph.hetu_calls import left_out
 from minigraph.layers.attention import MultiHeadAttention
 from minigraph.layers.containers import ConcatenateLayers, Sequence, SumLayers
 from minigraph.layers.convolution import Conv1d, Conv2d, ConvTranspose2d
@@ -18,3 +21,15 @@ __all__ = [
     "Slice", "SoftmaxCrossEntropyLoss", "SumLayers",
 ]
 # fmt: on
+
+if not TYPE_CHECKING:  # or any name would pass the type checker
+    __getattr__ = left_out(
+        __name__,
+        {
+            "TopKGate BalanceAssignmentGate HashGate KTop1Gate SAMGate Expert MoELayer HashLayer KTop1Layer SAMLayer": (
+                "on one device, route with topk_idx_op, layout_transform_op and reverse_layout_transform_op"
+            ),
+            "BatchSplitOnlyLayer ReserveSplitLayer": "models are not split, so call the layer that it would wrap",
+            "Mish": "write x * tanh(softplus(x))",
+        },
+    )

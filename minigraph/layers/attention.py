@@ -6,6 +6,7 @@ from minigraph import init
 from minigraph.graph.errors import OptionError, ShapeError, check_integer
 from minigraph.graph.leaves import as_node, check_name
 from minigraph.graph.node import Node
+from minigraph.layers.hetu_attention import ProjectedAttention, is_hetus_call
 from minigraph.layers.linear import Linear
 from minigraph.layers.module import Module
 from minigraph.ops.attention import attention
@@ -15,7 +16,14 @@ from minigraph.ops.views import expand_dims, swapaxes
 
 
 class MultiHeadAttention(Module):
-    """Attention on (batch, time, embed_dim). Each head has an equal share of the width."""
+    """Attention on (batch, time, embed_dim). Each head has an equal share of the width.
+
+    With Hetu's arguments, `(hidden_size, num_heads, sequence_length, ...)`, it is Hetu's layer, which has no weights.
+    """
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        is_hetus = cls is MultiHeadAttention and is_hetus_call(args, options)
+        return ProjectedAttention(*args, **options) if is_hetus else super().__new__(cls)
 
     def __init__(self, embed_dim: int, num_heads: int, bias: bool = True, name: str = "attention") -> None:
         self.name = check_name(name)

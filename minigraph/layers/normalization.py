@@ -4,6 +4,7 @@ from typing import Any
 
 from minigraph import init
 from minigraph.graph.errors import ShapeError, check_integer, check_number
+from minigraph.graph.hetu_calls import hetus_order
 from minigraph.graph.leaves import check_name
 from minigraph.graph.node import Node
 from minigraph.layers.module import Module
@@ -16,17 +17,18 @@ from minigraph.ops.running_statistics import running_statistics
 class _Scaled(Module):
     scale_var = alias_of("weight")
 
-    def __init__(self, num_channels: int, name: str, eps: float) -> None:
+    def __init__(self, num_channels: int, name: str, eps: float, scale: bool = True) -> None:
         self.name, self._eps = check_name(name), check_number("eps", eps, 0)
-        self.weight = init.ones(check_integer("num_channels", num_channels, 1), f"{name}_scale")
+        self.weight = init.ones(check_integer("num_channels", num_channels, 1), f"{name}_scale", scale)
 
 
 class _ScaledAndShifted(_Scaled):
     bias_var = alias_of("bias")
 
-    def __init__(self, num_channels: int, name: str, eps: float) -> None:
-        super().__init__(num_channels, name, eps)
-        self.bias = init.zeros(num_channels, f"{name}_bias")
+    def __init__(self, num_channels: int, name: str, eps: float, scale: bool = True, bias: bool = True) -> None:
+        """`scale` and `bias` say whether each is trained."""
+        super().__init__(num_channels, name, eps, scale)
+        self.bias = init.zeros(num_channels, f"{name}_bias", bias)
 
 
 class BatchNorm(_ScaledAndShifted):
@@ -34,10 +36,12 @@ class BatchNorm(_ScaledAndShifted):
 
     _needless_entries = ("num_batches_tracked",)
 
-    def __init__(self, num_channels: int, name: str = "batchnorm") -> None:
-        super().__init__(num_channels, name, eps=1e-5)
+    @hetus_order("scale bias name", first_is=int)
+    def __init__(self, num_channels: int, name: str = "batchnorm", *, scale: bool = True, bias: bool = True) -> None:
+        super().__init__(num_channels, name, 1e-5, scale, bias)
         # Made now, so that they can be loaded before the first call. Where there are weights, the input does not count.
         self._statistics = running_statistics(self.weight, self.weight, self.bias)
+        self._statistics.is_guessed = False  # this object is the layer, even if it trains nothing
         self.running_mean, self.running_var = self._statistics.variables
 
     def forward(self, x: Any) -> Node:
@@ -47,8 +51,11 @@ class BatchNorm(_ScaledAndShifted):
 class LayerNorm(_ScaledAndShifted):
     """Normalizes the last axis."""
 
-    def __init__(self, num_channels: int, name: str = "layernorm", eps: float = 1e-12) -> None:
-        super().__init__(num_channels, name, eps)
+    @hetus_order("scale bias name eps", first_is=int)
+    def __init__(
+        self, num_channels: int, name: str = "layernorm", eps: float = 1e-12, *, scale: bool = True, bias: bool = True
+    ) -> None:
+        super().__init__(num_channels, name, eps, scale, bias)
 
     def forward(self, x: Any) -> Node:
         return layer_norm(x, self.weight, self.bias, self._eps)

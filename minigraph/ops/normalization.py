@@ -12,6 +12,7 @@ from minigraph.graph.shapes import Shape, check_stretches, product, same_size
 from minigraph.ops.arithmetic import maximum, square
 from minigraph.ops.composite import Composite
 from minigraph.ops.elementwise import promote, widen
+from minigraph.ops.joining import concatenate
 from minigraph.ops.logic import where
 from minigraph.ops.moments import Moments, scale_of, standardized
 from minigraph.ops.running_statistics import RunningStatistics, running_statistics
@@ -115,13 +116,16 @@ class BatchNorm(Composite):
         self.momentum, self.eps = check_number("momentum", momentum, 0, 1), check_number("eps", eps, 0)
 
     def infer_shape(self, input_shapes: list[Shape]) -> Shape:
-        _checked_channels(*input_shapes[:3])
+        channels, room = _checked_channels(*input_shapes[:3]), product(input_shapes[3])
+        if channels is not None and room is not None and channels > room:
+            raise ShapeError(f"the running statistics have room for {room} channels: declare the scale's shape")
         return input_shapes[0]
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [*super().gradient(output_grad)[:3], None, None, None]
 
     def _normalized(self, x: Node, running_mean: Node, running_variance: Node, training: Node) -> tuple[Node, Node]:
+        running_mean, running_variance = _in_use(running_mean, x), _in_use(running_variance, x)
         by_batch, fixed = standardized(x, batch_axes(x), self.eps), rsqrt(by_channel(running_variance, x) + self.eps)
         normal = where(training, by_batch[0], (x - by_channel(running_mean, x)) * fixed)
         return normal, where(training, by_batch[1], fixed)
@@ -157,7 +161,14 @@ class RunningMoment(Composite):
             return old
         moments, count = Moments.of(widen(x), batch_axes(x)), size(x, batch_axes(x)).astype(widen(x).dtype)
         new = moments.variance * (count / maximum(count - 1, 1)) if self.which else moments.mean
-        return old + self.momentum * (new.reshape(old.shape).astype(old.dtype) - old)
+        used = _in_use(old, x)
+        moved = used + self.momentum * (new.reshape(used.shape).astype(old.dtype) - used)
+        return moved if used is old else concatenate([moved, old[size(x, 1) :]])
+
+
+def _in_use(statistic: Node, x: Node) -> Node:
+    """Statistics that were made before the number of channels was known are longer than that."""
+    return statistic if statistic.known_shape == x.known_shape[1:2] else statistic[: size(x, 1)]
 
 
 def batch_axes(x: Node) -> list[int]:

@@ -4,20 +4,20 @@ import os
 from weakref import WeakKeyDictionary
 
 from minigraph.graph.dtypes import working_dtype
-from minigraph.graph.errors import ShapeError
-from minigraph.graph.node import Node, describe
+from minigraph.graph.node import Node
 from minigraph.graph.origin import Origin, building
 from minigraph.graph.shapes import product
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Initializer, Variable
 from minigraph.ops.wiring import add_fingerprints
 
+ROOM = 8192  # channels, for a scale whose size only a feed tells. A variable must have its size before that.
+
 
 class RunningStatistics:
     def __init__(self, scale: Node, is_guessed: bool, kin: dict[object, "RunningStatistics"]) -> None:
-        channels = None if scale.shape is None else product(scale.shape)
-        if channels is None:
-            raise ShapeError(f"batch_norm needs to know the size of its scale, {describe(scale)}")
+        known = None if scale.shape is None else product(scale.shape)
+        channels = ROOM if known is None else known
 
         def statistic(name: str, first: float) -> Variable:
             recipe = Initializer((channels,), lambda generator, sizes: first, is_random=False)

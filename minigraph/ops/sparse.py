@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigraph.graph.dtypes import BOOL, INT64, Array, Dtype, as_dtype, is_float
+from minigraph.graph.dtypes import BOOL, FLOAT32, INT64, Array, Dtype, as_dtype, is_float
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError
 from minigraph.graph.leaves import Part, as_node, check_name, constant
 from minigraph.graph.node import Node, PureOp, describe
@@ -162,9 +162,15 @@ def sparse_matmul(a: Any, x: Any) -> Node:
         raise DtypeError(
             f"sparse_matmul takes a SciPy matrix or a sparse_placeholder, but {describe(a)} is dense: use @"
         )
-    (x,), entries = promote(x), _entries(a)
-    values = constant(_part(entries, "values"), widen(x).dtype)
-    return SparseMatmul(values, constant(_part(entries, "places"), INT64), constant(_part(entries, "extent")), x)
+    (x,) = promote(x)
+    return SparseMatmul(*sparse_constant(a, dtype=widen(x).dtype).inputs, x)
+
+
+def sparse_constant(a: Any, name: str = "sparse_matrix", dtype: Dtype = FLOAT32) -> Node:
+    entries, kinds = _entries(a), {"values": dtype, "places": INT64, "extent": None}
+    matrix = SparseMatrix(*(constant(_part(entries, role), kind) for role, kind in kinds.items()))
+    matrix.name = name
+    return matrix
 
 
 def _product(a: Any, b: Any) -> Node:
@@ -175,4 +181,4 @@ def _product(a: Any, b: Any) -> Node:
     return sparse_matmul(b.T, rows.T).T
 
 
-answers(sparse_product=_product)
+answers(sparse_product=_product, sparse_constant=sparse_constant)

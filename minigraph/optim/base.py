@@ -22,7 +22,7 @@ from minigraph.ops.state import Group, assign
 from minigraph.ops.transcendental import sqrt
 from minigraph.optim.parameters import Parameter, SparseParameter, only_looked_up
 from minigraph.runtime.checkpoint_parts import given_variables
-from minigraph.transforms.gradients import gradients
+from minigraph.transforms.gradients import gradients, total_of
 
 
 class LearningRate(Source):
@@ -74,8 +74,9 @@ class Optimizer:
         )
         self._l2reg = check_number("l2reg", l2reg, 0)
 
-    def minimize(self, loss: Node, var_list: Any = None) -> Node:
+    def minimize(self, loss: Node | list[Node], var_list: Any = None) -> Node:
         """A train op that takes one step on `var_list`, or on every trainable variable that `loss` uses."""
+        loss = total_of(loss) if isinstance(loss, list) else loss
         if not isinstance(loss, Node):
             raise DtypeError(f"minimize takes a node, but got a {type(loss).__name__}")
         graph = topological_order([loss])

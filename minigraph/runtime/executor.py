@@ -12,6 +12,7 @@ from minigraph.gpu.device import GPU_LOCK
 from minigraph.graph.device import Device, check_device, cpu, current_device, is_gpu_ctx
 from minigraph.graph.dtypes import Array
 from minigraph.graph.errors import DtypeError, FeedError, OptionError, check_integer
+from minigraph.graph.hetu_calls import hetus_keywords
 from minigraph.graph.leaves import Placeholder, placeholders_of
 from minigraph.graph.locks import StateLock, joined
 from minigraph.graph.node import Node, describe
@@ -27,10 +28,11 @@ from minigraph.runtime.checkpoint_keys import inventory
 from minigraph.runtime.checkpoint_parts import given_variables, matched, snapshot_of
 from minigraph.runtime.cursors import Batches, align, divisions
 from minigraph.runtime.first_values import FirstValues
+from minigraph.runtime.hetu_executor import HetuMethods, flattened, strategy_for
 from minigraph.runtime.logs import Log
 from minigraph.runtime.mode_warnings import warn_of_freezing, warn_of_mode, warn_of_statistics
 from minigraph.runtime.numpy_backend import NumpyBackend
-from minigraph.runtime.parallel.ranks import DataParallel, Ranks, join
+from minigraph.runtime.parallel.ranks import Ranks, join
 from minigraph.runtime.parallel.start import broadcast_state, check_same_graph, own_device
 from minigraph.runtime.parallel.step import ParallelStep
 from minigraph.runtime.step import Options, PreparedStep, frozen_in, lock_of
@@ -38,9 +40,10 @@ from minigraph.runtime.step import Options, PreparedStep, frozen_in, lock_of
 MAX_STEPS = 64  # lists of nodes that an executor keeps prepared
 
 
-class Executor:
+class Executor(HetuMethods):
     """Runs a list of nodes, or named groups of them: `{"train": [loss, step], "test": [logits]}`."""
 
+    @hetus_keywords(eval_node_dict="nodes_or_groups")
     def __init__(
         self,
         nodes_or_groups: Iterable[Node] | Mapping[str, Iterable[Node]],
@@ -54,17 +57,16 @@ class Executor:
         *,
         allow_tf32: bool = False,
         comm_mode: str | None = None,
-        pipeline: str | None = None,
-        cstable_policy: Any = None,
-        bsp: Any = None,
-        cache_bound: Any = None,
+        timing: str | None = None,
+        **hetus_options: Any,
     ) -> None:
-        """The last three arguments tune Hetu's parameter server. Scripts pass them anyway, and they do nothing."""
-        self._strategy = _strategy(comm_mode, pipeline, dist_strategy)
+        """The arguments from `comm_mode` on are Hetu's."""
+        self._strategy = strategy_for(dist_strategy, comm_mode, hetus_options)
+        self._timed_feeds = {} if timing else None
         self._ranks = ranks = join(self._strategy)
         self.rank = None if ranks is None else ranks.rank
         groups = nodes_or_groups if isinstance(nodes_or_groups, Mapping) else {"default": nodes_or_groups}
-        self._groups = {name: as_nodes(nodes) for name, nodes in groups.items()}
+        self._groups = {name: as_nodes(flattened(nodes)) for name, nodes in groups.items()}
         self.ctx = check_device(ctx) if ctx is not None else current_device() or cpu()
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         if ranks is not None:
@@ -127,6 +129,8 @@ class Executor:
             self._lock = lock.current()
             if step is None:
                 self._prepare(*key)
+        if self._timed_feeds is not None:
+            self._timed_feeds[name] = feed_dict
         if convert_to_numpy_ret_vals:
             return [None if value is None else value.asnumpy() for value in results]
         return results
@@ -155,11 +159,13 @@ class Executor:
             state = self._snapshot()
             return State({key: array.copy() for key, array in state.items()}, state.places)
 
+    @hetus_keywords(state_dict="state")
     def load_dict(self, state: Mapping[str, Any], strict: bool = True) -> LoadReport:
         """As `load`, from named arrays, which are cast to the variables' dtypes."""
         with self._lock.held():
             return restore(inventory(self.topo_order), state, strict)
 
+    @hetus_keywords(file_path="directory", file_name="name")
     def save(self, directory: str | os.PathLike[str], name: str, variables: Any = None) -> None:
         """Write the variables, and all that training needs to resume, to the file `name`, atomically.
 
@@ -172,6 +178,7 @@ class Executor:
             state = self._snapshot() if chosen is None else snapshot_of(inventory(self.topo_order), chosen)
             checkpoint_file.write(os.path.join(directory, name), state)
 
+    @hetus_keywords(file_path="directory", file_name="name")
     def load(
         self, directory: str | os.PathLike[str], name: str, strict: bool = True, variables: Any = None
     ) -> LoadReport:
@@ -271,10 +278,3 @@ def evaluate(node_or_list: Any, feed_dict: Mapping[Any, Any] | None = None, stab
 
 def _trains(nodes: Iterable[Node]) -> bool:
     return any(isinstance(node, TrainOp) for node in nodes)
-
-
-def _strategy(comm_mode: Any, pipeline: Any, dist_strategy: Any) -> Any:
-    if comm_mode not in (None, "AllReduce") or pipeline:
-        asked = f"pipeline={pipeline!r}" if pipeline else f"comm_mode={comm_mode!r}"
-        raise OptionError(f"minigraph has no parameter-server or pipeline modes, but got {asked}: leave it out")
-    return DataParallel() if comm_mode is not None and dist_strategy is None else dist_strategy

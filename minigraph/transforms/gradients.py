@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.errors import GradientError, OptionError, check_choice
 from minigraph.graph.function import FunctionOp, every_node
+from minigraph.graph.hetu_calls import hetus_keywords
 from minigraph.graph.node import Node, Op, describe, innermost_trace
 from minigraph.graph.origin import building
 from minigraph.graph.results import MultiOp
@@ -17,33 +18,79 @@ from minigraph.ops.elementwise import Identity, astype
 from minigraph.ops.matmul import is_sparse
 from minigraph.ops.state import TrainOp
 from minigraph.transforms.forward import sweep_forward
-from minigraph.transforms.reverse import sweep
+from minigraph.transforms.reverse import Link, sweep
 from minigraph.transforms.shortcuts import derived_from, routes
 from minigraph.transforms.stable import stable_form
 
 
+@hetus_keywords(output_node="output", node_list="nodes")
 def gradients(
-    output: Node,
+    output: Node | list[Node],
     nodes: Iterable[Node],
     insert_grad: Any = None,
     unconnected: str = "error",
     stabilize: bool = True,
+    *,
+    return_all: bool = False,
 ) -> list[Node]:
-    """The gradient of `output` by each of `nodes`, seeded with ones or with `insert_grad`."""
+    """The gradient of `output` by each of `nodes`, seeded with ones or with `insert_grad`.
+
+    Of a list of outputs, each with its seed, it is the sum. `return_all`, which Hetu has in the fourth place, makes the
+    result a triple: the gradients, and the two maps of `_lineage`.
+    """
+    if isinstance(unconnected, bool):
+        unconnected, return_all = "error", unconnected
     targets = [nodes] if isinstance(nodes, Node) else list(nodes.values() if isinstance(nodes, Mapping) else nodes)
-    ancestors, stable = checked_ancestors(output, targets, unconnected), stable_form if stabilize else None
-    with building(derived_from(output)):
-        seed = ones_like(output) if insert_grad is None else SameShape(astype(insert_grad, output.dtype), output)
+    whole = total_of(output) if isinstance(output, list) else output
+    ancestors, stable = checked_ancestors(whole, targets, unconnected), stable_form if stabilize else None
+    seeds = _seeds(output, insert_grad)
     found: dict[Node, Node] = {}
+    links: list[Link] = []
     for group, shortcuts in routes(ancestors, targets, stable):
-        found |= sweep([(output, seed)], group, shortcuts, stable)
-    seed._seed_for = tuple(found)
+        found |= sweep(seeds, group, shortcuts, stable, links=links if return_all else None)
+    for _, seed in seeds:
+        seed._seed_for = tuple(found)
     for target, gradient in found.items():
         if gradient._gradient_by is not None:  # as in x + w. Each has a node of its own, which says whose it is.
             with building(derived_from(target)):
                 gradient = found[target] = Identity(gradient)
         gradient._gradient_by = target
-    return [found[node] if node in found else _zeros(node, output) for node in targets]
+    results = [found[node] if node in found else _zeros(node, whole) for node in targets]
+    return cast(Any, (results, *_lineage(results, ancestors, seeds, links))) if return_all else results
+
+
+def total_of(outputs: list[Node]) -> Node:
+    if not outputs or not all(isinstance(x, Node) and is_float(x.dtype) for x in outputs):
+        raise GradientError(f"a list of outputs must hold one or more float nodes, but is {outputs!r:.80}")
+    return reduce(add, [x.sum() for x in outputs])
+
+
+def _seeds(output: Node | list[Node], insert_grad: Any) -> list[tuple[Node, Node]]:
+    outputs, given = output if isinstance(output, list) else [output], [insert_grad]
+    if isinstance(output, list) and (insert_grad is None or isinstance(insert_grad, list)):
+        given = [None] * len(outputs) if insert_grad is None else insert_grad
+    if len(given) != len(outputs):
+        raise OptionError(f"insert_grad must be a list with a seed for each of the {len(outputs)} outputs")
+    seeds: list[tuple[Node, Node]] = []
+    for x, seed in zip(outputs, given):
+        with building(derived_from(x)):
+            seeds.append((x, ones_like(x) if seed is None else SameShape(astype(seed, x.dtype), x)))
+    return seeds
+
+
+def _lineage(
+    results: list[Node], ancestors: list[Node], seeds: list[tuple[Node, Node]], links: list[Link]
+) -> tuple[dict[Node, tuple[Node, int]], dict[Node | None, list[Node]]]:
+    """For each backward node, its forward node and the input that it is the gradient by, or -1. Then the reverse."""
+    places: dict[tuple[Node | None, Node], int] = {(link.contribution, link.op): link.place for link in links}
+    backward: dict[Node, tuple[Node, int]] = {}
+    forward: dict[Node | None, list[Node]] = {None: [seed for _, seed in seeds]}
+    for node in topological_order(results, known=set(ancestors)):
+        if (source := node.forward_node) is not None:
+            backward[node] = source, places.get((node, source), -1)
+            if node not in forward[None]:
+                forward.setdefault(source, []).append(node)
+    return backward, forward
 
 
 def jvp(output: Node, nodes: Iterable[Node], tangents: Iterable[Any], unconnected: str = "error") -> Node:

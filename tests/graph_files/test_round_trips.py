@@ -31,6 +31,7 @@ NEVER_IN_A_FILE = {
     "ScatterAdd", "ScatterAlong", "ScatterMax", "Slice", "SmallestFirst", "SolveMatrices", "SortKey", "WeightedScatter",
     "WholeBatch", "Windows",
     "Assign", "Group", "UpdateRows",  # train ops
+    "Formula", "JoinedPart", "UpdatedConstant",  # Hetu's spellings make these, which count as users' ops
 }
 # fmt: on
 

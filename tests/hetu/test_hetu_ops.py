@@ -1,6 +1,7 @@
 """Each of Hetu's `*_op` spellings against PyTorch, on inputs of undeclared rank, and Hetu's Executor arguments."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,7 +131,113 @@ LOSSES = [
     ),
     (ht.nll_loss_op, [A, LABELS], (4,), lambda z, y: F.nll_loss(z, y.long()).reshape(1)),
 ]
+WHOLE, MASK = Fixed([[0, 7, 12], [25, 99, 4]]), Fixed([[1, 0, 2, 1], [0, 1, 0.5, 0], [1, 1, 0, 0]])
+COLUMNS, ORDER, SQUARES = Fixed([[3, 0], [1, 2], [2, 1]]), Fixed([2, 0, 1]), IMAGES[:, :, :4]
+
+
+def binary_step(a):
+    """Its slope is that of an integral of the one that Hetu gives it."""
+    near, far = a.abs().clamp(max=0.4), a.abs().clamp(0.4, 1) - 0.4
+    integral = a.sign() * (2 * near - 2 * near**2 + 0.4 * far)
+    return (a > 0) + (integral - integral.detach())
+
+
+def assigned(a, key, values):
+    copy = a.clone()
+    copy[key] = values
+    return copy
+
+
+FUNCTIONS = [
+    (ht.sin_op, [A], (), torch.sin),
+    (ht.cos_op, [A], (), torch.cos),
+    (ht.floor_op, [A], (), torch.floor),
+    (ht.sign_op, [A], (), torch.sign),
+    (ht.pow_op, [A], (3,), lambda a: a**3),
+    (ht.const_pow_op, [A], (0.3,), lambda a: 0.3**a),
+    (ht.div_handle_zero_op, [A, Fixed(np.zeros((3, 4)))], (), lambda a, b: a),
+    (ht.div_handle_zero_op, [A, POSITIVE], (), torch.div),
+    (ht.log_op, [A], (0.2,), lambda a: torch.log(a + (a.clamp(min=0.2) - a).detach())),
+    (ht.binary_step_op, [A], (), binary_step),
+    (ht.bool_op, [A], (), lambda a: a > 0),
+    *[
+        (lambda a, b, cond=cond: ht.bool_op(a, b, cond=cond), [MASK, Fixed(MASK.values[[1, 1, 0]])], (), compare)
+        for cond, compare in enumerate([torch.eq, torch.lt, torch.gt, torch.le, torch.ge])
+    ],
+    (ht.bool_op, [MASK], (None, 1, 3), lambda a: a <= 1),
+    (ht.bool_op, [ORDER, Fixed([[0], [1], [2]])], (None, 1), torch.lt),
+    (ht.clamp_op, [A], (None, None, -0.5, 0.25), lambda a: a.clamp(-0.5, 0.25)),
+    (ht.clamp_op, [A, B - 1, B + 0.5], (), torch.clamp),
+    (lambda a, b: ht.clamp_op(a, max_mat=b, min=-2), [A, B], (), lambda a, b: a.clamp(min=-2).minimum(b)),
+    (ht.mask_op, [A, MASK], (), lambda a, m: a * (m != 0)),
+    (ht.masked_fill_op, [A, MASK], (-9,), lambda a, m: a.masked_fill(m == 1, -9)),
+    (ht.where_const_op, [MASK, A], (0.1,), lambda m, a: torch.where(m != 0, a, 0.1)),
+    (ht.max_op, [A, B], (), torch.maximum),
+    (ht.min_op, [A, B], (), torch.minimum),
+    (ht.full_like_op, [A], (0.1,), lambda a: torch.full_like(a, 0.1)),
+    (ht.full_op, [], ([2, 3], 1.5), lambda: torch.full((2, 3), 1.5)),
+    (ht.arange_op, [], (1, 3.2, 0.5), lambda: torch.arange(1, 3.2, 0.5)),
+    (ht.mod_hash_op, [WHOLE], (5,), lambda ids: ids % 5),
+    (ht.div_hash_op, [WHOLE], (5,), lambda ids: ids // 5),
+    (ht.compo_hash_op, [WHOLE], (3, 4), lambda ids: torch.stack([ids % 4, ids // 4 % 4, ids // 16], -1)),
+    (ht.mod_hash_negative_op, [Fixed([-1, -8, 0, 6])], (5,), lambda ids: torch.tensor([0, 2, -1, -7])),
+]
+SUMS = [
+    (ht.addmm_op, [BIAS, A, B.T], (0.3, -2), lambda c, a, b: torch.addmm(c, a, b, alpha=0.3, beta=-2)),
+    (ht.baddbmm_op, [IMAGES[0], OTHER_CUBE, CUBE], (2, 0.1), lambda *x: torch.baddbmm(*x, alpha=2, beta=0.1)),
+    (ht.matrix_dot_op, [A, B], (), torch.mul),
+    (ht.matrix_dot_op, [A, BIAS], (), lambda a, b: a * b[:, None]),
+    (ht.reduce_min_op, [CUBE], ([0, 2], [True, False]), lambda a: a.amin((0, 2))[None]),
+    (ht.reduce_norm1_op, [CUBE], ([0, 2],), lambda a: a.abs().sum((0, 2))),
+    (ht.reduce_norm2_op, [CUBE], ([0, 1, 2],), lambda a: a.norm().reshape(1)),
+    (ht.norm_op, [CUBE], (1,), lambda a: a.norm(dim=1, keepdim=True)),
+    (ht.norm_op, [CUBE], (-1, 3, False), lambda a: a.norm(3, -1)),
+    (ht.max_op, [CUBE], (), lambda a: a.amax(0)),
+    (ht.min_op, [CUBE], (None, 1, True), lambda a: a.amin(1, keepdim=True)),
+    (ht.argmax_op, [CUBE], (2,), lambda a: a.argmax(2)),
+    (ht.argmax_op, [A[0]], (), lambda a: a.argmax().reshape(1)),
+    (ht.argsort_op, [CUBE], (), lambda a: a.argsort(1)),
+    (ht.argsort_op, [A], (0, True), lambda a: a.argsort(0, descending=True)),
+    (ht.topk_idx_op, [A], (2,), lambda a: a.topk(2).indices),
+    (lambda a: ht.topk_val_op(a, ht.topk_idx_op(a, topk=3)), [A], (), lambda a: a.topk(3).values),
+    (ht.cumsum_with_bias_op, [A], (), lambda a: a.cumsum(0) - 1),
+    (ht.cumsum_with_bias_op, [A], (0.5, 1), lambda a: a.cumsum(1) + 0.5),
+    (ht.conv2d_reducesum_op, [IMAGES], (), lambda x: x.sum((0, 2, 3))),
+    (ht.conv2d_broadcastto_op, [BIAS[:2], Fixed(IMAGES)], (), lambda b, x: b[:, None, None].expand_as(x)),
+    (ht.instance_normalization2d_op, [IMAGES], (), lambda x: F.instance_norm(x, eps=0.01)),
+    (
+        ht.interpolate_op,
+        [IMAGES],
+        ([3, 7], None, "bicubic", True),
+        lambda x: F.interpolate(x, (3, 7), None, "bicubic", True),
+    ),
+    (ht.interpolate_op, [IMAGES], (None, 1.5), lambda x: F.interpolate(x, (7, 6), mode="bicubic")),
+]
+INDICES = [
+    (ht.reshape_to_op, [A, Fixed(np.zeros((2, 6)))], (), lambda a, b: a.reshape(2, 6)),
+    (ht.split_op, [CUBE], ([2, 1], [0, 1], [2, 2]), lambda a: a[:, 1:, :2]),
+    (ht.tile_op, [A], ([2, 1, 2],), lambda a: a.tile(2, 1, 2)),
+    (ht.repeat_op, [CUBE], ([2, 3],), lambda a: a.repeat(1, 2, 3)),
+    (ht.repeat_op, [A[0]], (2,), lambda a: a.repeat(2)),
+    (ht.roll_op, [CUBE], (5,), lambda a: a.roll(5)),
+    (ht.roll_op, [CUBE], ([1, -1], [1, 2]), lambda a: a.roll((1, -1), (1, 2))),
+    (lambda a, i: ht.gather_op(a, 1, i), [A, COLUMNS], (), lambda a, i: a.gather(1, i.long())),
+    (lambda a, i: ht.gather_op(a, -1, i), [A, Fixed([[3, 3, 0]])], (), lambda a, i: a.gather(-1, i.long())),
+    (ht.scatter_op, [A, COLUMNS, B[:, :2]], (), lambda a, i, b: a.scatter(1, i.long(), b)),
+    (ht.scatter1d_op, [BIAS, ORDER], (), lambda a, i: torch.zeros_like(a).scatter(0, i.long(), a)),
+    (ht.indexing_op, [A, Fixed([2, 2, 0])], (), lambda a, i: a[i.long()]),
+    (ht.slice_by_matrix_op, [CUBE, Fixed([1, 0, 1]), ORDER], (), lambda a, i, j: a[i.long(), j.long()]),
+    (ht.slice_assign_op, [A], ([1, 1], [-1, 2], 7), lambda a: assigned(a, np.s_[1:, 1:3], 7)),
+    (
+        ht.slice_assign_matrix_op,
+        [A, B],
+        ([0, 2], [2, -1], [1, 0], [-1, 2]),
+        lambda a, b: assigned(a, np.s_[:2, 2:], b[1:, :2]),
+    ),
+    *[(ht.tril_lookup_op, [SQUARES], (k,), lambda a, k=k: a[(..., *torch.tril_indices(4, 4, k))]) for k in (0, -1, 2)],
+]
 TABLES = {"elementwise": ELEMENTWISE, "shapes": SHAPES, "network": NETWORK, "losses": LOSSES}
+TABLES |= {"functions": FUNCTIONS, "sums": SUMS, "indices": INDICES}
 
 
 def torch_results(reference, inputs):
@@ -149,7 +256,7 @@ def test_values_and_gradients_match_torch(executor, table):
     for row, (op, inputs, options, reference) in enumerate(TABLES[table]):
         nodes = [ht.Variable("x", dtype=np.float64) for _ in inputs]
         feeds |= {node: x.values if isinstance(x, Fixed) else x for node, x in zip(nodes, inputs)}
-        output = op(*nodes, *options)
+        output = op(*nodes, *options).astype(np.float64)
         value, upstream, gradients = torch_results(reference, inputs)
         ours = [output, *ht.gradients(output, nodes, upstream)]
         checks += [(f"row {row}, {op.__name__}", *pair) for pair in zip(ours, [value, *gradients])]
@@ -159,16 +266,26 @@ def test_values_and_gradients_match_torch(executor, table):
         np.testing.assert_allclose(result, expected, rtol=1e-9, atol=1e-12, err_msg=label)
 
 
-def test_every_op_is_tested_and_ends_with_ctx():
-    names = {name for name in ht.__all__ if name.endswith("_op")}
-    source = inspect.getsource(inspect.getmodule(Fixed))
-    assert [name for name in names - {"dataloader_op"} if f"ht.{name}" not in source] == []
-    for name in names - {"placeholder_op"}:
-        assert list(inspect.signature(getattr(ht, name)).parameters)[-1] == "ctx"
+def test_every_op_is_tested_and_takes_a_ctx():
+    source = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    assert [name for name in ht.hetu.__all__ if f"ht.{name}" not in source] == []
+    for name in set(ht.hetu.__all__) - {"softmax_func", "placeholder_op"}:
+        assert "ctx" in inspect.signature(getattr(ht, name)).parameters
+
+
+@pytest.mark.parametrize("table", ["functions", "sums", "indices"])
+def test_declared_sizes_give_the_same_values_and_shapes_that_are_known_early(table):
+    for op, inputs, options, reference in TABLES[table]:
+        arrays = [x.values if isinstance(x, Fixed) else x for x in inputs]
+        nodes = [ht.placeholder("x", (None, *x.shape[1:]), np.float64) for x in arrays]
+        output, expected = op(*nodes, *options), torch_results(reference, inputs)[0]
+        assert output.ndim == expected.ndim, op.__name__
+        np.testing.assert_allclose(ht.evaluate(output, dict(zip(nodes, arrays))), expected, rtol=1e-9, atol=1e-12)
 
 
 def test_all_lists_each_public_name():
-    internal = {"compiler", "graph", "hetu", "native", "ops", "runtime", "transforms", "graph_files", "array_api"}
+    internal = {"compiler", "graph", "native", "ops", "runtime", "transforms", "graph_files", "array_api"}
+    internal |= {"cpu_links", "gpu_ops"}  # once an op file has imported them
     assert {name for name in dir(ht) if not name.startswith("_")} - internal == {*ht.__all__, *ht._NOT_STARRED}
 
 
@@ -253,6 +370,29 @@ def test_second_derivatives_pass_through_hetus_own_shape_rules():
         (lambda x: ht.nll_loss_op(x, [0, 0, 0], 2), ht.ShapeError, "same shape"),
         (lambda x: ht.dropout_op(x, 1.5), ht.OptionError, "keep_prob"),
         (lambda x: ht.sum_op([]), ht.OptionError, "at least one"),
+        (lambda x: ht.log_op(x, -1), ht.OptionError, "eps"),
+        (lambda x: ht.bool_op(x, x, 1), ht.OptionError, "got both"),
+        (lambda x: ht.bool_op(x, val=1, cond=5), ht.OptionError, "cond must be"),
+        (lambda x: ht.clamp_op(x, x, min=0), ht.OptionError, "min_mat or min"),
+        (lambda x: ht.split_op(x, [1], [2], [2]), ht.OptionError, "no part 2 among 2"),
+        (lambda x: ht.split_op(x, [1], [0, 1], [2]), ht.OptionError, "one index and one count"),
+        (lambda x: ht.reshape_to_op(x, x[0]), ht.ShapeError, "cannot arrange 12 elements"),
+        (lambda x: ht.gather_op(x, 1, np.zeros((4, 1))), ht.ShapeError, "longer than the input"),
+        (lambda x: ht.gather_op(x, 1, [[4]]), ht.LabelError, "index 4"),
+        (lambda x: ht.slice_assign_op(x, [0, 3], [1, 2], 0), ht.ShapeError, "does not fit"),
+        (lambda x: ht.tril_lookup_op(x), ht.ShapeError, "of one size"),
+        (lambda x: ht.tril_lookup_gradient_op(x), ht.ShapeError, "no triangle"),
+        (lambda x: ht.instance_normalization2d_op(x), ht.ShapeError, "4 axes"),
+        (lambda x: ht.interpolate_op(x), ht.OptionError, "scale_factor"),
+        (lambda x: ht.mod_hash_op(x, 3), ht.LabelError, "not a whole number"),
+        (lambda x: ht.csrmm_op(x, np.ones((4, 1))), ht.FeedError, "SciPy sparse matrix"),
+        (lambda x: ht.csrmm_op(x + 1, x), ht.DtypeError, "is dense"),
+        (lambda x: ht.layout_transform_op(x, x, x, 2, 2), ht.OptionError, "must be lists"),
+        (lambda x: ht.layout_transform_op(x, [[0, 1, 2]], [[0, 0, 0]], 2, 2), ht.LabelError, "expert 2"),
+        (lambda x: ht.slice_gradient_op(x, [0, 0]), ht.OptionError, "pass it as size"),
+        (lambda x: ht.concatenate_gradient_op(x, x, 0), ht.OptionError, "pass offset"),
+        (lambda x: ht.dropout_gradient_op(x, 0.5, x), ht.OptionError, "Dropout itself"),
+        (lambda x: ht.repeat_gradient_op(np.ones((2, 4)), x), ht.ShapeError, "no repetition"),
     ],
 )
 def test_bad_arguments_are_refused(build, error, message):

@@ -31,12 +31,23 @@ class DataParallel:
 
     With `cuda_aware`, MPI is handed GPU memory. Otherwise GPU arrays are staged through the host.
     `replicated` lists the placeholders and loaders that are no shards: every rank has the same, whole array.
+    `aggregate` is Hetu's, where it comes first. Only its "allreduce" is offered.
     """
 
     cuda_aware: bool = False
     replicated: Collection[Node] = ()
+    aggregate: str | None = None
 
     def __post_init__(self) -> None:
+        aggregate = self.aggregate
+        if isinstance(self.cuda_aware, str):
+            aggregate = self.cuda_aware
+            object.__setattr__(self, "cuda_aware", False)
+        if aggregate is not None and str(aggregate).lower() != "allreduce":
+            raise OptionError(
+                f"aggregate must be 'allreduce', but got {aggregate!r}: minigraph has no parameter server"
+            )
+        object.__setattr__(self, "aggregate", "allreduce")
         nodes = (self.replicated,) if isinstance(self.replicated, (Node, str)) else tuple(self.replicated)
         for node in nodes:
             if not isinstance(node, Placeholder):
