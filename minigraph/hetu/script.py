@@ -27,13 +27,13 @@ class HetusModules:
     """Python asks it for each module that is not loaded yet. Without it, `hetu.x` would be a second copy of ours."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        package, _, rest = name.partition(".")
+        parent, _, last = name.rpartition(".")
         # `from hetu import x` ends here too, as minigraph.x, after Python has dropped the error with the advice.
-        if package in ("hetu", "minigraph") and (message := refusal(rest, ADVICE)):
+        if parent in ("hetu", "minigraph", "minigraph.gpu_ops") and (message := refusal(last, ADVICE)):
             raise ImportError(message, name=name)
-        if name.startswith("minigraph.gpu_links."):
-            raise ImportError(f"minigraph has only the links of losses, and not {name}: use the op, or NumPy")
-        if package == "hetu":
+        if parent == "minigraph.gpu_links":
+            raise ImportError(f"minigraph has only the links of losses, and not {last}: use the op, or NumPy")
+        if name.startswith("hetu."):
             offered = ", ".join(sorted({*SAME_NAME, *OTHER_NAME}))
             raise ImportError(f"minigraph has no counterpart of {name}. Import from hetu itself, or from its {offered}")
 

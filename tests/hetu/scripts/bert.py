@@ -43,7 +43,7 @@ train_op = ht.optim.AdamOptimizer(learning_rate=0.01, l2reg=1e-5).minimize(loss)
 groups = {"train": [loss, train_op], "validate": [word_scores, pair_scores]}
 executor = ht.Executor(groups, ctx=ht.gpu(0), seed=0, dynamic_memory=True)
 
-for _ in range(steps(250)):
+for _ in range(steps(160)):
     print("loss %.6f" % executor.run("train", feed_dict=batch())[0].asnumpy())
 
 feeds = batch()

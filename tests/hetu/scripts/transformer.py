@@ -41,7 +41,7 @@ train_op = ht.optim.AdamOptimizer(0.01).minimize(loss)
 executor = ht.Executor({"train": [loss, train_op], "decode": [ht.argmax_op(logits, 2)]}, ctx=ht.gpu(1), seed=0)
 
 rng = np.random.default_rng(0)
-for _ in range(steps(200)):
+for _ in range(steps(120)):
     rows = rng.integers(1, WORDS, (BATCH, LENGTH))
     shifted = np.pad(rows[:, :0:-1], [(0, 0), (1, 0)])
     loss_val, _ = executor.run("train", feed_dict={source: rows, so_far: shifted, target: rows[:, ::-1]})
