@@ -35,12 +35,12 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="command")
     command = commands.add_parser(
         "explain",
-        help="walk through backpropagation for an expression",
+        help="walk through the chain rule for an expression",
         description='For example: explain "log(1 + exp(w*x + b))" x=2 w=-1 b=0.5 -o walk.html',
         epilog=f"An expression has up to {MAX_LENGTH} characters and nests up to {MAX_DEPTH} deep. "
         f"Its functions are {', '.join(sorted(FUNCTIONS))}.",
     )
-    command.add_argument("expression", help="numbers, names, + - * / ** @, parentheses and functions")
+    command.add_argument("expression", help="as in Python, or as a textbook prints it: 2x^2 + ln(y)")
     command.add_argument("values", nargs="+", metavar="name=value", help="a number, or an array such as [[1,2],[3,4]]")
     command.add_argument("-o", "--output", metavar="FILE", help="write .html, .md, .tex, .svg, .pdf, .png or .tikz")
     command.add_argument("--step", type=int, metavar="NUMBER", help="with -o: only this step, or open the page there")

@@ -26,6 +26,17 @@ def test_arrays_a_leading_minus_and_chosen_targets(capsys):
     assert "∂f/∂x" not in text
 
 
+def test_forward_mode_as_a_table_and_an_input_that_is_not_used(capsys):
+    assert main(["explain", "x*2", "x=1", "y=2", "--mode", "forward", "--table", "--digits", "2"]) == 0
+    assert capsys.readouterr().out.splitlines()[-1].split()[-2:] == ["2", "0"]
+
+
+def test_one_step_of_a_walk_with_an_update(tmp_path):
+    options = ["--wrt", "w", "--learning-rate", "0.05", "-o", str(tmp_path / "walk.md"), "--step", "11"]
+    assert main(["explain", "L = (wx − 1)²", "x=2", "w=3", *options]) == 0
+    assert "new w = 3 − 0.05 · 20 = 2" in (tmp_path / "walk.md").read_text("utf-8")
+
+
 def test_info(capsys):
     assert main(["info"]) == 0
     assert f"NumPy {np.__version__}" in capsys.readouterr().out
@@ -45,7 +56,7 @@ def test_info(capsys):
         (["x", "x=[1,[2]]"], "expected a value"),
         (["x", "x=nan"], "expected a value"),
         (["x", "x"], "expected a value"),
-        (["x", "x=1", "y=2"], "does not depend on 'y'"),
+        (["x", "x=1", "--step", "2"], "add -o"),
         (["x", "x=1", "--wrt", "q"], "--wrt takes some of x"),
         (["x + y", "x=[1,2]", "y=[1,2,3]"], "(3,)"),
         (["x", "x=1", "-o", "no-such-folder/walk.md"], "no-such-folder"),

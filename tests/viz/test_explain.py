@@ -216,7 +216,7 @@ def test_a_users_composite_and_loss_are_one_step_each():
     explanation = mg.explain(Quartic(Swish(x), y, mask=[1, 0]), [x], {x: [1, 2], y: [0, 1]})
     computed = [step for step in explanation.steps if step.title.startswith("Compute")]
     assert [step.title for step in computed] == ["Compute v1", "Compute L"]
-    assert lines(computed[1])["fused loss"] == "L = mean(((prediction − target)²)²)"
+    assert lines(computed[1])["fused loss"] == "L = sum(mask · ((prediction − target)²)²) / divisor"
     assert "by the chain rule" in computed[1].notes[0]
     assert lines(*steps_to(explanation, x))["rule"] == "∂L/∂x = swish_gradient(∂L/∂v1, x)"
     assert verdicts(explanation) == ["agrees"]

@@ -198,6 +198,59 @@ def test_no_textbook_form_where_it_would_be_false(labels, options):
     assert "z is the prediction, and y the labels" in text
 
 
+def test_a_loss_formula_names_its_options():
+    z = mg.Variable("z", np.eye(2, 3, dtype="float32"))
+    text = str(mg.explain(mg.losses.sparse_softmax_cross_entropy(z, [0, 1], label_smoothing=0.1), z))
+    assert "L = sum((1 − smoothing)·(logsumexp(z) − z[y]) + smoothing·mean(logsumexp(z) − z)) / divisor" in text
+    assert all(part in text for part in ["smoothing=0.1", "divisor = 2", "sparse_softmax_cross_entropy(z, labels)"])
+    text = str(mg.explain(mg.losses.huber(z, np.zeros((2, 3)), delta=2, mask=np.ones((2, 3)), divisor=10), z))
+    assert all(part in text for part in ["sum(mask · (d²/2", "divisor = 10", "delta=2"])
+
+
+@pytest.mark.parametrize("a, b, rules", [
+    ((3,), (3,), ["∂f/∂v1 · b", "∂f/∂v1 · a"]),
+    ((2, 3), (3,), ["outer(∂f/∂v1, b)", "aᵀ @ ∂f/∂v1"]),
+    ((3,), (3, 2), ["b @ ∂f/∂v1", "outer(a, ∂f/∂v1)"]),
+])  # fmt: skip
+def test_products_with_a_vector(a, b, rules, random):
+    nodes = [mg.Variable(name, random.normal(size=shape), dtype="float64") for name, shape in [("a", a), ("b", b)]]
+    product = nodes[0] @ nodes[1]
+    output = mg.sin(product).sum()
+    explanation, walk = mg.explain(output, nodes), Walk(output, nodes, {}, 4)
+    for place, (node, rule) in enumerate(zip(nodes, rules)):
+        assert lines(*steps_to(explanation, node))["rule"] == f"∂f/∂{node.name} = {rule}"
+        form = chain_rule(product, place, mg.cos(product), walk)
+        np.testing.assert_allclose(mg.evaluate(form.root), explanation.gradients[place])
+
+
+def test_dropout_says_that_it_drops_nothing():
+    x = mg.placeholder("x", (2,))
+    text = str(mg.explain(mg.dropout(x, 0.5).sum(), x, {x: [1, 2]}))
+    assert "f(x) = sum(dropout(x))" in text
+    assert "drops nothing" in text
+    assert "counter" not in text
+
+
+def test_a_fused_gradient_says_by_which_input():
+    x, k = (mg.Variable(name, np.ones((1, 1, 3, 3), "float32")) for name in "xk")
+    explanation = mg.explain(mg.conv2d(x, k), [x, k])
+    assert [lines(*steps_to(explanation, node))["rule"][-5:] for node in (x, k)] == ["by x)", "by k)"]
+
+
+def test_rows_of_a_weight_are_no_batch():
+    w, b = mg.placeholder("w", (3, 2)), mg.placeholder("b", (2,))
+    assert "batch" not in str(mg.explain(mg.tanh(w * b).sum(), [w, b], {w: np.ones((3, 2)), b: [1, 2]}))
+
+
+def test_a_rule_of_the_wrong_shape_is_named():
+    class Summing(Cube):
+        def gradient(self, output_grad):
+            return [(3 * self.inputs[0] ** 2 * output_grad).sum()]
+
+    x = mg.placeholder("x", (3,))
+    assert verdicts(mg.explain(Summing(x), x, {x: [1, 2, 3]})) == ["WRONG RULE"]
+
+
 def test_the_letters_of_every_built_in_loss_are_defined():
     def kinds(base):
         return [x for kind in base.__subclasses__() for x in [kind, *kinds(kind)]]

@@ -68,7 +68,7 @@ def test_an_op_has_its_functions_name_and_its_settings(build, label, formula, ex
 
 @pytest.mark.parametrize(
     ("function", "rule"),
-    [(mg.hypot, "∂f/∂x = ∂f/∂f · (x / f)"), (mg.logaddexp, "∂f/∂x = ∂f/∂f · sigmoid(x − y)")],
+    [(mg.hypot, "∂f/∂x = ∂f/∂f · x / f"), (mg.logaddexp, "∂f/∂x = ∂f/∂f · σ(x − y)")],
 )
 def test_a_rules_exception_is_shown_only_where_it_applies(function, rule):
     x, y = mg.placeholder("x", ()), mg.placeholder("y", ())
@@ -83,7 +83,7 @@ def test_a_walk_has_one_draw_and_the_next_run_has_the_same():
     executor, feeds = mg.Executor([y], backend="numpy"), {x: np.ones(3)}
     walk = mg.explain(y, x, feeds)
     assert [label for label, _ in walk.steps[-1].lines] == ["agrees"]
-    (value,) = (step.value for step in walk.steps if step.phase == "forward" and step.node is y.op)
+    (value,) = (step.value for step in walk.steps if step.phase == "forward" and step.node is y)
     np.testing.assert_allclose(walk.gradients[0], value, 1e-6)
     np.testing.assert_allclose(np.asarray(executor.run(feed_dict=feeds)[0]), value, 1e-6)
 

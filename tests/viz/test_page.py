@@ -156,7 +156,8 @@ def test_a_click_opens_a_loop_and_then_what_is_in_it(page, file):
     assert page.locator("#details figure", has_text="value").locator("td").all_text_contents()[1:] == ["5.625", "7"]
 
 
-def test_a_walk_takes_a_loop_as_one_step(page, file):
+def test_a_walk_takes_a_long_loop_as_one_step(page, file, monkeypatch):
+    monkeypatch.setattr("minigraph.viz.walkthrough.unrolling.MOST_NODES", 0)
     explanation = mg.explain(*rnn())
     explanation.save(file)
     page.goto(file.as_uri())

@@ -21,7 +21,10 @@ ON_A_PHONE = """<script>onload = async () => {
   await pause();
   if (location.hash === "#step=13") return $("next").click(), location.reload();
   const box = document.querySelector(".box.active").getBoundingClientRect(), room = $("canvas").getBoundingClientRect();
+  $("descend").click();
   report("phone", {
+    falls: $("losses").textContent.includes("falls"),
+    isTypeset: document.querySelector("#step mfrac").getBoundingClientRect().height > 25,
     step: $("position").value,
     inSight: box.left >= room.left && box.right <= room.right && box.top >= room.top && box.bottom <= room.bottom,
     fits: $("position").clientWidth >= 120 && document.documentElement.scrollWidth <= innerWidth,
@@ -57,5 +60,5 @@ def test_a_phone_and_a_notebook(tmp_path, exported):
     large = exported(unrolled(10, "cell"), ".html", depth=1).replace("<body>", f"<body>{REPORT}{IN_A_NOTEBOOK}")
     phone = '<iframe src="walk.html#step=13" width="360" height="640"></iframe>'
     host.write_text(f'<!DOCTYPE html><meta charset="utf-8">{phone}{in_frame(large, 420)}', encoding="utf-8")
-    phone = {"step": "14", "inSight": True, "fits": True, "saved": True}
+    phone = {"step": "14", "inSight": True, "fits": True, "saved": True, "falls": True, "isTypeset": True}
     assert reports(tmp_path, host, 2) == {"phone": phone, "notebook": 102}

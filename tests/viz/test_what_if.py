@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 import minigraph as mg
 from minigraph.viz.page import program
@@ -35,7 +36,7 @@ def everything_shown(page):
         view.showsTable = true;
         return view.steps.map((step, index) => {
             goToStep(index + 1);
-            return step.phase === "check" ? "" : ["drawing", "step", "table"].map((id) => $(id).textContent).join(" | ");
+            return step.phase === "check" ? [] : ["drawing", "step", "table"].map((id) => $(id).textContent);
         });
     }"""
     return page.evaluate(script)
@@ -132,6 +133,20 @@ def test_gradient_steps_are_those_of_python(page, file, model):
     assert "falls" in page.inner_text("#losses")
     page.keyboard.press("End")
     assert page.locator("#step dt").all_inner_texts() == ["agrees"] * len(weights)
+
+
+def test_the_address_holds_the_edits(page, file):
+    opened(page, file, mg.explain(*baydin(), learning_rate=0.1), step=3)
+    first = page.text_content("#drawing")
+    edit(page, "x1", 0.3)
+    page.click("#descend")
+    edited = page.text_content("#step")
+    page.reload()
+    assert page.text_content("#step") == edited
+    page.evaluate("location.hash = 'step=3'")
+    expect(page.locator("#drawing")).to_have_text(first)
+    page.evaluate("location.hash = 'at=1_2_3_4'")
+    page.get_by_text("other inputs than this page").wait_for()
 
 
 def test_the_check_follows_an_edit_onto_a_kink(page, file):

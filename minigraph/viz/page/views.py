@@ -141,4 +141,4 @@ def _source_line(node: Node) -> str:
     text = linecache.getline(*location).strip() if location else ""
     if location is None or (not text and location.file.startswith("<")):
         return ""
-    return printable(f"{os.path.basename(location.file)}:{location.line}  {text}")
+    return printable(f"{location.cell or os.path.basename(location.file)}:{location.line}  {text}")

@@ -40,7 +40,7 @@ def _live(story: Story) -> tuple[Json, list[str]]:
     shown = list(dict.fromkeys([*drawn, *values.numbers, *told, *story.gradients]))
     place, numbers = ({node: index for index, node in enumerate(each)} for each in (shown, leaves))
     wide, nudges = in_float64(walk.given_output, walk.given_wrt)
-    at_rest = {**values.feeds, **{nudge: np.zeros(values[x].shape) for nudge, x in zip(nudges, story.gradients)}}
+    at_rest = {**values.feeds, **{nudge: np.zeros(values[x].shape) for nudge, x in zip(nudges, walk.wrt)}}
     live = {
         "inputs": [{"name": walk.name(x).math, "label": walk.name(x).text} for x in leaves],
         "stored": stored,

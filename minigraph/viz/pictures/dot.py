@@ -25,6 +25,7 @@ ARROWS = {
     "backward": {"color": BACKWARD, "style": "dashed", "penwidth": "1.3", "weight": "4"},
     "saved": {"color": "#a3abb8", "arrowhead": "empty"},
     "shape": {"color": "#c3c9d3", "style": "dotted", "arrowhead": "odot"},
+    "against": {"color": BACKWARD, "style": "dashed", "weight": "8", "dir": "back"},  # a gradient on its way back
     "carry": {"color": BODY, "penwidth": "2", "dir": "back"},
 }
 

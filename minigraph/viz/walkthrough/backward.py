@@ -129,7 +129,7 @@ class ReverseMode:
         before, after = (self.values[x].shape for x in node.inputs)
         if axes := summed_axes(before, after):
             along = f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
-            is_shared = axes[0] == 0 and self.values.has_batch(node.inputs[0])
+            is_shared = axes[0] == 0 and self.values.is_batch(*node.inputs)
             step.notes.append(
                 f"{self.walk.name(node.inputs[1])} was broadcast from {shape_text(after)} to {shape_text(before)}. "
                 f"Each copy has a gradient, so they are summed back over {along}."

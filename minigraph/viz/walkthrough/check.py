@@ -18,8 +18,8 @@ from minigraph.viz.walkthrough.walk import Walk
 
 HOW = "Each value was nudged up and down in float64, and the change in the output was measured."
 WHY_NOT = (
-    "The two differ where a gradient rule is wrong, where the graph overflows or loses its digits, at a kink such as "
-    "relu(0) or a branch's border, and behind stop_gradient or a custom_gradient that is not the true one."
+    "The two differ outside a function's domain, where the graph overflows or loses its "
+    "digits, at a kink such as relu(0) or a branch's border, and behind stop_gradient."
 )
 
 
@@ -32,7 +32,8 @@ def check_step(walk: Walk, found: Sequence[Node]) -> Told:
         _tell(step, walk, n.words("all gradients"), joint)
         step.notes.append(f"All {len(found)} values were nudged at once in float64, along one random direction.")
         return step
-    comparisons = compare(*task)
+    is_misshapen = any(values[x].shape != values[each].shape for x, each in zip(walk.wrt, found))
+    comparisons = [] if faults and is_misshapen else compare(*task)
     all_agree = all(each.agrees for each in comparisons)
     of_executor = task[2] if all_agree else Probe(gradients(*task[:2], unconnected="zero"), True)(values.feeds)
     for node, gradient, stable, comparison in zip(walk.wrt, task[2], of_executor, comparisons):
@@ -51,13 +52,13 @@ def check_step(walk: Walk, found: Sequence[Node]) -> Told:
 def _tell(step: Told, walk: Walk, slope: Formula, found: Comparison) -> None:
     """Two arrays are shown one below the other, since they would not fit on a line."""
     left, digits = n.times(slope, n.words("direction")) if found.projected else slope, walk.values.digits + 2
-    if found.symbolic.size == 1:
-        symbolic, numeric = (n.number(x.item(), digits) for x in (found.symbolic, found.numeric))
+    if found.symbolic.ndim < 2 and n.is_inline(found.symbolic):
+        symbolic, numeric = (n.value_of(x, digits) for x in (found.symbolic, found.numeric))
         line = n.phrase(n.equation(left, symbolic), ", and by differences ", numeric)
     else:
         with np.errstate(all="ignore"):
             gap = np.abs(found.symbolic - found.numeric).max(initial=0)
-        line = n.phrase(left, " is within ", n.number(float(gap), 1), " of the differences")
+        line = n.phrase(left, ": the largest gap from the differences is ", n.number(float(gap), 2))
         for name, array in [(left, found.symbolic), (n.phrase(left, " by differences"), found.numeric)]:
             step.arrays[name] = node = constant(array, array.dtype)
             walk.values[node] = array

@@ -1,5 +1,6 @@
 """A walk as a picture of its forward graph: bare for the page, or with its numbers for a figure."""
 
+import re
 import textwrap
 
 from minigraph.graph.node import Node, Op
@@ -47,9 +48,19 @@ def figure_of(story: Story, number: int | None) -> Picture:
         _mark(picture, walk, steps[-1])
         title = f"{number}. {steps[-1].title}"
         lines = [x.text for label, x in steps[-1].lines if label not in ("forward", "where", "incoming")]
-    wrapped = [part for line in lines for part in textwrap.wrap(line, WIDTH)]
-    picture.caption = [*textwrap.wrap(title, WIDTH), *wrapped]
+    picture.caption = [*textwrap.wrap(title, WIDTH), *(part for line in lines for part in _wrapped(line))]
     return picture
+
+
+def _wrapped(formula: str) -> list[str]:
+    """Broken only before a sign that parts its sides or terms."""
+    lines: list[str] = []
+    for part in re.split(r" (?=[=+−] )", formula):
+        if lines and len(lines[-1]) + len(part) < WIDTH:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(part)
+    return lines
 
 
 def _mark(picture: Picture, walk: Walk, step: Told) -> None:
@@ -60,10 +71,11 @@ def _mark(picture: Picture, walk: Walk, step: Told) -> None:
         item.highlighted = True
     for frame in (x for x, _ in picture.root.walk() if isinstance(x, Frame)):
         frame.folded &= not any(x is node or x is target for x, _ in frame.walk())
-    picture.arrows = [
-        arrow._replace(highlighted=arrow.target == node.id and (step.target is None or arrow.source == target.id))
-        for arrow in picture.arrows
-    ]
+    for index, arrow in enumerate(picture.arrows):
+        if arrow.target == node.id and (step.target is None or arrow.source == target.id):
+            picture.arrows[index] = arrow._replace(
+                highlighted=True, kind=arrow.kind if step.target is None else "against"
+            )
 
 
 def _number(walk: Walk, node: Node) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from minigraph.compiler.simplify import simplify
+from minigraph.graph.dtypes import is_float
 from minigraph.graph.function import FunctionOp
-from minigraph.graph.leaves import Placeholder, constant, literal
+from minigraph.graph.leaves import Constant, Placeholder, constant, literal
 from minigraph.graph.node import Node, Op, settings_of
 from minigraph.graph.results import MultiOp, Result
 from minigraph.graph.traversal import operands, topological_order
@@ -36,6 +37,7 @@ from minigraph.viz.pictures.labels import has_own_name, op_name, settings_text, 
 from minigraph.viz.pictures.public import public_settings
 from minigraph.viz.text import printable, shape_text
 from minigraph.viz.walkthrough import notation as n
+from minigraph.viz.walkthrough.glossary import loss_term
 from minigraph.viz.walkthrough.notation import Formula
 from minigraph.viz.walkthrough.values import Values
 
@@ -75,12 +77,15 @@ _SHOWN_SETTINGS = ("axis", "axes", "stride", "padding", "rate", "causal")
 def name_nodes(nodes: Sequence[Node], output: Node | None = None) -> dict[Node, Formula]:
     """A distinct symbol for each node: the user's name where there is one, and otherwise v1, v2, ..."""
     nodes = [x for x in nodes if not _is_number(x) and not isinstance(x, MultiOp)]
-    named = list(filter(has_own_name, nodes))
-    namesakes = Counter(node.name for node in named)
+    roles = {x: role for loss in nodes if isinstance(loss, Loss) for role, x in zip(loss.roles, loss.inputs)}
+    bare = [x for x in nodes if isinstance(x, Constant) and x.name == "constant"]
+    own = {x: x.name for x in nodes if has_own_name(x)}
+    own |= {x: roles.get(x, name) for x, name in zip(bare, fresh_names("c", own.values()))}
+    namesakes = Counter(own.values())
     names: dict[Node, str] = {}
     taken: Counter[str] = Counter()
-    for node in named:
-        name = printable(node.name if namesakes[node.name] == 1 else node.full_name)
+    for node, short in own.items():
+        name = printable(short if namesakes[short] == 1 or short != node.name else node.full_name)
         taken[name] += 1
         names[node] = name if taken[name] == 1 else f"{name}#{taken[name]}"
     numbered = fresh_names("v", taken)
@@ -160,7 +165,7 @@ def spell_term(loss: Loss, values: Values) -> tuple[Formula, list[Formula]]:
     """One term of a loss, and the definitions that it needs. Unless its class gives the text, `term` is read."""
     nearest = next(vars(kind) for kind in type(loss).__mro__ if vars(kind).keys() & {"formula", "term"})
     if "formula" in nearest:
-        return n.words(printable(loss.formula)), []
+        return n.words(printable(loss_term(loss)))._replace(binding=n.SUM), []
     stand_ins = _stand_ins(loss, values)
     ready, terms = loss.with_inputs(stand_ins)._terms(tuple(stand_ins))
     order = topological_order([terms])
@@ -198,7 +203,8 @@ def spell(node: Node, inputs: Sequence[Formula], values: Values) -> Formula:
         return inputs[0] if len(inputs) == 1 else n.call("where", inputs)
     if isinstance(node, Gradient):
         *arguments, incoming = inputs
-        return n.call(op_name(node), [incoming, *arguments])
+        is_clear = sum(is_float(x.dtype) and not _is_number(x) for x in node.inputs[:-1]) == 1
+        return n.call(op_name(node), [incoming, *arguments, *[n.phrase("by ", inputs[node.index])] * (not is_clear)])
     if isinstance(node, Result):
         return n.indexed(inputs[0], [n.number(node.index)])
     if isinstance(node, FunctionOp):
@@ -245,7 +251,7 @@ def _spell_rearranging(node: Node, x: Formula, values: Values) -> Formula:
         return x
     if isinstance(node, Unbroadcast):
         summed = summed_axes(before, after)
-        is_batch = summed == (0,) and values.has_batch(node.inputs[0])
+        is_batch = summed == (0,) and values.is_batch(*node.inputs)
         return n.summed(x, "over the batch" if is_batch else _setting("axes", summed).text)
     return n.call("broadcast" if isinstance(node, Broadcast) else "reshape", [x, n.words(shape_text(after))])
 

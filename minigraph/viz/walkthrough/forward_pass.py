@@ -2,9 +2,12 @@
 
 from collections import ChainMap
 
+from minigraph.graph.dtypes import is_float
 from minigraph.graph.function import FunctionOp
+from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Node, Op
 from minigraph.graph.results import MultiOp, Result
+from minigraph.graph.variable import Variable
 from minigraph.ops.losses.base import Loss
 from minigraph.ops.random import Draw
 from minigraph.transforms.stable import stable_form
@@ -16,6 +19,7 @@ from minigraph.viz.walkthrough.notation import Formula
 from minigraph.viz.walkthrough.rules import remind, tell_loss
 from minigraph.viz.walkthrough.steps import Told
 from minigraph.viz.walkthrough.textbook import Form, loss_value
+from minigraph.viz.walkthrough.unrolling import IdleDropout
 from minigraph.viz.walkthrough.walk import Walk
 
 STATED_OPS = 40  # a larger function is not written out
@@ -29,7 +33,7 @@ def told_nodes(walk: Walk) -> list[Node]:
 def statement(walk: Walk) -> list[Formula]:
     """The function that is walked, in terms of its inputs. Then the parts that the user named, or that are long."""
     ops = [x for x in walk.nodes if isinstance(x, Op)]
-    leaves = [name for x, name in walk.symbols.items() if not isinstance(x, Op)]
+    leaves = [name for x, name in walk.symbols.items() if isinstance(x, Placeholder) or _is_weight(x)]
     shown = leaves if len(leaves) <= 8 else [*leaves[:7], n.words("…")]
     head = n.applied(walk.name(walk.output), shown) if ops else walk.name(walk.output)
     if len(ops) > STATED_OPS or any(isinstance(x, MultiOp) for x in ops) or not isinstance(walk.output, Op):
@@ -43,6 +47,10 @@ def statement(walk: Walk) -> list[Formula]:
     if walk.unrolled.decisions:
         lines[0] = n.phrase(lines[0], ", on the path that these numbers take")
     return list(dict.fromkeys(lines))
+
+
+def _is_weight(node: Node) -> bool:
+    return isinstance(node, Variable) and is_float(node.dtype)
 
 
 def forward_steps(walk: Walk) -> list[Told]:
@@ -96,6 +104,8 @@ def _notes(walk: Walk, node: Node) -> list[str]:
         roles = ", ".join(f"{walk.name(x)} ({result_role(x)})" for x in walk.outline.results_of(node))
         why = f" It is taken as one step, since {unrolled.whole[node]}." if node in unrolled.whole else ""
         notes.append(f"{forward_note(node, walk.values)} It gives {roles}.{why}")
+    if isinstance(node, IdleDropout):
+        notes.append("The walk is in inference mode, where dropout drops nothing and passes its input on.")
     if isinstance(node, Draw):
         notes.append("An executor draws anew at each run. The whole walk, with its check, uses this one draw.")
     for result in (x for x in walk.results(node) if x in unrolled.decisions):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from minigraph.ops.losses.base import Loss
+from minigraph.ops.losses.classes import SparseSoftmaxCrossEntropy
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.notation import Formula
 
@@ -14,7 +15,7 @@ _ONE, _EXP = n.number(1), n.exponential(_U)
 _SIGNS = [
     ("∂", n.derivative(_A, _B), "how fast a changes with b; for an array b, one number for each element"),
     ("\u0307|[ḟẋẏżẇḃ]", n.dotted(_U), "the tangent of u: how fast it changes with the input of this pass"),
-    ("⟨", n.words("⟨3×4⟩"), "an array of that shape, which is shown below the formulas"),
+    ("⟨", n.words("⟨3×4⟩"), "an array of that shape, whose numbers stand below a step's formulas"),
     (r"\] ·|· \[|⟩ ·|· ⟨", n.times(_A, _B), "the product element by element"),
     ("@", n.infix(_A, "@", n.PRODUCT, _B), "the matrix product"),
     ("ᵀ", n.transposed(_A), "a with rows and columns swapped"),
@@ -24,6 +25,7 @@ _SIGNS = [
     (r"\brelu\(", n.call("relu", [_U]), "u where it is positive, and 0 elsewhere"),
     (r"softmax\(", n.equation(n.call("softmax", [_U]), n.over(_EXP, n.summed(_EXP))), "by row"),
     (r"logsumexp\(", n.equation(n.call("logsumexp", [_U]), n.call("ln", [n.summed(_EXP)])), "by row"),
+    (r"\bouter\(", n.call("outer", [_A, _B]), "the matrix of each element of a times each of b"),
     (r"onehot\(", n.call("onehot", [_U]), "a row for each label, with 1 at that label and 0 elsewhere"),
     (r"\bwhere\(", n.call("where", [n.symbol("c"), _A, _B]), "a where c holds, and b elsewhere"),
     (r"\bbroadcast\(", n.call("broadcast", [_U, n.words("shape")]), "u, repeated to fill the shape"),
@@ -57,6 +59,16 @@ _LEGENDS = {
 def signs_in(formulas: Iterable[Formula]) -> list[tuple[Formula, str]]:
     text = "\n".join(formula.text for formula in formulas)
     return [(sign, meaning) for pattern, sign, meaning in _SIGNS if re.search(pattern, text)]
+
+
+def loss_term(loss: Loss) -> str:
+    """A class's `formula`, with the options that it leaves out."""
+    if type(loss) is not SparseSoftmaxCrossEntropy:
+        return loss.formula
+    is_weighted = "weight" in loss.roles
+    own, each = ("weight[y]·", "weight·(logsumexp(z) − z)") if is_weighted else ("", "logsumexp(z) − z")
+    term = f"{own}({loss.formula})" if own or loss.smoothing else loss.formula
+    return f"(1 − smoothing)·{term} + smoothing·mean({each})" if loss.smoothing else term
 
 
 def loss_legend(loss: Loss) -> str:

@@ -193,7 +193,7 @@ def dotted(a: Formula) -> Formula:
     """Newton's dot, for a tangent. It goes over the letter, and not over its subscript."""
     tag, *children = a.math
     base, after = (children[0], children[1:]) if tag == "msub" else (a.math, [])
-    math: Math = ("mover", base, ("mo", "˙"))
+    math: Math = ("mover", base, ("mo", "•"))  # a true accent is too faint to project
     head, bar, tail = a.latex.partition("_") if len(a.text.rstrip("0123456789_")) == 1 else (a.latex, "", "")
     text = unicodedata.normalize("NFC", f"{a.text[0]}\u0307{a.text[1:]}")
     return Formula(text, rf"\dot{{{head}}}{bar}{tail}", ATOM, ("msub", math, *after) if after else math)

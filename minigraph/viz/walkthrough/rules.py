@@ -3,11 +3,11 @@
 from collections import ChainMap
 from collections.abc import Mapping
 
-from minigraph.graph.node import Node, Op
+from minigraph.graph.node import Node, Op, settings_of
 from minigraph.graph.results import Result
 from minigraph.ops.composite import Derivative
-from minigraph.ops.losses.base import Loss
-from minigraph.viz.pictures.labels import op_name
+from minigraph.ops.losses.base import Divisor, Loss
+from minigraph.viz.pictures.labels import op_name, settings_text
 from minigraph.viz.walkthrough import notation as n
 from minigraph.viz.walkthrough.formulas import Reading, spell_out, spell_term
 from minigraph.viz.walkthrough.glossary import loss_legend
@@ -50,8 +50,16 @@ def remind(step: Told, walk: Walk) -> None:
 def tell_loss(step: Told, walk: Walk, loss: Loss) -> None:
     """For a loss that has no form in the textbook."""
     term, definitions = spell_term(loss, walk.values)
-    whole = term if loss.reduction == "none" else n.call(loss.reduction, [term])
+    term = n.times(n.words("mask"), term) if "mask" in loss.roles else term
+    whole = term if loss.reduction == "none" else n.summed(term)
+    if loss.reduction == "mean":  # not always by the number of terms: there are masks, weights and other divisors
+        walk.values.add([divisor := Divisor(loss)])
+        whole = n.over(whole, n.words("divisor"))
+        definitions.append(n.equation(n.words("divisor"), walk.values.shown(divisor)))
+    settings = {name: x for name, x in settings_of(loss).items() if name not in ("reduction", "divisor", "axis")}
+    definitions += map(n.words, settings_text(settings))
     step.lines += [("fused loss", n.equation(walk.name(loss), whole)), *(("with", x) for x in definitions)]
+    step.notes += ["A term whose label is ignore_index is left out."] * ("ignore_index" in settings)
     roles = ", ".join(f"{role} = {walk.name(x)}" for role, x in zip(loss.roles, loss.inputs))
     by_hand = type(loss).slope is not Loss.slope or type(loss).expand_gradient is not Loss.expand_gradient
     gradient = "a hand-derived gradient" if by_hand else "a gradient by the chain rule"

@@ -32,8 +32,8 @@ def rows_of(story: Story) -> list[Row]:
     for node in (x for x in walk.nodes if x in walk.symbols):
         terms = rules[node] if len(rules[node]) <= MOST_TERMS else [*rules[node][: MOST_TERMS - 1], n.words("…")]
         rule = terms[0] if len(terms) == 1 else n.joined([x.enclosed(n.PRODUCT) for x in terms], "+", n.SUM)
-        numbers = [walk.values.shown(column[node]) if node in column else EMPTY for column in columns.values()]
-        rows.append([walk.name(node), _formula(story, node), walk.values.shown(node), rule, *numbers])
+        numbers = [walk.values.with_range(column[node]) if node in column else EMPTY for column in columns.values()]
+        rows.append([walk.name(node), _formula(story, node), walk.values.with_range(node), rule, *numbers])
     return rows
 
 

@@ -11,12 +11,14 @@ import numpy as np
 from minigraph.graph.node import Node, Op
 from minigraph.ops.activations import Sigmoid
 from minigraph.ops.arithmetic import square
+from minigraph.ops.composite import Composite
 from minigraph.ops.gather import OneHot
 from minigraph.ops.losses.base import Divisor, Loss
 from minigraph.ops.losses.binary import BinaryCrossEntropy, BinaryCrossEntropyWithLogits
 from minigraph.ops.losses.classes import SparseSoftmaxCrossEntropy
 from minigraph.ops.losses.distributions import SoftmaxCrossEntropy
 from minigraph.ops.losses.regression import Mse
+from minigraph.ops.matmul import Matmul
 from minigraph.ops.softmax import Softmax
 from minigraph.ops.transcendental import log
 from minigraph.viz.walkthrough import notation as n
@@ -35,10 +37,29 @@ def chain_rule(op: Op, place: int, incoming: Node, walk: Walk, is_tangent: bool 
     """The gradient by one input, from that by the op. Or the op's tangent, from that of one input."""
     if type(op) is Sigmoid:
         return Form(incoming * (op * (1 - op)), {op: n.call("σ", [walk.name(op.inputs[0])])}, {})
+    if type(op) is Matmul and not is_tangent and (root := _of_vectors(op, place, incoming, walk)) is not None:
+        return Form(root, {}, {})
     if place == 0 and isinstance(op, Loss) and (plain := _PlainLoss.of(op, walk)):
         return plain.form(
             (plain.slope * incoming).sum() if is_tangent else plain.slope, None if is_tangent else incoming
         )
+    return None
+
+
+class Outer(Composite):
+    def expand(self, a: Node, b: Node) -> Node:
+        return a[:, None] * b
+
+
+def _of_vectors(op: Op, place: int, incoming: Node, walk: Walk) -> Node | None:
+    """Matmul's own rule makes matrices of them first."""
+    (a, b), ranks = op.inputs, tuple(walk.values[x].ndim for x in op.inputs)
+    if ranks == (1, 1):
+        return incoming * op.inputs[1 - place]
+    if ranks == (2, 1):
+        return a.T @ incoming if place else Outer(incoming, b)
+    if ranks == (1, 2):
+        return Outer(a, incoming) if place else b @ incoming
     return None
 
 

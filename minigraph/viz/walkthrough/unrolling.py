@@ -17,6 +17,7 @@ from minigraph.ops.composite import Composite
 from minigraph.ops.control.branches import Cond, OneBoolean, Recompute
 from minigraph.ops.control.scan import Scan
 from minigraph.ops.control.while_loop import WhileLoop
+from minigraph.ops.dropout import Dropout
 from minigraph.ops.elementwise import Identity
 from minigraph.ops.joining import stack
 from minigraph.viz.pictures.labels import has_own_name, title_of
@@ -40,6 +41,14 @@ class Stack(Composite):
 
     def forward_rule(self, tangents: list[Node | None]) -> Node:
         return Stack(*(zeros_like(x) if each is None else each for x, each in zip(self.inputs, tangents)))
+
+
+class IdleDropout(Identity):
+    """Dropout in inference, without the counter and the mode that would be values of the walk."""
+
+    def __init__(self, x: Node) -> None:
+        super().__init__(x)
+        self.op_type, self.name = "Dropout", "dropout"
 
 
 class _Place(NamedTuple):
@@ -79,6 +88,11 @@ class Unrolled:
             inputs = [copies[x] for x in node.inputs]
             if isinstance(node, OneBoolean) and inputs[0].shape == () and node not in self.roots:
                 copies[node] = inputs[0]
+            elif isinstance(node, Dropout):
+                with building(node._origin):
+                    copies[node] = IdleDropout(inputs[0])
+                copies[node].name = node.name
+                self._placed(copies[node], place)
             elif isinstance(node, Op) and (place or any(map(is_not, inputs, node.inputs))):
                 copies[node] = self._placed(node.with_inputs(inputs), place)
             else:

@@ -11,13 +11,15 @@ from minigraph.graph.leaves import Placeholder
 from minigraph.graph.node import Node
 from minigraph.graph.results import MultiOp
 from minigraph.graph.traversal import topological_order
+from minigraph.graph.variable import Variable
 from minigraph.viz.subject import Feeds, Probe
-from minigraph.viz.walkthrough.notation import Formula, value_of
+from minigraph.viz.text import range_text
+from minigraph.viz.walkthrough.notation import Formula, is_inline, value_of, words
 
 
 class Values(dict[Node, Array]):
-    def __init__(self, feeds: Feeds, digits: int) -> None:
-        self.feeds, self.digits = feeds, digits
+    def __init__(self, feeds: Feeds, digits: int, wrt: Sequence[Node] = ()) -> None:
+        self.feeds, self.digits, self.wrt = feeds, digits, set(wrt)
         self.numbers: dict[Node, int] = {}  # of the nodes that are shown, which the page must keep up to date
 
     def add(self, roots: Sequence[Node]) -> None:
@@ -41,10 +43,21 @@ class Values(dict[Node, Array]):
     def shown(self, node: Node) -> Formula:
         return self.fixed(node)._replace(math=("value", self.number(node), False))
 
-    def has_batch(self, node: Node) -> bool:
-        """Whether its first axis is that of the data that were fed."""
-        return self[node].ndim > 0 and len(self[node]) in self._batch_sizes
+    def with_range(self, node: Node) -> Formula:
+        """For where a large array cannot be shown below."""
+        if is_inline(self[node]):
+            return self.shown(node)
+        text = f"{self.fixed(node)} {range_text(self[node], self.digits)}"
+        return words(text)._replace(math=("range", self.number(node)))
+
+    def is_batch(self, node: Node, shared: Node) -> bool:
+        """Whether the first axis of `node` counts samples, which have `shared` in common."""
+
+        def is_data(x: Node) -> bool:
+            return isinstance(shared, Variable) or x not in self.wrt or (x.shape or [0])[0] is None
+
+        return any(self[x].shape[:1] == self[node].shape[:1] and is_data(x) for x in self._placeholders)
 
     @cached_property
-    def _batch_sizes(self) -> set[int]:
-        return {len(value) for node, value in self.items() if isinstance(node, Placeholder) and value.ndim}
+    def _placeholders(self) -> list[Node]:
+        return [node for node, value in self.items() if isinstance(node, Placeholder) and value.ndim]

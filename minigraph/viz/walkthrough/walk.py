@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from minigraph.graph.leaves import Placeholder, placeholders_of
 from minigraph.graph.node import Node, Op
 from minigraph.graph.results import MultiOp
-from minigraph.graph.traversal import operands
+from minigraph.graph.traversal import operands, topological_order
+from minigraph.runtime.feeds import keys_for, placeholders_for
 from minigraph.transforms.gradients import checked_ancestors
 from minigraph.viz.pictures.outline import outline_of
 from minigraph.viz.subject import Feeds
@@ -21,10 +23,11 @@ class Walk:
     def __init__(self, output: Node, wrt: Sequence[Node], feeds: Feeds, digits: int) -> None:
         self.ancestors = set(checked_ancestors(output, list(wrt), "zero"))
         self.given_output, self.given_wrt = output, wrt
+        feeds = _by_node(feeds, [x for x in topological_order([output, *wrt]) if isinstance(x, Placeholder)])
         self.unrolled = Unrolled([output, *wrt], feeds)
         self.output, *self.wrt = (self.unrolled.copies[x] for x in [output, *wrt])
         self.outline = outline_of([self.output, *self.wrt, *self.unrolled.decisions])
-        self.values = Values(feeds, digits)
+        self.values = Values(feeds, digits, wrt)
         self.values.add(self.outline.nodes)
         self._name_nodes()
 
@@ -66,3 +69,10 @@ class Walk:
     def place(self, node: Node) -> str:
         """For the end of a title."""
         return f", in {self.unrolled.places[node]}" if node in self.unrolled.places else ""
+
+
+def _by_node(feeds: Feeds, needed: list[Node]) -> Feeds:
+    """A name means something only in the whole graph, and the walk also computes parts of it."""
+    known = [*needed, *(x for key in feeds if isinstance(key, Node) for x in placeholders_of(key))]
+    keys_for(needed, feeds, known)  # refuses a feed that is missing, or given twice
+    return dict(zip(placeholders_for(feeds, needed, known), feeds.values()))

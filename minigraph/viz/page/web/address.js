@@ -12,6 +12,7 @@ function addressOf(view) {
   const ids = (folded) => changed.filter((frame) => frame.folded === folded).map((frame) => frame.id).join(".");
   const name = view !== views[0] && view.name;
   const parts = { view: name, step: view.position, node: view.chosen, open: ids(false), fold: ids(true) };
+  parts.at = views[0].whatIf?.address();
   return `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value))}`;
 }
 
@@ -52,5 +53,6 @@ function goToAddress() {
   const fits = view.refold(open, [...folded]) && view.reveal(ids);
   [view.here] = ids;
   refresh(camera ? null : aimAtMarks(), !place.isComplete ? STALE : fits ? "" : TOO_LARGE);
+  views[0].whatIf?.goTo(new URLSearchParams(location.hash.slice(1)).get("at") ?? "");
   rememberPlace(true); // an address that was spelled otherwise must not become an entry of its own
 }

@@ -24,7 +24,7 @@ function checkLine(whatIf, index) {
   const left = isProjected ? ["mrow", slope, ["mo", "·"], ["mtext", "direction"]] : slope;
   const rest = symbolic.length === 1
     ? [["mo", "="], number(symbolic[0]), ["mtext", ", and by differences "], number(numeric[0])]
-    : [["mtext", " is within "], number(gap(numeric), 1), ["mtext", " of the differences"]];
+    : [["mtext", ": the largest gap from the differences is "], number(gap(numeric), 2)];
   return [agreeing ? "agrees" : "DIFFERS", ["mrow", left, ...rest]];
 }
 

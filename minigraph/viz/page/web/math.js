@@ -29,9 +29,9 @@ function typeset(formula, gap) {
     if (typeof item === "string") return item;
     const [tag, ...children] = item;
     if (tag === "value") return build(arrayMath(gap(children[0]), children[1]));
+    if (tag === "range") return build(["mrow", arrayMath(gap(children[0])), ["mtext", ` ${gap(children[0]).text}`]]);
     if (tag === "number") return build(numberMath(children[0]));
     const element = mathElement(tag, ...children.map(build));
-    if (tag === "mover") element.setAttribute("accent", "true");
     // Brackets grow only around something tall. Else the font's widest form would be taken.
     if (tag === "mrow" && children[0]?.[0] === "mo" && !element.querySelector("mfrac, mtable, munder")) {
       for (const sign of [element.firstChild, element.lastChild]) sign.setAttribute("stretchy", "false");
@@ -41,7 +41,7 @@ function typeset(formula, gap) {
   // A browser breaks no line inside a formula, so each side and term is one of its own.
   const pieces = [[]];
   for (const part of topParts(formula)) {
-    if (part[0] === "mo" && "=+".includes(part[1])) pieces.push([["mrow"]]); // the empty row keeps the sign's spacing
+    if (part[0] === "mo" && "=+−".includes(part[1])) pieces.push([["mrow"]]); // the empty row keeps the sign's spacing
     if (part[0] === "mtext" && part[1].startsWith(", ")) pieces.push([]);
     pieces.at(-1).push(part);
   }

@@ -88,7 +88,8 @@ class WalkView extends View {
 
   tableOf() {
     const current = this.step?.target ?? this.step?.node;
-    const row = (tag, cells, className = "") => html("tr", className, ...cells.map((cell) => html(tag, "", this.typeset(cell))));
+    const ruleLast = ([name, formula, number, rule, ...derivatives]) => [name, formula, number, ...derivatives, rule]; // it is the longest
+    const row = (tag, cells, className = "") => html("tr", className, ...ruleLast(cells).map((cell) => html(tag, "", this.typeset(cell))));
     const rows = this.table.rows.map(([id, cells]) => row("td", cells, id === current ? "current" : ""));
     return html("table", "", row("th", this.table.heading), ...rows);
   }

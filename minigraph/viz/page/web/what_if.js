@@ -1,6 +1,7 @@
 // Editing the inputs and weights of a walkthrough, and taking gradient steps.
 
 const MOST_FIELDS = 100; // for one array; of a larger one, the reader picks an element
+const MOST_IN_ADDRESS = 150;
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
 class WhatIf {
@@ -36,6 +37,7 @@ class WhatIf {
     $("refusal").textContent = refusal;
     for (const show of this.fields) show(field, Boolean(refusal));
     $("losses").replaceChildren(...this.history());
+    if (refusal || this.losses.length) $("losses").scrollIntoView({ block: "nearest" });
     this.changed();
   }
 
@@ -71,6 +73,25 @@ class WhatIf {
     Object.assign(this.arrays, this.first);
   }
 
+  // The edited numbers, for the page's address. Too many would make it too long to share.
+  address() {
+    const fits = sum(this.values.map(({ data }) => data.length)) <= MOST_IN_ADDRESS;
+    const digits = ({ dtype, data }) => Array.from(data, (x) => (dtype === "float32" ? Number(x.toPrecision(9)) : x));
+    return this.results && fits ? this.values.flatMap(digits).join("_") : "";
+  }
+
+  goTo(address) {
+    if (address === this.address()) return;
+    const numbers = address.split("_").map(Number), count = sum(this.values.map(({ data }) => data.length));
+    this.attempt(() => {
+      if (!address) return this.reset();
+      if (numbers.length !== count || !numbers.every(Number.isFinite)) throw new Refusal("The address has other inputs than this page.");
+      this.take(this.values.map((old) => arrayOf(old, numbers.splice(0, old.data.length))));
+      this.losses = [];
+      if (this.values.length > this.inputs.length) [this.rate] = this.values.at(-1).data;
+    });
+  }
+
   // The check step for the edited numbers. It is only worked out when it is shown.
   check() {
     this.verdicts ??= this.wrt.map((_, index) => checkLine(this, index));
@@ -85,17 +106,17 @@ class WhatIf {
     const reset = Object.assign(button("Reset", () => this.attempt(() => this.reset())), { id: "reset" });
     const canStep = this.wrt.some(({ input }) => input !== null);
     return [
-      html("div", "fields", ...this.inputs.map(({ name }, input) => html("div", "", typeset(name), this.editor(input)))),
       html("div", "fields", ...(canStep ? [step, html("label", "", "rate ", rate)] : []), reset),
       Object.assign(html("p"), { id: "refusal", role: "alert" }),
       Object.assign(html("div"), { id: "losses", role: "status" }),
+      html("div", "fields", ...this.inputs.map(({ name }, input) => html("div", "", typeset(name), this.editor(input)))),
     ];
   }
 
   editor(input) {
     const { shape, data, dtype } = this.values[input], { label } = this.inputs[input], width = shape.at(-1) ?? 1;
     const indices = (i) => stridesOf(shape).map((stride, axis) => Math.floor(i / stride) % shape[axis]).join(", ");
-    const read = (i) => (dtype === "float32" ? Number(this.values[input].data[i].toPrecision(7)) : this.values[input].data[i]);
+    const read = (i) => (dtype === "float32" ? Number(this.values[input].data[i].toPrecision(6)) : this.values[input].data[i]);
     const field = (name, element) => this.field(name, () => read(element()), (number) => this.edit(input, element(), number));
     if (data.length <= MOST_FIELDS) {
       const grid = html("div", "grid", ...Array.from(data, (_, i) => field(shape.length ? `${label}[${indices(i)}]` : label, () => i)));
