@@ -126,8 +126,16 @@ def _whole(ids: Any) -> Node:
     return checked_indices(node, 1 - 2**31, 2**31 - 1, "id") if is_float(node.dtype) else node
 
 
+def _divided(ids: Node, nembed: int) -> tuple[Node, Node]:
+    """Quotient and remainder, rounded towards 0 as in Hetu's CUDA kernels. Its CPU code rounds down."""
+    quotient, remainder = ids // check_integer("nembed", nembed, 1), ids % nembed
+    is_too_low = (ids < 0) & (remainder > 0)
+    return where(is_too_low, quotient + 1, quotient), where(is_too_low, remainder - nembed, remainder)
+
+
 def mod_hash_op(node: Any, nembed: int, ctx: Ctx = None) -> Node:
-    return on(ctx, _whole(node) % check_integer("nembed", nembed, 1))
+    """The remainder, with the sign of the id."""
+    return on(ctx, _divided(_whole(node), nembed)[1])
 
 
 def mod_hash_negative_op(node: Any, nembed: int, ctx: Ctx = None) -> Node:
@@ -137,14 +145,14 @@ def mod_hash_negative_op(node: Any, nembed: int, ctx: Ctx = None) -> Node:
 
 
 def div_hash_op(node: Any, nembed: int, ctx: Ctx = None) -> Node:
-    return on(ctx, _whole(node) // check_integer("nembed", nembed, 1))
+    """The quotient, rounded towards 0."""
+    return on(ctx, _divided(_whole(node), nembed)[0])
 
 
 def compo_hash_op(node: Any, ntable: int, nembed: int, ctx: Ctx = None) -> Node:
-    """Each id's digits in base `nembed` along a new last axis, the lowest first. The last holds all that is left."""
-    check_integer("nembed", nembed, 1)
+    """Each id's `ntable` lowest digits in base `nembed` along a new last axis, the lowest first."""
     rest, digits = _whole(node), []
-    for _ in range(check_integer("ntable", ntable, 1) - 1):
-        digits.append(rest % nembed)
-        rest = rest // nembed
-    return on(ctx, stack([*digits, rest], -1))
+    for _ in range(check_integer("ntable", ntable, 1)):
+        rest, digit = _divided(rest, nembed)
+        digits.append(digit)
+    return on(ctx, stack(digits, -1))

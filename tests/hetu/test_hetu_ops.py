@@ -179,7 +179,10 @@ FUNCTIONS = [
     (ht.arange_op, [], (1, 3.2, 0.5), lambda: torch.arange(1, 3.2, 0.5)),
     (ht.mod_hash_op, [WHOLE], (5,), lambda ids: ids % 5),
     (ht.div_hash_op, [WHOLE], (5,), lambda ids: ids // 5),
-    (ht.compo_hash_op, [WHOLE], (3, 4), lambda ids: torch.stack([ids % 4, ids // 4 % 4, ids // 16], -1)),
+    (ht.compo_hash_op, [WHOLE], (3, 4), lambda ids: torch.stack([ids % 4, ids // 4 % 4, ids // 16 % 4], -1)),
+    (ht.mod_hash_op, [Fixed([-7, -5, -1, 7])], (5,), lambda ids: torch.fmod(ids, 5)),
+    (ht.div_hash_op, [Fixed([-7, -5, -1, 7])], (5,), lambda ids: torch.div(ids, 5, rounding_mode="trunc")),
+    (ht.compo_hash_op, [Fixed([26, 100, -38])], (2, 5), lambda ids: torch.tensor([[1, 0], [0, 0], [-3, -2]])),
     (ht.mod_hash_negative_op, [Fixed([-1, -8, 0, 6])], (5,), lambda ids: torch.tensor([0, 2, -1, -7])),
 ]
 SUMS = [
