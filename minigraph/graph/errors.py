@@ -45,6 +45,10 @@ class MissingRuleError(GradientError, NotImplementedError):
     """A derivative through an op that has no gradient rule."""
 
 
+class RuleShapeError(GradientError, ShapeError):
+    """A gradient rule whose result has the wrong shape, which is both kinds of error."""
+
+
 class NoValueError(GradientError, AttributeError):
     """A gradient rule that takes a node for an array, as with `.asnumpy()`."""
 

@@ -94,6 +94,7 @@ class Operators:
     mT = _Attribute(_method("matrix_transpose"))
     size: _Attribute[Any] = _Attribute(lambda node: None if node.shape is None else product(node.shape))
     device = _Attribute(lambda node: node.ctx or cpu())
+    desc = _Attribute(lambda node: f"{node.name}({', '.join(x.name for x in node.inputs)})")  # Hetu's
     __array_namespace__ = _method("array_namespace")
 
     def _repr_html_(self) -> str:
@@ -139,6 +140,12 @@ class Operators:
 
     def __bool__(self) -> bool:
         raise DtypeError("a node has no truth value until it is run: choose with where(condition, a, b), or with cond")
+
+    def __float__(self) -> NoReturn:
+        raise DtypeError(
+            "a node has no value until it is run, so `float` and `math` cannot take it: "
+            "write `mg.cos` for `math.cos` and so on, or use evaluate"
+        )
 
     def __iter__(self) -> NoReturn:
         raise DtypeError("a node cannot be iterated: index it, or use split")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from minigraph.graph.dtypes import Array, Dtype, as_dtype, is_float, widened
-from minigraph.graph.errors import ShapeError
+from minigraph.graph.errors import RuleShapeError, ShapeError
 from minigraph.graph.leaves import as_node, constant
-from minigraph.graph.node import Node, PureOp
+from minigraph.graph.node import Node, PureOp, describe
 from minigraph.graph.operators import numpy_function
 from minigraph.graph.shapes import Shape, Sizes, check_stretches, same_shape
 from minigraph.ops.elementwise import lined_up
@@ -86,6 +86,22 @@ class Unbroadcast(PureOp):
 
     def gradient(self, output_grad: Node) -> list[Node | None]:
         return [BroadcastLike(output_grad, self.inputs[0]), None]
+
+    def _infer(self) -> None:
+        """The sweep puts this behind a rule, so a misfit is that rule's, also if only the feeds show it."""
+        try:
+            super()._infer()
+        except ShapeError:
+            if self.forward_node is None:
+                raise
+            raise misfit(self.forward_node, *self.inputs) from None
+
+
+def misfit(op: Node, gradient: Node, source: Node) -> RuleShapeError:
+    return RuleShapeError(
+        f"the gradient of {describe(op)} by its input {source.name!r} must have shape {source.shape}, "
+        f"but its rule gives {gradient.shape}"
+    )
 
 
 def _stretched_axes(large: Sizes, small: Sizes) -> tuple[int, ...]:

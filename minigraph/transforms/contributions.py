@@ -9,12 +9,14 @@ from functools import reduce
 from operator import add, or_
 
 from minigraph.graph.dtypes import BOOL
+from minigraph.graph.errors import ShapeError
 from minigraph.graph.node import Node, Op, PureOp
-from minigraph.graph.shapes import might_stretch
+from minigraph.graph.shapes import check_stretches, might_stretch
 from minigraph.ops.bits import Not
-from minigraph.ops.broadcast import Broadcast, BroadcastLike, SameShape, Unbroadcast, ones_like
+from minigraph.ops.broadcast import Broadcast, BroadcastLike, SameShape, Unbroadcast, misfit, ones_like
 from minigraph.ops.elementwise import Elementwise, astype
 from minigraph.ops.logic import Where
+from minigraph.transforms.rules import written_at
 
 Mask = Node | None  # not 0 for the elements that count; None stands for all
 
@@ -26,9 +28,20 @@ class Selected(Where):
 def contribution(op: Op, index: int, gradient: Node, selected: Mask = None) -> Node:
     """From what the rule of `op` gave for one input."""
     source = op.inputs[index]
+    if not may_be_stretched(op, source) and written_at(op, "gradient"):
+        _check_fit(op, gradient, source)
     if selected is not None and _may_make_nan(op):
         gradient = Selected(selected, gradient, 0)
     return astype(Unbroadcast(gradient, source) if may_be_stretched(op, source) else gradient, source.dtype)
+
+
+def _check_fit(op: Op, gradient: Node, source: Node) -> None:
+    """Here, or the next op of the sweep would get the blame."""
+    if gradient.shape is not None and source.shape is not None:
+        try:
+            check_stretches(gradient.shape, source.shape)
+        except ShapeError:
+            raise misfit(op, gradient, source) from None
 
 
 def wanting_masks(order: Iterable[Node], needed: Container[Node], inputs_of: Callable[[Node], list[Node]]) -> set[Node]:

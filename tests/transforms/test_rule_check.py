@@ -205,10 +205,11 @@ def test_rules_of_custom_gradients_losses_and_composites():
         (lambda x: x.asnumpy(), mg.GradientError, "uses `.asnumpy` of a node"),
         (lambda x: np.asarray(x), mg.DtypeError, "no value until it is run"),
         (lambda x: np.heaviside(x, 0), mg.DtypeError, "numpy.heaviside cannot take a node"),
-        (lambda x: math.cos(x), TypeError, "must be real number"),
+        (lambda x: math.cos(x), mg.DtypeError, "write `mg.cos` for `math.cos`"),
+        (lambda x: float(x), mg.DtypeError, "`float` and `math` cannot take it"),
         (lambda x: 1 if x > 0 else 0, mg.DtypeError, "no truth value"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_rule_that_takes_a_node_for_an_array(slope, kind, expected):
     x = mg.placeholder("x", (3,))
@@ -220,8 +221,23 @@ def test_a_rule_that_takes_a_node_for_an_array(slope, kind, expected):
     ]:
         with pytest.raises(kind) as caught:
             run()
-        message = " ".join([str(caught.value), *getattr(caught.value, "__notes__", [])])
+        message = str(caught.value)
         assert expected in message and "the gradient rule of" in message and "Write it with minigraph's ops" in message
+
+
+@pytest.mark.parametrize("slip", [mg.transpose, lambda g: g.sum(1)], ids=["transposed", "summed"])
+def test_a_rule_of_the_wrong_shape_is_blamed_and_not_an_inner_op(slip):
+    by_rule = r"the gradient of 'cube' .* by its input 'sin' must have shape \(2, 3\), but its rule gives"
+    by_slope = r"(?s)Squared.slope must have the prediction's shape, \(2, 3\), but has .*rule of 'squared'"
+    for shape, make, expected in [
+        ((2, 3), op_with(lambda g, x: [slip(g)]), by_rule),
+        ((None, None), op_with(lambda g, x: [slip(g)]), by_rule),
+        ((2, 3), op_with(lambda g, x: [slip(g)], base=mg.Elementwise), by_rule),
+        ((None, 3), lambda x: loss_with(slip)(x, mg.zeros_like(x)), by_slope),
+    ]:
+        x = mg.placeholder("x", shape)
+        with pytest.raises(mg.ShapeError, match=f"^{expected}" if expected is by_rule else expected):
+            mg.evaluate(mg.gradients(make(mg.sin(x)), [x]), {x: np.ones((2, 3))})
 
 
 def test_a_rule_that_fails_is_a_fault_and_not_a_crash():

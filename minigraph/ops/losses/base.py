@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar, NamedTuple
 
 from minigraph.graph.dtypes import Dtype, working_dtype
-from minigraph.graph.errors import OptionError, ShapeError, check_choice, check_number
+from minigraph.graph.errors import OptionError, RuleShapeError, ShapeError, check_choice, check_number
 from minigraph.graph.function import Parameter
 from minigraph.graph.leaves import as_node, constant, is_loose
 from minigraph.graph.node import Node, describe
@@ -15,6 +15,7 @@ from minigraph.ops.composite import Composite, named, tentatively
 from minigraph.ops.elementwise import astype, promote
 from minigraph.ops.logic import equal, not_equal, where
 from minigraph.ops.views import expand_dims
+from minigraph.transforms.rules import written_at
 
 _IN_CODE = {"target": "target", "labels": "label", "mask": "mask", "weight": "weight", "pos_weight": "pos_weight"}
 
@@ -146,8 +147,15 @@ class Loss(Composite):
         scale = (
             output_grad.reshape(terms.shape) if self.reduction == "none" else self._divided(output_grad, ready, terms)
         )
-        gradient = named("slope", slope) * _for_each_element(_masked(named("scale", scale), ready.mask), slope)
-        return named("grad", left_out(gradient, ready.mask if "mask" in self.roles else None).reshape(inputs[0].shape))
+        try:
+            gradient = named("slope", slope) * _for_each_element(_masked(named("scale", scale), ready.mask), slope)
+            if written_at(self, "slope") and _is_transposed(gradient.known_shape, positional[0].known_shape):
+                raise ShapeError  # the reshape would hide it
+            gradient = left_out(gradient, ready.mask if "mask" in self.roles else None)
+            return named("grad", gradient.reshape(inputs[0].shape))
+        except ShapeError:
+            wanted = f"must have the prediction's shape, {positional[0].shape}, but has {slope.shape}"
+            raise RuleShapeError(f"{type(self).__name__}.slope {wanted}") from None
 
     def _terms(self, inputs: tuple[Node, ...]) -> tuple[Prepared, Node]:
         given = dict(zip(self.roles, inputs))
@@ -214,6 +222,11 @@ def _in_order(arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The prediction and the target go by position, so that a subclass may call them what it likes."""
     rest = dict(arguments)
     return [rest.pop(role) for role in ("prediction", "target") if role in rest], rest
+
+
+def _is_transposed(found: Shape, wanted: Shape) -> bool:
+    first, second = ([size for size in shape if size != 1] for shape in (found, wanted))
+    return None not in (*first, *second) and len(first) == len(second) and first != second
 
 
 def _for_each_element(x: Node, like: Node) -> Node:
