@@ -130,6 +130,8 @@ WRONG = [
     (9, (times, lambda a: (np.sin(a[0]), np.cos(a[0]))), "the slope alone"),
     (10, lambda cs, x: mg.scan(lambda h, c: (h * x + c, None), 0.0, cs, reverse=True)[0], "highest power"),
     (10, lambda cs, x: sum(c * x for c in cs), "use mg.scan"),
+    (10, lambda cs, x: [cs[i] for i in range(cs.shape[0])], "use mg.scan"),
+    (10, lambda cs, x: len(cs), "use mg.scan"),
     (11, lambda w, h: (1 - h[-1] ** 2) * h[-2], "the last step's contribution alone"),
     (11, lambda w, h: (1 - h[-1] ** 2) * h[-1], "not hₜ"),
 ]
@@ -139,3 +141,8 @@ WRONG = [
 def test_a_wrong_answer_is_told_its_slip(number, answer, advice):
     verdict = check(number, answer)
     assert not verdict and repr(verdict).startswith("Not yet") and advice in verdict.message
+
+
+def test_an_answer_that_uses_scan_is_not_told_to_use_it():
+    verdict = check(10, lambda cs, x: mg.scan(lambda h, c: (h * x + c, None), 0, cs)[0])
+    assert not verdict and "int32" in verdict.message and "use mg.scan" not in verdict.message

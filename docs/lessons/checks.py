@@ -198,6 +198,9 @@ def horner(polynomial):
     try:
         result = node(polynomial(coefficients, x))
     except TypeError as error:
+        needs_length = any(words in str(error) for words in ("iterated", "len()", "as an integer", "NoneType"))
+        if not needs_length or any(frame.name == "scan" for frame in traceback.extract_tb(error.__traceback__)):
+            raise
         raise NotYet(f"{error}. The length is not known yet, so a Python loop cannot do it: use mg.scan.") from None
     for numbers in ([2, -1, 5], [1, 0, 4, -2, 7]):
         feeds, what = {coefficients: numbers, x: 3}, f"{numbers} at x = 3"
