@@ -145,6 +145,7 @@ if not TYPE_CHECKING:  # or any name would pass the type checker
         __name__,
         {
             "mnist cifar10 cifar100 normalize_cifar tf_normalize_cifar": "load the data set yourself, as NumPy arrays",
+            "GNNDataLoaderOp": "make a Variable without a value, and feed it each graph's arrays",
             "convert_to_one_hot": "use np.eye(classes)[labels], or one_hot_op",
         },
     )

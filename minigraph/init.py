@@ -18,10 +18,33 @@ from minigraph.graph.variable import Initializer, Variable
 
 # fmt: off
 __all__ = [
-    "GenConstant", "GenHeNormal", "GenHeUniform", "GenLecunNormal", "GenLecunUniform", "GenNormal", "GenOnes",
-    "GenTruncatedNormal", "GenUniform", "GenXavierNormal", "GenXavierUniform", "GenZeros", "Initializer", "constant",
-    "he_normal", "he_uniform", "lecun_normal", "lecun_uniform", "ones", "random_normal", "random_uniform",
-    "truncated_normal", "xavier_normal", "xavier_uniform", "zeros",
+    "GenConstant",
+    "GenEmpty",
+    "GenHeNormal",
+    "GenHeUniform",
+    "GenLecunNormal",
+    "GenLecunUniform",
+    "GenNormal",
+    "GenOnes",
+    "GenTruncatedNormal",
+    "GenUniform",
+    "GenXavierNormal",
+    "GenXavierUniform",
+    "GenZeros",
+    "Initializer",
+    "constant",
+    "he_normal",
+    "he_uniform",
+    "lecun_normal",
+    "lecun_uniform",
+    "nulls",
+    "ones",
+    "random_normal",
+    "random_uniform",
+    "truncated_normal",
+    "xavier_normal",
+    "xavier_uniform",
+    "zeros",
 ]
 # fmt: on
 
@@ -212,11 +235,13 @@ def GenLecunUniform() -> Maker:
     return lecun_uniform
 
 
+nulls, GenEmpty = zeros, GenZeros  # Hetu leaves these as it finds the memory, to be loaded later
+
+
 if not TYPE_CHECKING:  # or any name would pass the type checker
     __getattr__ = left_out(
         __name__,
         {
-            "nulls GenEmpty": "use zeros",
             "general_xavier_normal general_xavier_uniform GenGeneralXavierNormal GenGeneralXavierUniform": (
                 "give random_normal a stddev, or random_uniform a limit, of √(gain / fan)"
             ),

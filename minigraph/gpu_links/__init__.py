@@ -1,5 +1,7 @@
 """The losses' kernels, launched directly on device arrays. Where Hetu has a link, the name and the order are its."""
 
+from typing import TYPE_CHECKING
+
 from minigraph.gpu_links.losses import (
     CuDNN_softmax_cross_entropy,
     CuDNN_softmax_cross_entropy_gradient,
@@ -24,6 +26,7 @@ from minigraph.gpu_links.losses import (
     softmax_cross_entropy_sparse,
     softmax_cross_entropy_sparse_gradient,
 )
+from minigraph.graph.hetu_calls import left_out
 
 __all__ = [
     "CuDNN_softmax_cross_entropy",
@@ -49,3 +52,6 @@ __all__ = [
     "softmax_cross_entropy_sparse",
     "softmax_cross_entropy_sparse_gradient",
 ]
+
+if not TYPE_CHECKING:  # or any name would pass the type checker
+    __getattr__ = left_out(__name__, {}, "minigraph has only the links of losses, so use the op, or NumPy")

@@ -20,7 +20,6 @@ class Op(node.Op):
     def __init__(self, op_type: type | str, inputs: Iterable[node.Node], ctx: Device | None = None) -> None:
         super().__init__(op_type, inputs, ctx)
         self.id = self._serial
-        self.desc = f"{self.name}({', '.join(x.name for x in self.inputs)})"
 
     def __init_subclass__(cls) -> None:
         if "compute" in vars(cls):

@@ -1,6 +1,8 @@
 """Letting our functions be called as Hetu's are, and saying which of Hetu's names a module leaves out."""
 
+import dis
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, NoReturn, TypeVar, cast
@@ -53,10 +55,24 @@ def refusal(name: str, advice: Mapping[str, str]) -> str | None:
     return instead and f"{name} is Hetu's, and minigraph does not offer it: {instead}"
 
 
-def left_out(module: str, advice: Mapping[str, str]) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__`."""
+def left_out(module: str, advice: Mapping[str, str], otherwise: str = "") -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`. `otherwise` is the advice for every other public name."""
 
-    def refuse(name: str) -> NoReturn:
-        raise AttributeError(refusal(name, advice) or f"module {module!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> NoReturn:
+        message, missing = refusal(name, advice), f"module {module!r} has no attribute {name!r}"
+        if message is None and otherwise and not name.startswith("_"):
+            message = f"{missing}: {otherwise}"
+        # `from module import name` would drop an AttributeError's text, and `hasattr` cannot take any other error.
+        if message and _is_asked_by_import():
+            raise ImportError(message, name=module)
+        raise AttributeError(message or missing)
 
-    return refuse
+    return __getattr__
+
+
+def _is_asked_by_import() -> bool:
+    """Whether the running `__getattr__` was called by a `from ... import` statement."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_name == "__getattr__" and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_FROM"]

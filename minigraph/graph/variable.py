@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from minigraph.graph import seeds
+from minigraph.graph.array import NDArray
 from minigraph.graph.device import Device
 from minigraph.graph.dtypes import Array, Dtype, as_dtype
 from minigraph.graph.errors import DtypeError, OptionError, ShapeError
@@ -110,6 +111,28 @@ class Variable(Node):
             self._host[...] = array
             self._current = {None}
             self._assigned_at = self._last_assigned[0] = self._last_assigned[0] + 1
+
+    @property
+    def tensor_value(self) -> NDArray:
+        """Hetu's name for `value` and `assign`. It is read-only, since writing into a copy would change nothing."""
+        value = self.value
+        value.flags.writeable = False
+        return value.view(NDArray)
+
+    @tensor_value.setter
+    def tensor_value(self, array: Any) -> None:
+        self.assign(array)
+
+    @property
+    def initializer(self) -> Initializer | None:
+        """As in Hetu, None once there is a value."""
+        return self._initializer if self._host is None else None
+
+    @initializer.setter
+    def initializer(self, initializer: None) -> None:
+        """Hetu needs it cleared to keep a value that was set. Here a value always wins."""
+        if initializer is not None:
+            raise OptionError(f"{describe(self)} cannot get another initializer: give it a value with assign")
 
     def __getstate__(self) -> dict[str, Any]:
         """What is on a device, or says where the value came from, stays behind."""

@@ -30,5 +30,8 @@ ADVICE = {
     "HetuConfig": "pass its settings to Executor",
     "HetuProfiler HetuSimulator NCCLProfiler": "use Executor.profile",
     "get_current_context": "use the ctx of a node that was made in the block",
+    "DeviceGroup NodeStatus GraphStatus": "a graph runs on one device, so pass gpu(i), or use dist.DataParallel",
+    "PlaceholderOp": "make one with Variable, and find those that hold values with variables(nodes)",
+    "stream": "the executor orders and waits for its own work, and an op's compute is handed its stream",
     "BertTokenizer tokenizers": "use the tokenizers package",
 }

@@ -11,14 +11,14 @@ from minigraph.layers.losses import BCELoss, BCEWithLogitsLoss, MAELoss, MSELoss
 from minigraph.layers.module import Module
 from minigraph.layers.normalization import BatchNorm, GroupNorm, LayerNorm, RMSNorm
 from minigraph.layers.recurrent import GRU, LSTM
-from minigraph.layers.weightless import AvgPool2d, Concatenate, DropOut, Identity, MaxPool2d, Relu, Reshape, Slice
+from minigraph.layers.weightless import AvgPool2d, Concatenate, DropOut, Identity, MaxPool2d, Mish, Relu, Reshape, Slice
 
 # fmt: off
 __all__ = [
     "GRU", "LSTM", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm", "Concatenate", "ConcatenateLayers",
     "Conv1d", "Conv2d", "ConvTranspose2d", "DropOut", "Embedding", "GroupNorm", "Identity", "LayerNorm", "Linear",
-    "MAELoss", "MSELoss", "MaxPool2d", "Module", "MultiHeadAttention", "RMSNorm", "Relu", "Reshape", "Sequence",
-    "Slice", "SoftmaxCrossEntropyLoss", "SumLayers",
+    "MAELoss", "MSELoss", "MaxPool2d", "Mish", "Module", "MultiHeadAttention", "RMSNorm", "Relu", "Reshape",
+    "Sequence", "Slice", "SoftmaxCrossEntropyLoss", "SumLayers",
 ]
 # fmt: on
 
@@ -30,6 +30,10 @@ if not TYPE_CHECKING:  # or any name would pass the type checker
                 "on one device, route with topk_idx_op, layout_transform_op and reverse_layout_transform_op"
             ),
             "BatchSplitOnlyLayer ReserveSplitLayer": "models are not split, so call the layer that it would wrap",
-            "Mish": "write x * tanh(softplus(x))",
+            "HashEmbedding CompositionalEmbedding": "call an Embedding on mod_hash_op or compo_hash_op of the ids",
+            "TensorTrainEmbedding DeepHashEmbedding RobeEmbedding DPQEmbedding MGQEmbedding AdaptiveEmbedding "
+            "MDEmbedding AutoDimEmbedding AutoDimRetrainEmbedding OptEmbedding OptEmbeddingAfterRowPruning "
+            "SparseEmbedding DeepLightEmbedding PEPEmbedding PEPRetrainEmbedding AutoSrhEmbedding "
+            "AutoSrhRetrainEmbedding QuantizedEmbedding ALPTEmbedding": "tables are not compressed, so use Embedding",
         },
     )

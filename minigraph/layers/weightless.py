@@ -7,10 +7,11 @@ from minigraph.graph.errors import check_integer, check_number
 from minigraph.graph.leaves import as_node
 from minigraph.graph.node import Node
 from minigraph.layers.module import Module
-from minigraph.ops.activations import relu
+from minigraph.ops.activations import relu, softplus
 from minigraph.ops.dropout import dropout
 from minigraph.ops.hetu_shapes import Box
 from minigraph.ops.joining import concatenate
+from minigraph.ops.transcendental import tanh
 from minigraph.ops.views import reshape
 from minigraph.ops.windows import avg_pool2d, max_pool2d
 
@@ -61,6 +62,12 @@ class Slice(Module):
 class Relu(Module):
     def forward(self, x: Any) -> Node:
         return relu(x)
+
+
+class Mish(Module):
+    def forward(self, x: Any) -> Node:
+        node = as_node(x)
+        return node * tanh(softplus(node))
 
 
 class Identity(Module):

@@ -14,6 +14,7 @@ from minigraph.graph.node import Node, Op, describe
 from minigraph.graph.origin import building, current_origin, scope
 from minigraph.graph.traversal import topological_order
 from minigraph.graph.variable import Variable
+from minigraph.graph.variable import variables as variables_of
 from minigraph.ops.arithmetic import Add, maximum, square
 from minigraph.ops.broadcast import Fill, SameShape
 from minigraph.ops.elementwise import astype, widen
@@ -74,6 +75,11 @@ class Optimizer:
         )
         self._l2reg = check_number("l2reg", l2reg, 0)
 
+    @staticmethod
+    def get_var_list(loss: Node | list[Node]) -> list[Variable]:
+        """Hetu's name for `variables(loss, trainable=True)`, of which only floats can be trained."""
+        return [x for x in variables_of(loss, trainable=True) if is_float(x.dtype)]
+
     def minimize(self, loss: Node | list[Node], var_list: Any = None) -> Node:
         """A train op that takes one step on `var_list`, or on every trainable variable that `loss` uses."""
         loss = total_of(loss) if isinstance(loss, list) else loss
@@ -85,7 +91,12 @@ class Optimizer:
             var_list = [x for x in graph if isinstance(x, Variable) and x.trainable and is_float(x.dtype)]
         elif isinstance(var_list, Mapping) or hasattr(var_list, "variables"):
             var_list = given_variables(var_list, trainable=True).values()
-        variables = _movable(dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list), graph)
+        given = dict.fromkeys([var_list] if isinstance(var_list, Node) else var_list)
+        if is_listed and not given:  # Hetu trains everything then, which would hide a filter that matched nothing
+            raise GradientError(
+                f"var_list has no trainable variable for {describe(loss)}: list some, or pass None to train them all"
+            )
+        variables = _movable(given, graph)
         sparse = only_looked_up(graph, variables) if self._allows_sparse else set()
 
         parameters: list[Parameter] = []

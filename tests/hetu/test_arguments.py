@@ -185,7 +185,11 @@ def test_the_manual_counts_the_ops_and_names_each():
         (ht, "pipeline_send_op", "DataParallel"),
         (ht.gpu_ops, "quantize_op", "round"),
         (ht.layers, "MoELayer", "layout_transform_op"),
-        (ht.init, "nulls", "zeros"),
+        (ht.layers, "RobeEmbedding", "use Embedding"),
+        (ht.init, "general_xavier_normal", "random_normal"),
+        (ht, "stream", "handed its stream"),
+        (ht.gpu_ops, "PlaceholderOp", "Variable"),
+        (ht.optim, "OptimizerOp", "minimize"),
         (ht.data, "mnist", "yourself"),
         (ht.dist, "MegatronLM", "DataParallel"),
         (ht.ndarray, "rgpu", "mpiexec"),
@@ -197,6 +201,44 @@ def test_a_name_that_is_left_out_says_what_to_use(module, name, advice):
         getattr(module, name)
     with pytest.raises(AttributeError, match="has no attribute 'nothing_op'"):
         _ = module.nothing_op
+    with pytest.raises(ImportError, match=f"{name} is Hetu's, and minigraph does not offer it: .*{advice}"):
+        exec(f"from {module.__name__} import {name}")
+    with pytest.raises(ImportError, match="cannot import name 'nothing_op'"):
+        exec(f"from {module.__name__} import nothing_op")
+    assert not hasattr(module, name)
+
+
+@pytest.mark.parametrize("links", ["gpu_links", "cpu_links"])
+def test_a_link_that_is_left_out_says_what_to_use(links):
+    with pytest.raises(AttributeError, match="'matrix_multiply': minigraph has only the links of losses"):
+        exec(f"import minigraph.{links} as links; links.matrix_multiply")
+    with pytest.raises(ImportError, match="'matrix_multiply': minigraph has only the links of losses"):
+        exec(f"from minigraph.{links} import matrix_multiply")
+
+
+def test_mish_and_nulls():
+    x = np.array([-200, -1, 0, 2, 200], np.float32)
+    np.testing.assert_allclose(ht.evaluate(ht.layers.Mish()(x)), F.mish(torch.tensor(x)), atol=1e-6)
+    assert ht.init.nulls((2,)).value.tolist() == ht.init.GenEmpty()((2,)).value.tolist() == [0, 0]
+
+
+def test_a_variable_has_hetus_attributes():
+    w = ht.init.ones((2,), name="w")
+    assert w.initializer.shape == (2,) and (w * w).desc == "multiply(w, w)"
+    w.tensor_value, w.initializer = ht.array([3, 4]), None
+    assert w.initializer is None and w.tensor_value.asnumpy().tolist() == ht.evaluate(w).tolist() == [3, 4]
+    with pytest.raises(ValueError, match="read-only"):
+        w.tensor_value[:] = 0
+    with pytest.raises(ht.OptionError, match="with assign"):
+        w.initializer = ht.init.zeros((2,)).initializer
+
+
+def test_an_optimizer_lists_its_variables_and_refuses_an_empty_list():
+    a, frozen, b = ht.init.ones(()), ht.init.ones((), trainable=False), ht.init.ones(())
+    optimizer = ht.optim.SGDOptimizer(0.1)
+    assert optimizer.get_var_list(a * frozen) == [a] and ht.optim.Optimizer.get_var_list([a * frozen, b]) == [a, b]
+    with pytest.raises(ht.GradientError, match="pass None to train them all"):
+        optimizer.minimize(a * b, var_list=[])
 
 
 def test_the_spellings_stay_out_of_the_way():

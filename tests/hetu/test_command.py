@@ -1,5 +1,6 @@
 """`python -m minigraph hetu`, and scripts in the manner of Hetu's larger examples."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,11 @@ from hetu.optimizer import SGDOptimizer
 assert hetu is minigraph and hetu.lr_scheduler is minigraph.lr and hetu.gpu_ops.executor.Executor is Executor
 assert issubclass(Op, minigraph.Op) and SGDOptimizer is optim.SGDOptimizer and hetu.context is context and cos_op
 print(__name__, sys.argv[1:], gpu(2), hetu.ndarray.gpu(0))
-for line in ["from hetu import alltoall_op", "import hetu.communicator", "from hetu.gpu_links import relu"]:
+for line in [
+    "from hetu import alltoall_op", "import hetu.communicator", "from hetu.gpu_links import relu",
+    "from hetu.dataloader import GNNDataLoaderOp", "from hetu.context import get_current_context",
+    "from hetu.gpu_ops.Variable import PlaceholderOp", "import hetu.stream",
+]:
     try:
         exec(line)
     except ImportError as error:
@@ -67,7 +72,14 @@ def test_a_script_gets_its_arguments_modules_and_exit_status(tmp_path):
     seen, *refusals = done.stdout.splitlines()
     assert seen == "__main__ ['-h', '--', '--cpu', '-x', '-1'] cpu(0) cpu(0)"
     causes = ["alltoall_op is Hetu's", "no counterpart of hetu.communicator", "only the links of losses"]
-    assert len(refusals) == 3 and all(cause in line for cause, line in zip(causes, refusals))
+    causes += [f"{name} is Hetu's" for name in ("GNNDataLoaderOp", "get_current_context", "PlaceholderOp", "stream")]
+    assert all(cause in line for cause, line in zip(causes, refusals, strict=True))
+
+
+def test_a_script_sees_its_path_as_under_python(tmp_path):
+    script = os.path.relpath(tmp_path / "script.py", PROJECT)
+    (tmp_path / "script.py").write_text("import sys, __main__\nprint(__main__.__file__, sys.argv[0], sep='\\n')")
+    assert hetu(script).stdout.splitlines() == [str(tmp_path / "script.py"), script]
 
 
 def test_a_gpu_never_becomes_the_cpu_unasked(tmp_path):
