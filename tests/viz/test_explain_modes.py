@@ -243,7 +243,9 @@ def test_rows_of_a_weight_are_no_batch():
 
 
 def test_a_rule_of_the_wrong_shape_is_named():
-    class Summing(Cube):
+    class Summing(mg.Elementwise):
+        numpy, kernel = staticmethod(lambda x: x**3), "x * x * x"
+
         def gradient(self, output_grad):
             return [(3 * self.inputs[0] ** 2 * output_grad).sum()]
 

@@ -46,9 +46,9 @@ def test_an_op_without_a_gradient_can_be_in_a_walk(row):
         (
             lambda x: mg.conv1d(x, W, 2, groups=2),
             "conv1d<br/>stride=2, groups=2",
-            "conv1d(x, constant, stride=2, groups=2)",
+            "conv1d(x, c1, stride=2, groups=2)",
         ),
-        (lambda x: mg.conv_transpose1d(x, W), "conv_transpose1d", "conv_transpose1d(x, constant)"),
+        (lambda x: mg.conv_transpose1d(x, W), "conv_transpose1d", "conv_transpose1d(x, c1)"),
         (lambda x: mg.interpolate(x, scale=2), "interpolate<br/>scale=2, mode=nearest", "(x, scale=2, mode=nearest)"),
         (lambda x: mg.adaptive_avg_pool1d(x, 1), "adaptive_avg_pool1d", "adaptive_avg_pool1d(x)"),
         (lambda x: mg.gelu(x, True), "gelu<br/>approximate=True", "gelu(x, approximate=True)"),

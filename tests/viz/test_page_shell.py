@@ -100,7 +100,7 @@ def test_steps_can_be_read(new_page, file, walk, size):
     page.goto(file.as_uri())
     assert smallest_text(page, ".box text") >= 12
     assert page.locator("#position").bounding_box()["width"] >= 120
-    for control in page.locator("header button:visible, footer button").evaluate_all(
+    for control in page.locator("header button:visible, footer button:visible").evaluate_all(
         "all => all.map((x) => x.getBoundingClientRect().toJSON())"
     ):
         assert 0 <= control["left"] < control["right"] <= size[0] and control["bottom"] <= size[1]
