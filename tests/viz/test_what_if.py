@@ -114,10 +114,12 @@ def test_after_an_edit_every_step_is_as_python_would_have_made_it(new_page, file
 
 
 @pytest.mark.parametrize("model", [mlp, rnn, nested])
-def test_gradient_steps_are_those_of_python(page, file, model):
+def test_gradient_steps_are_those_of_python(page, file, model, monkeypatch):
+    if model is nested:  # the page then runs the loops and branches themselves
+        monkeypatch.setattr("minigraph.viz.walkthrough.unrolling.MOST_NODES", 0)
     loss, weights, feeds = model()
     opened(page, file, mg.explain(loss, weights, feeds, digits=6))
-    edit(page, "learning rate", 0.01)
+    edit(page, "learning rate", 0.001)
     for _ in range(3):
         page.click("#descend")
     expected = []
@@ -126,9 +128,9 @@ def test_gradient_steps_are_those_of_python(page, file, model):
         expected.append(float(value))
         for x, gradient in zip(weights, gradients):
             if x in feeds:
-                feeds[x] = feeds[x] - 0.01 * gradient
+                feeds[x] = feeds[x] - 0.001 * gradient
             else:
-                x.assign(x.value - 0.01 * gradient)
+                x.assign(x.value - 0.001 * gradient)
     assert [float(x) for x in page.inner_text("#losses b").split(" → ")] == pytest.approx(expected, rel=2e-5)
     assert "falls" in page.inner_text("#losses")
     page.keyboard.press("End")
