@@ -255,7 +255,7 @@ def test_editing_in_a_notebook_where_names_stay_text(page, file):
     inputs, outputs = zip(*map(named, AWKWARD))
     frame = in_notebook(page, file, mg.explain(mg.stack(outputs).sum(), inputs, dict.fromkeys(inputs, 1)))
     before = frame.text_content("#drawing")
-    frame.locator("#what-if input").first.fill("2.5")
+    frame.locator("#what-if .grid input").first.fill("2.5")
     assert frame.text_content("#drawing") != before
     assert all(name in frame.text_content("#what-if") for name in AWKWARD)
     assert frame.locator("#what-if :is(b, script, img)").count() == 0
