@@ -1,6 +1,7 @@
 """The first steps of either mode: each value, in the order in which it was made."""
 
 from collections import ChainMap
+from itertools import accumulate
 
 from minigraph.graph.dtypes import is_float
 from minigraph.graph.function import FunctionOp
@@ -22,6 +23,7 @@ from minigraph.viz.walkthrough.textbook import Form, loss_value
 from minigraph.viz.walkthrough.unrolling import IdleDropout
 from minigraph.viz.walkthrough.walk import Walk
 
+ARGUMENTS = 32  # characters, for those of the function
 STATED_OPS = 40  # a larger function is not written out
 
 
@@ -34,7 +36,8 @@ def statement(walk: Walk) -> list[Formula]:
     """The function that is walked, in terms of its inputs. Then the parts that the user named, or that are long."""
     ops = [x for x in walk.nodes if isinstance(x, Op)]
     leaves = [name for x, name in walk.symbols.items() if isinstance(x, Placeholder) or _is_weight(x)]
-    shown = leaves if len(leaves) <= 8 else [*leaves[:7], n.words("…")]
+    shown = [x for x, end in zip(leaves, accumulate(len(x.text) + 2 for x in leaves)) if end <= ARGUMENTS]
+    shown += [n.words("…")] * (len(shown) < len(leaves))
     head = n.applied(walk.name(walk.output), shown) if ops else walk.name(walk.output)
     if len(ops) > STATED_OPS or any(isinstance(x, MultiOp) for x in ops) or not isinstance(walk.output, Op):
         return [n.phrase(head, f" is computed in {len(ops)} ops." if ops else " is an input.")]
