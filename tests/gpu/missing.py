@@ -9,7 +9,7 @@ import pytest
 # `make gpu-wheels` leaves these out, as they are large. Any other package that is missing is still an error.
 OPTIONAL = {
     *("huggingface_hub", "jax", "matplotlib", "mpi4py", "onnx", "onnxruntime", "pandas", "PIL", "playwright"),
-    *("tensorboard", "tokenizers"),
+    *("jupyter_client", "nbclient", "nbformat", "tensorboard", "tokenizers"),
 }
 
 

@@ -45,7 +45,8 @@ def test_every_package_is_the_hosts_or_brought_or_optional():
         if isinstance(node, (ast.Import, ast.ImportFrom))
         for name in ([alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""])
     }
-    ours = {"minigraph", "tests", "benchmarks", "docs", "examples", *(x.stem for x in PROJECT.glob("examples/*.py"))}
+    siblings = {x.stem for folder in ("examples", "tests/hetu/scripts") for x in PROJECT.glob(f"{folder}/*.py")}
+    ours = {"minigraph", "hetu", "tests", "benchmarks", "docs", "examples", *siblings}
     others = imported - ours - sys.stdlib_module_names - {"google"}  # which is protobuf
     assert others - brought - OPTIONAL - set(check.FROM_THE_HOST) == set()
 
