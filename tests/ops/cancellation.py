@@ -4,6 +4,8 @@ A small difference of large terms has their rounding errors, which no relative t
 value, the first derivative and the second, in units of the machine epsilon. It is 2 to 5 times the largest error seen,
 on any backend, in an element that uses over a quarter of its relative tolerance. An entry far above the size of the
 row's terms is no rounding error, but a fault.
+
+The order of NumPy's sums depends on the processor. To see another's errors, set OPENBLAS_CORETYPE, such as to Haswell.
 """
 
 import numpy as np
@@ -17,6 +19,7 @@ CANCELLATION = {
     "sigmoid": (0, 0, 0.5),
     "gelu": (0, 0.2, 0),
     "prod axis=1": (0, 0, 2),
+    "logsumexp axis=-1": (0, 0, 0.05),
     "log_softmax": (0, 20, 1),
     "softmax axis=1": (0, 1, 0.5),
     "matmul": (5, 50, 0),
@@ -28,6 +31,9 @@ CANCELLATION = {
     "matmul of slices": (1, 0, 50),
     "einsum bij,bkj->bik": (0, 5, 10),
     "einsum ...ij,j,ik": (10, 0, 0),
+    "tensordot axes=((1, 2), (2, 0))": (10, 0, 0),
+    "sparse_matmul": (0, 0, 2),
+    "inv": (0, 0.02, 0.03),
     "conv2d": (10, 100, 200),
     "conv2d stride=(2, 3) padding=(1, 2)": (0, 0, 10),
     "conv2d by single pixels": (0, 0, 10),
@@ -40,14 +46,16 @@ CANCELLATION = {
     "norm 2 over (1, 2)": (0, 0, 10),
     "group_norm": (0, 0, 50),
     "conv1d stride=2 padding=1": (3, 0, 30),
-    "conv2d padding=(1, 0) groups=2": (1, 0, 0),
-    "conv2d padding=same dilation=(3, 2)": (0, 20, 0),
-    "conv3d stride=(1, 2, 2) padding=(0, 1, 1)": (0, 10, 0),
+    "conv1d stride=2 padding=1 dilation=2 groups=2": (0, 0, 10),
+    "conv2d padding=(1, 0) groups=2": (1, 0, 15),
+    "conv2d padding=same dilation=(3, 2)": (2, 20, 40),
+    "conv3d stride=(1, 2, 2) padding=(0, 1, 1)": (2, 10, 0),
     "conv_transpose2d stride=2 padding=(1, 0) output_padding=(1, 0)": (0.5, 0, 0),
     "interpolate scale=(1.5, 0.7) mode=bilinear": (20, 0, 0),  # positions are float32 too, as in PyTorch
     "interpolate size=(4, 9) mode=bicubic": (20, 0, 0),
     "adaptive_avg_pool1d": (0, 0.1, 0),
-    "info_nce temperature=0.5": (0, 0.2, 0),
+    "cosine": (0, 0, 0.03),
+    "info_nce temperature=0.5": (0, 0.2, 0.2),
     "adaptive_avg_pool2d": (0.2, 0, 0),
     "attention": (1, 1, 5),
     "attention mask causal=True": (0, 2, 0),
